@@ -1,0 +1,18 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+cdef extern from "intrinsics.h" nogil:
+    # Pointers that alias nothing else in a function, so that its loop vectorises without checks.
+    ctypedef float* lanes
+    ctypedef const float* const_lanes
+
+    bint HAS_OPENMP
+    bint runs_avx2()
+    bint runs_avx512()
+    void prefetch(const void* address)
+    float f32(double value)  # a float32 literal: Cython's own are double
+    float larger(float a, float b)
+    float smaller(float a, float b)
+    uint32_t bits_of(float value)
+    float float_of(uint32_t bits)
+    uint64_t flush_denormals()
+    void set_float_mode(uint64_t mode)

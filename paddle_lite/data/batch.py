@@ -1,0 +1,40 @@
+"""What readers produce and networks consume."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from paddle_lite.arrays import Floats, Indices
+
+
+@dataclass(frozen=True)
+class SlotType:
+    """What a data layer receives. The reader says so, not the config."""
+
+    kind: Literal["dense", "index", "sparse_binary", "sparse_float"]
+    dim: int  # the vector's length, or the number of different ids
+    depth: int = 0  # 0: one value a sample; 1: a sequence; 2: a sequence of sequences
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """One data layer's part of a batch. It has a row for each sample, or for each step of each sequence.
+
+    dense          values[rows, dim]
+    index          ids[rows]
+    sparse_binary  ids[n] and offsets[rows + 1], as in CSR
+    sparse_float   the same, and values[n]
+
+    Arrays are C-contiguous, and the reader has checked that each id lies in [0, dim).
+    """
+
+    values: Floats | None = None
+    ids: Indices | None = None
+    offsets: Indices | None = None
+    starts: Indices | None = None  # depth ≥ 1: the first row of each sample, then the row count
+    sub_starts: Indices | None = None  # depth 2: the same for each inner sequence
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    slots: dict[str, Slot]  # by data layer
+    size: int  # samples

@@ -1,0 +1,99 @@
+"""Job: the description of a model, its data and its optimizers that every front end produces.
+
+Nothing after `config/` knows which dialect a job came from, so every default is already resolved here.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from paddle_lite.optim import Optimizer
+
+
+@dataclass(frozen=True)
+class Init:
+    """Normal(mean, spread²), or uniform on mean ± spread. A spread of 0 gives a constant."""
+
+    kind: Literal["normal", "uniform"] = "normal"
+    mean: float = 0.0
+    spread: float = 0.0
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    rows: int
+    width: int
+    init: Init
+    optimizer: Optimizer | None  # None: static
+    dtype: Literal["float32", "float16"] = "float32"
+
+
+@dataclass(frozen=True)
+class LayerInput:
+    layer: str
+    parameter: str | None = None
+    # In `mixed` and `concat2`: fc, trans_fc, table, identity, identity_offset, dot_mul or scaling.
+    projection: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # JSON values
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Computes its linear part, adds the bias, applies the activation, then dropout."""
+
+    name: str
+    type: str  # v1's low-level name
+    size: int
+    inputs: tuple[LayerInput, ...] = ()
+    bias: str | None = None  # a parameter of shape [1, size]
+    activation: str = "linear"
+    drop_rate: float = 0.0
+    error_clip: float = 0.0
+    options: dict[str, Any] = field(default_factory=dict)  # JSON values
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    name: str
+    type: str  # v1's low-level name
+    inputs: tuple[str, ...]
+    options: dict[str, Any] = field(default_factory=dict)  # JSON values
+
+
+@dataclass(frozen=True)
+class DataSource:
+    format: str  # names a reader in `paddle_lite.data`
+    files: tuple[str, ...] = ()  # paths or globs; for a provider, its entries
+    list_file: str | None = None  # a file of further entries, one a line
+    options: dict[str, Any] = field(default_factory=dict)  # JSON values
+    # What a Python provider's hook is given. It can be any object, so it is never stored.
+    provider_args: Any = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class ClusterSettings:
+    """How trainers combine their work. Local training does not read these."""
+
+    algorithm: Literal["sgd", "async_sgd"] = "sgd"
+    batches_per_send: int = 1
+    center_update: Literal["average", "elastic_average"] = "average"
+    delta_add_rate: float = 1.0
+    lagged_discard_ratio: float = 1.5
+
+
+@dataclass(frozen=True)
+class Job:
+    layers: tuple[Layer, ...]  # each after its inputs
+    parameters: tuple[Parameter, ...]
+    inputs: tuple[str, ...]  # data layers, in the order of a sample's slots
+    outputs: tuple[str, ...]  # summed as the cost, or printed in prediction
+    batch_size: int
+    evaluators: tuple[Evaluator, ...] = ()
+    train_data: DataSource | None = None
+    test_data: DataSource | None = None
+    cluster: ClusterSettings = field(default_factory=ClusterSettings)
+    # Defaults for the flags of the same names.
+    num_passes: int = 100
+    save_dir: str = "./output/model"
+    init_model_path: str | None = None
+    start_pass: int = 0
