@@ -1,9 +1,16 @@
 """Bags of row ids: what a table is asked to sum."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from paddle_lite._kernels.tables import Plan
 from paddle_lite.arrays import Floats, Indices
+from paddle_lite.errors import DataError
+
+MAX_IDS = 2**31 - 3  # plans number their entries in 32 bits
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +28,30 @@ class Bags:
     def __len__(self) -> int:
         return len(self.ids) if self.offsets is None else len(self.offsets) - 1
 
+    def plan(self, width: int, threads: int) -> Plan:
+        """Finds the distinct rows, for work on rows of that width."""
+        if max(len(self.ids), len(self)) > MAX_IDS:
+            raise DataError(f"a batch can hold {MAX_IDS:,} ids and bags for one table; use a smaller one")
+        return Plan(self.ids, self.offsets, self.weights, width, threads)
+
 
 class Lookup(NamedTuple):
     parameter: str
     bags: Bags
+
+
+def join(parts: Sequence[tuple[Bags, Floats]]) -> tuple[Bags, Floats]:
+    """Puts several uses of a table, each with its gradient, end to end, so that they make one step."""
+    if len(parts) == 1:
+        return parts[0]
+    uses = [bags for bags, _ in parts]
+    offsets = weights = None
+    if any(bags.offsets is not None for bags in uses):
+        sizes = [np.ones(len(bags), np.int64) if bags.offsets is None else np.diff(bags.offsets) for bags in uses]
+        offsets = np.concatenate([[0], *sizes]).cumsum()
+    if any(bags.weights is not None for bags in uses):
+        weights = np.concatenate(
+            [np.ones(len(bags.ids), np.float32) if bags.weights is None else bags.weights for bags in uses]
+        )
+    ids = np.concatenate([bags.ids for bags in uses])
+    return Bags(ids, offsets, weights), np.concatenate([gradient for _, gradient in parts])

@@ -1,0 +1,159 @@
+"""Tables: pooled lookup, and merging fused with the update. The included files go from scalars to loops."""
+
+import threading
+
+import numpy as np
+
+from libc.math cimport exp, expm1, pow, sqrt
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memmove, memset
+
+cdef extern from "<math.h>" nogil:
+    """
+    /* The loops rely on inlining to learn a row's width and rule, so it is not left to the compiler. */
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    """
+    float root "sqrtf"(float value)
+    float absolute "fabsf"(float value)
+
+include "intrinsics.pxi"
+include "random.pxi"
+include "parallel.pxi"
+include "rules.py"
+include "half.pxi"
+include "initial.pxi"
+include "plan.pxi"
+include "selected_rows.pxi"
+include "step.pxi"
+include "history.pxi"
+include "catch_up.pxi"
+include "averaging.pxi"
+include "rows.pxi"
+include "loops.pxi"
+
+RECORD_BYTES = sizeof(Span) + sizeof(Step)
+
+cdef object scratches = threading.local()  # all tables share one, which keeps it in the cache
+
+
+cdef uint8_t* address_of(uint8_t[::1] buffer):
+    return &buffer[0]
+
+
+cdef class Scratch:
+    cdef object buffer
+    cdef uint8_t* start
+    cdef Py_ssize_t size
+
+    def __cinit__(self, Py_ssize_t size):
+        self.buffer, self.size = np.empty(size + 64, np.uint8), size
+        self.start = <uint8_t*>((<size_t>address_of(self.buffer) + 63) & ~<size_t>63)
+
+
+cdef uint8_t* scratch_memory(Py_ssize_t size) except NULL:
+    cdef Scratch scratch = getattr(scratches, "scratch", None)
+    if scratch is None or scratch.size < size:
+        scratch = scratches.scratch = Scratch(size)
+    return scratch.start
+
+
+cdef class Kernel:
+    """The loops of one table, over memory that the caller owns."""
+
+    cdef Storage table
+    cdef object memory, records  # keep the buffers alive
+
+    def __init__(self, memory, Py_ssize_t height, Layout layout, Settings settings, idle, Py_ssize_t period,
+                 uint64_t rounding_key):
+        cdef Dynamics* dynamics = &self.table.dynamics
+        self.memory, self.table.rows = memory, address_of(memory)
+        self.table.height, self.table.layout, self.table.rounding_key = height, layout, rounding_key
+        self.table.catches_up, self.table.weights_move = idle.changes_row, idle.moves_weights
+        dynamics.settings, dynamics.rule = settings, rule_of(&settings)
+        dynamics.coasts, dynamics.window = idle.coasts, min(idle.window, period)
+        dynamics.replay_low, dynamics.replay_high = idle.replay_range
+        if not idle.changes_row:
+            period = 0
+        self.records = np.empty((period + period // BLOCK + 2) * RECORD_BYTES, np.uint8)
+        dynamics.history.spans = <Span*>address_of(self.records)
+        dynamics.history.between = dynamics.history.spans + period + 1
+        dynamics.history.steps = <Step*>(dynamics.history.between + period // BLOCK + 1)
+        restart_history(&dynamics.history, 0)
+
+    cdef run(self, PartFunction function, Task* task, int threads):
+        task.table = self.table
+        task.scratch = scratch_memory(threads * scratch_size(self.table.layout.width))
+        run_parts(function, task, threads)
+
+    cdef run_on_all_rows(self, PartFunction function, Task* task, int threads):
+        self.run(function, task, useful_threads(self.table.height, self.table.layout.width, threads))
+
+    cdef Update next_update(self, double rate, Windows windows):
+        cdef int64_t number = self.table.dynamics.history.base + self.table.dynamics.history.now + 1
+        return Update(step_of(&self.table.dynamics.settings, rate, number), number, windows,
+                      subkey(self.table.rounding_key, 2 * number))
+
+    cdef void record(self, const Update* update, double rate) noexcept:
+        cdef Dynamics* d = &self.table.dynamics
+        cdef uint64_t mode
+        self.table.windows = update.windows
+        if self.table.catches_up:
+            mode = flush_denormals()
+            record_step(&d.history, update.step, idle_span(&d.settings, &update.step, rate, d.coasts))
+            set_float_mode(mode)
+        else:
+            d.history.now += 1
+
+    def pool(self, ids, offsets, weights, float[:, ::1] out, bint averaged, int threads):
+        cdef Task task
+        task.bags, task.averaged = bag_list(ids, offsets, weights), averaged
+        if task.bags.bag_count:
+            task.values = &out[0, 0]
+            self.run(pool_part, &task, useful_threads(task.bags.id_count, out.shape[1], threads))
+
+    def read(self, Py_ssize_t start, float[:, ::1] out, bint averaged, int threads):
+        cdef Task task
+        task.start, task.count, task.averaged = start, out.shape[0], averaged
+        if task.count:
+            task.values = &out[0, 0]
+            self.run(read_part, &task, useful_threads(task.count, out.shape[1], threads))
+
+    def update(self, Plan plan not None, const float[:, ::1] d_pooled, double rate, int64_t old_start, int64_t start):
+        """One step. The last two are the averaging windows after it."""
+        cdef Task task
+        task.update = self.next_update(rate, Windows(old_start, start))
+        if plan.distinct:
+            task.bags, task.parts, task.values = plan.grouping.bags, plan.grouping.parts, <float*>&d_pooled[0, 0]
+            self.run(update_part, &task, plan.part_count)
+        self.record(&task.update, rate)
+
+    def update_all(self, const float[:, ::1] gradient, double rate, int64_t old_start, int64_t start, int threads):
+        cdef Task task
+        task.update, task.values = self.next_update(rate, Windows(old_start, start)), <float*>&gradient[0, 0]
+        self.run_on_all_rows(update_all_part, &task, threads)
+        self.record(&task.update, rate)
+
+    def start_ftrl(self, double rate, int threads):
+        cdef Task task
+        task.update.step.rate = rate
+        self.run_on_all_rows(start_ftrl_part, &task, threads)
+
+    def sweep(self, int threads):
+        """Brings every row up to now, so that the records can start again."""
+        cdef Task task
+        cdef History* history = &self.table.dynamics.history
+        task.update.rounding_key = subkey(self.table.rounding_key, 2 * (history.base + history.now) + 1)
+        if self.table.layout.clock:
+            self.run_on_all_rows(sweep_part, &task, threads)
+        restart_history(history, history.base + history.now)
+
+    def rebuild_records(self, int64_t base, const double[::1] rates, int64_t old_start, int64_t start):
+        """Sets the records to those of steps at these rates after step `base`."""
+        cdef Update update
+        cdef Py_ssize_t i
+        restart_history(&self.table.dynamics.history, base)
+        self.table.windows = Windows(old_start, start)
+        for i in range(rates.shape[0]):
+            update = self.next_update(rates[i], self.table.windows)
+            self.record(&update, rates[i])

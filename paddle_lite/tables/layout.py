@@ -1,0 +1,59 @@
+"""Where a row keeps its weights, optimizer state and clock: together, in as few cache lines as possible."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from paddle_lite.optim import Adagrad, Optimizer
+
+# The kernels' slot for each part of a rule's state, and the name that it has in checkpoints.
+_STATE = {
+    "momentum": {},
+    "adagrad": {"a": "squares"},
+    "rowwise_adagrad": {"a": "squares"},
+    "decayed_adagrad": {"a": "squares"},
+    "rmsprop": {"a": "squares", "b": "mean"},
+    "adadelta": {"a": "squares", "b": "squared_moves"},
+    "adam": {"m": "mean", "a": "squares"},
+    "adamax": {"m": "mean", "a": "peak"},
+    "ftrl": {"a": "z", "b": "squares"},
+}
+
+
+@dataclass(frozen=True)
+class RowLayout:
+    dtype: np.dtype[np.void]  # a named field for each part
+    for_kernel: dict[str, int]
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def row_layout(width: int, dtype: str, optimizer: Optimizer, clocked: bool) -> RowLayout:
+    half_state = isinstance(optimizer, Adagrad) and optimizer.state_dtype == "float16"
+    state = {"m": "velocity"} if getattr(optimizer, "momentum", 0) else {}
+    parts = [("w", "weights", np.dtype((dtype, (width,))))]
+    for slot, name in (state | _STATE[optimizer.rule]).items():
+        element = "float16" if half_state and slot == "a" else "float32"
+        parts.append((slot, name, np.dtype((element, (1 if optimizer.rule == "rowwise_adagrad" else width,)))))
+    if optimizer.average:
+        parts.append(("sums", "average_sums", np.dtype(("float64", (2, width)))))
+    if clocked:
+        parts.append(("clock", "clock", np.dtype("uint32")))
+
+    offsets, size = {}, 0
+    for slot, _, part in parts:
+        offsets[slot] = _round_up(size, part.alignment)
+        size = offsets[slot] + part.itemsize
+    # Aligned rows straddle fewer cache lines, which is worth up to a fifth more memory.
+    least = max(part.alignment for _, _, part in parts)
+    strides = [_round_up(size, alignment) for alignment in (64, 32, 16, 8, 4, 2) if alignment >= least]
+    stride = next((stride for stride in strides if stride - size <= max(size // 5, 4)), strides[-1])
+
+    _, names, formats = zip(*parts, strict=True)
+    fields = {"names": names, "formats": formats, "offsets": list(offsets.values()), "itemsize": stride}
+    sizes = {"width": width, "stride": stride, "size": size}
+    halves = {"half_weights": dtype == "float16", "half_a": half_state}
+    places = {slot: offsets.get(slot, 0) for slot in ("m", "a", "b", "sums", "clock")}
+    return RowLayout(np.dtype(fields), places | sizes | halves)  # type: ignore[call-overload]

@@ -1,0 +1,112 @@
+"""The Python interface to one table."""
+
+import threading
+
+from numpy.typing import ArrayLike, DTypeLike
+
+import numpy as np
+
+from paddle_lite.arrays import Floats
+from paddle_lite.errors import ConfigError
+from paddle_lite.job import Init, Parameter
+from paddle_lite.optim import OPTIMIZERS, Optimizer, Progress
+from paddle_lite.tables.arguments import checked_bags, checked_floats, shaped_numbers, thread_count, whole_number
+from paddle_lite.tables.table import MAX_WIDTH, Table
+
+_DEFAULT_INIT = Init("normal", 0.0, 0.01)
+
+
+class SparseTable:
+    """An embedding table whose step costs what the touched rows cost, and gives what dense training would.
+
+    Weights start from `values`, or else from normal(0, 0.01²) draws that depend on `seed` and the row alone.
+    With dtype float16 they are stored so, computed in float32 and rounded stochastically. Results are
+    bit-identical at any number of `threads`, which defaults to the usable cores.
+    """
+
+    def __init__(
+        self,
+        rows: int,
+        width: int,
+        optimizer: Optimizer,
+        *,
+        threads: int | None = None,
+        dtype: DTypeLike = "float32",
+        device: str = "cpu",
+        seed: int = 1,
+        values: ArrayLike | None = None,
+    ) -> None:
+        rows, width = whole_number("rows", rows, 1), whole_number("width", width, 1, MAX_WIDTH)
+        if not isinstance(optimizer, tuple(OPTIMIZERS.values())):
+            raise ConfigError(f"optimizer must be an object such as Adam(learning_rate=0.01), not {optimizer!r}")
+        if dtype not in ("float32", "float16", np.float32, np.float16):
+            raise ConfigError(f"dtype must be 'float32' or 'float16', not {dtype!r}")
+        if device != "cpu":
+            raise ConfigError(f"device {device!r} is not supported; use 'cpu'")
+        if values is not None:
+            values = shaped_numbers("values", values, (rows, width))
+        init = _DEFAULT_INIT if values is None else Init()
+        half = np.dtype(dtype) == np.float16
+        parameter = Parameter("table", rows, width, init, optimizer, "float16" if half else "float32")
+        self._table = Table(parameter, dense=False, seed=whole_number("seed", seed, 0), threads=thread_count(threads))
+        if values is not None:
+            self._table.write(0, values)
+        self._progress = Progress(samples=0, passes=0)
+        self._lock = threading.Lock()  # the kernels release the GIL
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._table.parameter.rows, self._table.parameter.width
+
+    @property
+    def nbytes(self) -> int:
+        """The most memory that the weights, the optimizer's state and its records take."""
+        return Table.bytes_needed(self._table.parameter, dense=False)
+
+    def lookup(
+        self,
+        ids: ArrayLike,
+        offsets: ArrayLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        averaged: bool = False,
+    ) -> Floats:
+        """The sum of each bag's rows, each times its entry in `weights`. It never changes the table.
+
+        Bag b is ids[offsets[b]:offsets[b + 1]]; with no offsets, each id is a bag. `averaged` reads the
+        optimizer's model average, if it keeps one.
+        """
+        bags = checked_bags(ids, offsets, weights, self.shape[0])
+        with self._lock:
+            return self._table.lookup(bags, averaged)
+
+    def update(
+        self,
+        ids: ArrayLike,
+        d_pooled: ArrayLike,
+        offsets: ArrayLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+    ) -> None:
+        """One optimizer step, given the gradient of `lookup`'s result. For a schedule, each bag is a sample."""
+        bags = checked_bags(ids, offsets, weights, self.shape[0])
+        gradient = checked_floats("d_pooled", d_pooled, (len(bags), self.shape[1]))
+        with self._lock:
+            progress = Progress(self._progress.samples + len(bags), self._progress.passes)
+            self._table.update(bags, gradient, progress)
+            self._progress = progress
+
+    def finish_pass(self) -> None:
+        """Marks the end of a pass over the data, for the `pass_manual` schedule and for model averaging."""
+        with self._lock:
+            self._table.finish_pass()
+            self._progress = Progress(self._progress.samples, self._progress.passes + 1)
+
+    def to_numpy(self, *, averaged: bool = False) -> Floats:
+        """A float32 copy of every row, caught up."""
+        with self._lock:
+            return self._table.read(0, self.shape[0], averaged)
+
+    def __repr__(self) -> str:
+        parameter = self._table.parameter
+        return f"SparseTable({parameter.rows}, {parameter.width}, {parameter.optimizer}, dtype={parameter.dtype!r})"

@@ -1,0 +1,186 @@
+"""A parameter with its optimizer state. Arguments are trusted; `SparseTable` is the checked interface."""
+
+import contextlib
+import hashlib
+import mmap
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from paddle_lite._kernels import tables as kernels
+from paddle_lite.arrays import Array, Floats
+from paddle_lite.errors import CheckpointError, ConfigError, DataError, ResourceError, TrainingError
+from paddle_lite.job import Parameter
+from paddle_lite.machine import format_bytes, memory_limit, safe_threads
+from paddle_lite.optim import Ftrl, Momentum, Progress
+from paddle_lite.optim.averaging import AverageWindows
+from paddle_lite.optim.coefficients import coefficients_of
+from paddle_lite.optim.idle import IdleSteps, idle_steps
+from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.layout import RowLayout, row_layout
+
+MAX_WIDTH = 2**24
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 2**12, 2**20
+_VALUES_PER_DRAW = 2**18  # a chunk that stays in the cache
+_LARGEST_HALF = 65504.0
+
+
+def _describe(parameter: Parameter, dense: bool) -> tuple[IdleSteps, RowLayout]:
+    if parameter.width > MAX_WIDTH:
+        raise ConfigError(f"parameter {parameter.name!r} is {parameter.width:,} wide; the limit is {MAX_WIDTH:,}")
+    optimizer = parameter.optimizer or Momentum()
+    idle = IdleSteps() if dense or optimizer.lazy_mode else idle_steps(coefficients_of(optimizer))
+    clocked = idle.changes_row or optimizer.average is not None
+    return idle, row_layout(parameter.width, parameter.dtype, optimizer, clocked)
+
+
+def _sweep_period(parameter: Parameter) -> int:
+    """Steps between two sweeps over all rows, after each of which the per-step records start again.
+
+    It keeps the records under a tenth of the weights' size, and a sweep's share of a step near a microsecond.
+    Checkpoints hold up to this many records, so it must never fall.
+    """
+    return min(max(parameter.rows * parameter.width // 512, _SHORTEST_PERIOD), _LONGEST_PERIOD)
+
+
+def _key(*parts: object) -> int:
+    return int.from_bytes(hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest(), "little")
+
+
+def _allocate(size: int, name: str) -> Array:
+    """Zeroed memory, on huge pages where the system allows: random rows would thrash the TLB otherwise."""
+    problem = f"parameter {name!r} needs {format_bytes(size)} with its optimizer state"
+    remedy = "use fewer or narrower rows, float16, or a rule with less state"
+    if size > memory_limit():
+        raise ResourceError(f"{problem}, but there are {format_bytes(memory_limit())} of memory; {remedy}")
+    try:
+        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise ResourceError(f"{problem}, which the system refused ({error.strerror}); {remedy}") from None
+    with contextlib.suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, np.uint8)
+
+
+class Table:
+    """A `dense` one has every row updated at every step, so that its weights can be used where they lie."""
+
+    def __init__(self, parameter: Parameter, *, dense: bool, seed: int, threads: int) -> None:
+        if dense and parameter.dtype != "float32":
+            raise ConfigError(
+                f"parameter {parameter.name!r} cannot be {parameter.dtype}: only tables can, "
+                "which are the weights fed by nothing but ids or sparse vectors"
+            )
+        self.parameter = parameter
+        self._optimizer = parameter.optimizer or Momentum()
+        self._threads = threads
+        idle, layout = _describe(parameter, dense)
+        memory = _allocate(parameter.rows * layout.dtype.itemsize, parameter.name)
+        self.rows: Array = memory.view(layout.dtype)
+        self.weights: Array = self.rows["weights"]
+
+        self.step = 0
+        self._swept_at = 0
+        self._rates = np.empty(_sweep_period(parameter))
+        self._windows = AverageWindows()
+        rule = coefficients_of(self._optimizer)
+        settings = rule._asdict() | {"rule": kernels.RULES.index(rule.rule)}
+        rounding_key = _key(seed, "rounding", parameter.name)
+        self._kernel = kernels.Kernel(
+            memory, parameter.rows, layout.for_kernel, settings, idle, len(self._rates), rounding_key
+        )
+        self._initialise(_key(seed, "initial", parameter.name))
+
+    @staticmethod
+    def bytes_needed(parameter: Parameter, dense: bool) -> int:
+        idle, layout = _describe(parameter, dense)
+        records = _sweep_period(parameter) * (8 + kernels.RECORD_BYTES * idle.changes_row)
+        return parameter.rows * layout.dtype.itemsize + records
+
+    @property
+    def threads(self) -> int:
+        return safe_threads(self._threads)
+
+    def _initialise(self, key: int) -> None:
+        init, rows, width = self.parameter.init, self.parameter.rows, self.parameter.width
+        if not init.spread and not init.mean:
+            return
+        chunk = np.empty((min(rows, max(1, _VALUES_PER_DRAW // width)), width), np.float32)
+        for start in range(0, rows, len(chunk)):
+            ids = np.arange(start, min(start + len(chunk), rows))
+            values = chunk[: len(ids)]
+            kernels.draw_rows(values, ids, key, init.kind == "uniform", init.mean, init.spread, self.threads)
+            self.write(start, values)
+
+    def write(self, start: int, values: Array) -> None:
+        """Sets weights, before the first step."""
+        if self.parameter.dtype == "float16" and np.abs(values).max(initial=0) > _LARGEST_HALF:
+            raise DataError(f"parameter {self.parameter.name!r} is float16, and holds no value beyond ±65,504")
+        self.weights[start : start + len(values)] = values
+
+    def read(self, start: int, stop: int, averaged: bool = False) -> Floats:
+        """A caught-up copy of these rows."""
+        rows = range(self.parameter.rows)[start:stop]
+        out = np.empty((len(rows), self.parameter.width), np.float32)
+        self._kernel.read(rows.start, out, averaged and self._has_average(), self.threads)
+        return out
+
+    def lookup(self, bags: Bags, averaged: bool = False) -> Floats:
+        out = np.empty((len(bags), self.parameter.width), np.float32)
+        self._kernel.pool(bags.ids, bags.offsets, bags.weights, out, averaged and self._has_average(), self.threads)
+        return out
+
+    def _has_average(self) -> bool:
+        return self._optimizer.average is not None and self.step > 0
+
+    def update(self, bags: Bags, d_pooled: Floats, progress: Progress) -> None:
+        plan = bags.plan(self.parameter.width, self.threads)
+        if step := self._begin_step(progress):
+            self._kernel.update(plan, d_pooled, *step)
+
+    def update_dense(self, gradient: Floats, progress: Progress) -> None:
+        if step := self._begin_step(progress):
+            self._kernel.update_all(gradient, *step, self.threads)
+
+    def _begin_step(self, progress: Progress) -> tuple[float, int, int] | None:
+        """Counts a step, and returns its rate and averaging windows, or None if it changes nothing."""
+        try:
+            rate = self._optimizer.rate(self.step + 1, progress)
+        except OverflowError:
+            raise TrainingError(f"the learning rate of {self.parameter.name!r} overflowed; check its schedule") from None
+        if isinstance(self._optimizer, Ftrl):
+            if rate < np.finfo(np.float32).tiny:  # FTRL divides by it
+                return None
+            if not self.step:
+                self._kernel.start_ftrl(rate, self.threads)
+        if self.step - self._swept_at == len(self._rates):
+            self._kernel.sweep(self.threads)
+            self._swept_at = self.step
+        self._rates[self.step - self._swept_at] = rate
+        self.step += 1
+        if self._optimizer.average:
+            self._windows.advance(self._optimizer.average, self.step)
+        return rate, self._windows.old_start, self._windows.start
+
+    def finish_pass(self) -> None:
+        self._windows.finish_pass(self.step)
+
+    @property
+    def step_rates(self) -> Array:
+        """The rate of each step since the last sweep, from which the kernel's records can be rebuilt."""
+        return self._rates[: self.step - self._swept_at]
+
+    def scalars(self) -> dict[str, Any]:
+        return {"step": self.step, "average_windows": asdict(self._windows)}
+
+    def restore(self, scalars: dict[str, Any], step_rates: Array) -> None:
+        """Completes a resume, once `rows` has been filled."""
+        count, step = len(step_rates), scalars["step"]
+        latest = self.rows["clock"].max() if "clock" in (self.rows.dtype.names or ()) else 0
+        if not latest <= count <= min(step, len(self._rates)):
+            raise CheckpointError(f"the clocks of parameter {self.parameter.name!r} do not match its step records")
+        self.step, self._swept_at = step, step - count
+        self._rates[:count] = step_rates
+        self._windows = replace(self._windows, **scalars["average_windows"])
+        self._kernel.rebuild_records(self._swept_at, self.step_rates, self._windows.old_start, self._windows.start)
