@@ -22,9 +22,10 @@ class Slot:
     dense          values[rows, dim]
     index          ids[rows]
     sparse_binary  ids[n] and offsets[rows + 1], as in CSR
-    sparse_float   the same, and values[n]
+    sparse_float   the same, and values[n], or None if all are 1
 
-    Arrays are C-contiguous, and the reader has checked that each id lies in [0, dim).
+    Arrays are C-contiguous, and the reader has checked that each id lies in [0, dim). An index
+    slot may also hold -1, for which a table gives zeros. No inner sequence is empty.
     """
 
     values: Floats | None = None

@@ -1,0 +1,65 @@
+"""Finds a source's files."""
+
+import glob
+import os
+import stat
+from pathlib import Path
+
+from paddle_lite.errors import DataError
+from paddle_lite.job import DataSource
+
+STANDARD_INPUT = "-"
+
+
+def entries_of(source: DataSource) -> list[str]:
+    """The source's own entries, then its list file's. A glob that matches files stands for them."""
+    entries = [*source.files, *(_read_list(source.list_file) if source.list_file else ())]
+    return [match for entry in entries for match in _matches(entry)]
+
+
+def files_of(source: DataSource) -> list[str]:
+    """The entries as paths, each known to be readable."""
+    paths = [entry.strip() if not os.path.exists(entry) else entry for entry in entries_of(source)]
+    if not any(paths):
+        where = f"{source.list_file} lists no files" if source.list_file else "no data files are given"
+        raise DataError(f"the data set is empty: {where}")
+    for path in paths:
+        if path == STANDARD_INPUT:
+            continue
+        if not os.path.exists(path):
+            raise DataError(f"no data file matches {path!r} (the working directory is {os.getcwd()})")
+        if os.path.isdir(path):
+            raise DataError(f"{path} is a folder; name its files, as in '{os.path.join(path, '*')}'")
+        if not os.access(path, os.R_OK):
+            raise DataError(f"cannot read {path}: permission denied")
+    return paths
+
+
+def is_stream(path: str) -> bool:
+    """Whether the bytes can be read only once."""
+    return path == STANDARD_INPUT or stat.S_ISFIFO(os.stat(path).st_mode)
+
+
+def display_name(path: str) -> str:
+    return "standard input" if path == STANDARD_INPUT else path
+
+
+def describe(paths: list[str]) -> str:
+    return display_name(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+
+
+def _matches(entry: str) -> list[str]:
+    return [entry] if os.path.exists(entry) else sorted(glob.glob(entry, recursive=True)) or [entry]
+
+
+def _read_list(path: str) -> list[str]:
+    try:
+        lines = Path(path).read_text("utf-8-sig").splitlines()
+    except OSError as error:
+        raise DataError(
+            f"cannot read the list file {path}: {error.strerror} (the working directory is {os.getcwd()})"
+        ) from None
+    except UnicodeDecodeError:
+        raise DataError(f"the list file {path} is not UTF-8 text; it should have one entry a line") from None
+    # One blank line is an entry if there is no other: a provider that reads no file needs nothing more.
+    return [line for line in lines if line.strip()] or lines[:1]

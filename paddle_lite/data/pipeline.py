@@ -1,0 +1,105 @@
+"""chunks → pools → batches: the path that every reader's samples take.
+
+A chunk is a Batch of whatever size suited its reader. A pool is the samples that are shuffled together.
+Pools and batches end where the samples say, so they do not depend on where the chunks ended.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from paddle_lite.arrays import Indices
+from paddle_lite.data.batch import Batch, Slot
+from paddle_lite.data.prefetch import prefetched, stop_if_abandoned
+from paddle_lite.data.samples import between, concatenate, numbers_per_sample, running_total, take
+
+POOL_NUMBERS = 1 << 22  # the ids and values that a file reader shuffles together
+WEIGHT_SLOT = "@weight"  # an index slot: each sample's share of a batch. No layer's name has an @.
+
+
+def one_each(chunk: Batch) -> Indices:
+    return np.ones(chunk.size, np.int64)
+
+
+def by_weight(chunk: Batch) -> Indices:
+    weights = chunk.slots[WEIGHT_SLOT].ids
+    assert weights is not None
+    return weights
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """When a pool or a batch is full."""
+
+    total: int
+    measure: Callable[[Batch], Indices] = one_each  # each sample's part of the total
+    overshoot: bool = True  # whether the sample that crosses the total is taken or left for the next
+
+
+def pools_of(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
+    return _regroup(((chunk, None) for chunk in chunks), capacity)
+
+
+def ordered_batches(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
+    for batch in pools_of(chunks, capacity):
+        yield _finish(batch)
+
+
+def shuffled_batches(pools: Iterable[Batch], capacity: Capacity, rng: np.random.Generator) -> Iterator[Batch]:
+    """Empties each pool in a random order, while a thread fills the next one."""
+    with prefetched(pools, ahead=1) as ready:
+        for batch in _regroup(((pool, rng.permutation(pool.size)) for pool in ready), capacity):
+            yield _finish(batch)
+
+
+def streamed_batches(chunks: Iterable[Batch], size: int, rng: np.random.Generator | None) -> Iterator[Batch]:
+    """Batches in bounded memory: shuffled by `rng`, or in order without one."""
+    if rng is None:
+        return ordered_batches(chunks, Capacity(size))
+    pools = pools_of(chunks, Capacity(POOL_NUMBERS, numbers_per_sample))
+    return shuffled_batches(pools, Capacity(size), rng)
+
+
+def _regroup(chunks: Iterable[tuple[Batch, Indices | None]], capacity: Capacity) -> Iterator[Batch]:
+    """Cuts a stream of chunks, each read in the order that comes with it, into full groups and a last one."""
+    held: list[Batch] = []
+    room = capacity.total
+    for chunk, order in chunks:
+        stop_if_abandoned()
+        sizes = capacity.measure(chunk)
+        totals = running_total(sizes if order is None else sizes[order])
+        start = 0
+        while start < chunk.size:
+            limit = totals[start] + room
+            if capacity.overshoot:
+                stop = int(totals.searchsorted(limit))
+                full = stop <= chunk.size
+            else:
+                stop = int(totals.searchsorted(limit, "right")) - 1
+                full = stop < chunk.size
+                if stop == start and not held:  # a sample that is too big for any group goes alone
+                    stop += 1
+            stop = min(stop, chunk.size)
+            if stop > start:
+                held.append(between(chunk, start, stop) if order is None else take(chunk, order[start:stop]))
+                room -= int(totals[stop] - totals[start])
+            if full:
+                group, held, room = concatenate(held), [], capacity.total
+                yield group
+            start = stop
+    if held:
+        group, held = concatenate(held), []
+        yield group
+
+
+def _finish(batch: Batch) -> Batch:
+    slots = {name: _without_ones(slot) for name, slot in batch.slots.items() if name != WEIGHT_SLOT}
+    return Batch(slots, batch.size)
+
+
+def _without_ones(slot: Slot) -> Slot:
+    """A table is faster on bags that have no weights."""
+    if slot.offsets is None or slot.values is None or (slot.values != 1).any():
+        return slot
+    return replace(slot, values=None)

@@ -1,0 +1,48 @@
+"""What every source of data has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from paddle_lite.data.batch import Batch, SlotType
+from paddle_lite.errors import DataError
+from paddle_lite.job import Job
+
+
+class Reader(ABC):
+    slots: dict[str, SlotType]  # by data layer
+    description: str  # names the data in messages
+    classes: list[float] | None = None  # label values in class order, if the model must remember them
+    one_pass_only: bool = False  # standard input or a pipe
+    ignored: tuple[str, ...] = ()  # provider keywords with no effect
+
+    def __init__(self, job: Job, *, training: bool, seed: int) -> None:
+        self.batch_size = job.batch_size
+        self.training = training
+        self.seed = seed
+
+    def batches(self, pass_id: int) -> Iterator[Batch]:
+        """One pass, which depends on the seed and `pass_id` alone. The last batch may be short."""
+        batches = self.read_pass(self.generator(pass_id))
+        first = next(batches, None)
+        if first is None:
+            raise self.empty_error()
+        yield first
+        del first  # it may be a view of much more
+        yield from batches
+
+    @abstractmethod
+    def read_pass(self, rng: np.random.Generator) -> Iterator[Batch]:
+        """The batches of a pass, with every random choice drawn from `rng`."""
+
+    def generator(self, pass_id: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed % 2**64, self.training, pass_id])
+
+    def empty_error(self) -> DataError:
+        role = "training" if self.training else "test"
+        return DataError(f"the {role} data is empty: there are no samples in {self.description}")
+
+
+def layer_size(job: Job, name: str) -> int:
+    return next(layer.size for layer in job.layers if layer.name == name)

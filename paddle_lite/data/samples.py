@@ -1,0 +1,118 @@
+"""Selects and joins the samples of batches, whatever their slot types."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from paddle_lite._kernels.gather import gather_rows
+from paddle_lite.arrays import Indices
+from paddle_lite.data.batch import Batch, Slot
+
+
+def take(batch: Batch, order: Indices) -> Batch:
+    """A copy of the samples at these positions."""
+    return Batch({name: _take_samples(slot, order) for name, slot in batch.slots.items()}, len(order))
+
+
+def between(batch: Batch, start: int, stop: int) -> Batch:
+    """Samples `start` to `stop`, sharing the batch's ids and values."""
+    if stop - start == batch.size:
+        return batch
+    return Batch(
+        {name: _slice_samples(slot, start, stop) for name, slot in batch.slots.items()}, stop - start
+    )
+
+
+def concatenate(batches: Sequence[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    slots = {name: _join([batch.slots[name] for batch in batches]) for name in batches[0].slots}
+    return Batch(slots, sum(batch.size for batch in batches))
+
+
+def numbers_per_sample(batch: Batch) -> Indices:
+    """How many ids and dense values each sample holds, counting a sparse row's offset as one."""
+    total = np.zeros(batch.size + 1, np.int64)
+    for slot in batch.slots.values():
+        rows = np.arange(batch.size + 1) if slot.starts is None else slot.starts
+        if slot.offsets is not None:
+            total += slot.offsets[rows] + rows
+        else:
+            total += rows * (1 if slot.values is None else slot.values.shape[1])
+    return np.diff(total)
+
+
+def running_total(lengths: Indices) -> Indices:
+    """0, then the cumulative sums."""
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=bounds[1:])
+    return bounds
+
+
+def _spans(begins: Indices, ends: Indices) -> tuple[Indices, Indices]:
+    """Every position from each begin to its end, and where each span starts among them."""
+    lengths = ends - begins
+    bounds = running_total(lengths)
+    return np.arange(bounds[-1]) + np.repeat(begins - bounds[:-1], lengths), bounds
+
+
+def _take_samples(slot: Slot, order: Indices) -> Slot:
+    if slot.starts is None:
+        return _take_rows(slot, order)
+    begins, ends = slot.starts[order], slot.starts[order + 1]
+    rows, starts = _spans(begins, ends)
+    sub_starts = slot.sub_starts
+    if sub_starts is not None:
+        inner, _ = _spans(sub_starts.searchsorted(begins), sub_starts.searchsorted(ends))
+        sub_starts = running_total(sub_starts[inner + 1] - sub_starts[inner])
+    return replace(_take_rows(slot, rows), starts=starts, sub_starts=sub_starts)
+
+
+def _take_rows(slot: Slot, rows: Indices) -> Slot:
+    if slot.ids is None:
+        assert slot.values is not None
+        return Slot(values=slot.values.take(rows, axis=0))
+    if slot.offsets is None:
+        return Slot(ids=slot.ids[rows])
+    offsets, ids, values = gather_rows(slot.offsets, slot.ids, slot.values, rows)
+    return Slot(values, ids, offsets)
+
+
+def _slice_samples(slot: Slot, start: int, stop: int) -> Slot:
+    starts, sub_starts, offsets = slot.starts, slot.sub_starts, slot.offsets
+    if starts is not None:
+        starts, start, stop = _slice_bounds(starts, start, stop)
+    if sub_starts is not None:
+        sub_starts = sub_starts[sub_starts.searchsorted(start) : sub_starts.searchsorted(stop) + 1] - start
+    if offsets is not None:
+        offsets, start, stop = _slice_bounds(offsets, start, stop)
+    values = None if slot.values is None else slot.values[start:stop]
+    ids = None if slot.ids is None else slot.ids[start:stop]
+    return Slot(values, ids, offsets, starts, sub_starts)
+
+
+def _slice_bounds(bounds: Indices, start: int, stop: int) -> tuple[Indices, int, int]:
+    """The bounds of spans `start` to `stop`, counted from 0, and the range that they cover."""
+    return bounds[start : stop + 1] - bounds[start], int(bounds[start]), int(bounds[stop])
+
+
+def _join(slots: Sequence[Slot]) -> Slot:
+    ids = [slot.ids for slot in slots if slot.ids is not None]
+    values = [slot.values for slot in slots if slot.values is not None]
+    if 0 < len(values) < len(slots):
+        values = [
+            np.ones(len(slot_ids), np.float32) if slot.values is None else slot.values
+            for slot, slot_ids in zip(slots, ids, strict=True)
+        ]
+    return Slot(
+        np.concatenate(values) if values else None,
+        np.concatenate(ids) if ids else None,
+        _join_bounds([slot.offsets for slot in slots if slot.offsets is not None]),
+        _join_bounds([slot.starts for slot in slots if slot.starts is not None]),
+        _join_bounds([slot.sub_starts for slot in slots if slot.sub_starts is not None]),
+    )
+
+
+def _join_bounds(parts: Sequence[Indices]) -> Indices | None:
+    return running_total(np.concatenate([part[1:] - part[:-1] for part in parts])) if parts else None
