@@ -27,6 +27,32 @@ cdef inline const char* read_digits(const char* at, uint64_t* number) noexcept n
     return at
 
 
+cdef extern from "Python.h" nogil:
+    bint PY_LITTLE_ENDIAN
+    int trailing_zeros "__builtin_ctzll"(uint64_t bits)
+
+
+cdef inline const char* read_whole(const char* at, const char* end, uint64_t* number) noexcept nogil:
+    """Reads digits, the first eight at once: a loop would mispredict its end whenever the length changes."""
+    cdef uint64_t word, others
+    cdef int length
+    number[0] = 0
+    if not PY_LITTLE_ENDIAN or end - at < 8:
+        return read_digits(at, number)
+    memcpy(&word, at, 8)
+    word ^= 0x3030303030303030ULL  # a digit's byte becomes its value
+    others = ((word + 0x7676767676767676ULL) | word) & 0x8080808080808080ULL  # marks bytes above 9
+    length = trailing_zeros(others) >> 3 if others else 8
+    if length == 0:
+        return at
+    # Shift zeros in front, then join neighbours: into pairs of digits, fours and the whole.
+    word <<= 64 - 8 * length
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FFULL
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFFULL
+    number[0] = (word * 10000 + (word >> 32)) & 0xFFFFFFFFULL
+    return at + length if length < 8 else read_digits(at + 8, number)
+
+
 cdef inline const char* read_double(const char* start, double* number) noexcept nogil:
     """Reads a decimal to within two units in the last place. Returns its end, or NULL if there is none."""
     cdef const char* first = start + (start[0] == c'-' or start[0] == c'+')

@@ -61,8 +61,7 @@ cdef inline Fault parse_pairs(Parser* parser) noexcept nogil:
             field += 1
         field = skip_blanks(field)
     while kind(field) != LINE_END:
-        index = 0
-        at = read_digits(field, &index)
+        at = read_whole(field, parser.end, &index)
         if at[0] != c':' or at == field:
             fault = PAIR
             break

@@ -12,14 +12,13 @@ STANDARD_INPUT = "-"
 
 
 def entries_of(source: DataSource) -> list[str]:
-    """The source's own entries, then its list file's. A glob that matches files stands for them."""
-    entries = [*source.files, *(_read_list(source.list_file) if source.list_file else ())]
-    return [match for entry in entries for match in _matches(entry)]
+    """The source's own entries, then its list file's."""
+    return [*source.files, *(_read_list(source.list_file) if source.list_file else ())]
 
 
 def files_of(source: DataSource) -> list[str]:
-    """The entries as paths, each known to be readable."""
-    paths = [entry.strip() if not os.path.exists(entry) else entry for entry in entries_of(source)]
+    """The entries as paths, with globs expanded, each known to be readable."""
+    paths = [path for entry in entries_of(source) for path in _matches(entry)]
     if not any(paths):
         where = f"{source.list_file} lists no files" if source.list_file else "no data files are given"
         raise DataError(f"the data set is empty: {where}")
@@ -49,7 +48,9 @@ def describe(paths: list[str]) -> str:
 
 
 def _matches(entry: str) -> list[str]:
-    return [entry] if os.path.exists(entry) else sorted(glob.glob(entry, recursive=True)) or [entry]
+    if os.path.exists(entry):
+        return [entry]
+    return sorted(glob.glob(entry.strip(), recursive=True)) or [entry.strip()]
 
 
 def _read_list(path: str) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,8 @@ from paddle_lite.errors import DataError
 from paddle_lite.job import DataSource, Job
 
 _LONGEST_QUOTE = 60
+_MOST_BLOCKS_SEARCHED = 256  # for the largest index, once one is out of range
+_ANY_INDEX = 2**63
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def read_lines(path: str, *, rows: int = 0, width: int = 0) -> Iterator[Lines]:
             labels, lines, offsets, ids, values, line_count = libsvm.parse(text, rows, width)
         except libsvm.BadLine as bad:
             fault, line, position = bad.args
-            problem = _explain(fault, text, position, rows, width)
+            problem = _explain(fault, text, position, rows, width, path)
             raise DataError(f"{display_name(path)}, line {first_line + line}{problem}") from None
         if width and values is not None:
             features = Slot(values=values.reshape(-1, width))
@@ -76,7 +79,7 @@ def read_lines(path: str, *, rows: int = 0, width: int = 0) -> Iterator[Lines]:
     return parse_file(path, parse)
 
 
-def _explain(fault: str, text: bytes, position: int, rows: int, width: int) -> str:
+def _explain(fault: str, text: bytes, position: int, rows: int, width: int, path: str) -> str:
     """What is wrong with the field at `position`, worded to follow the line's number."""
     line_start = max(text.rfind(b"\n", 0, position), text.rfind(b"\r", 0, position)) + 1
     fields_before = len(text[line_start:position].split())
@@ -96,7 +99,23 @@ def _explain(fault: str, text: bytes, position: int, rows: int, width: int) -> s
     index = int(field.partition(":")[0])
     if index < rows:
         return f"{place}the index in {field!r} has more than 19 digits"
+    needed = (
+        _features_needed(path, index) if index < _ANY_INDEX and not is_stream(path) else f"{index} or more"
+    )
     return (
         f"{place}the index in {field!r} is beyond the model's last feature, {rows - 1}; "
-        f"it needs features={index} or more"
+        f"this data needs features={needed}"
     )
+
+
+def _features_needed(path: str, largest: int) -> str:
+    """The largest index, so that one correction is enough. A long or faulty file gives a lower bound."""
+    with suppress(DataError):
+        for block, lines in enumerate(read_lines(path, rows=_ANY_INDEX)):
+            assert lines.features.ids is not None
+            largest = int(lines.features.ids.max(initial=largest))
+            if block == _MOST_BLOCKS_SEARCHED:
+                break
+        else:
+            return str(largest)
+    return f"{largest} or more"

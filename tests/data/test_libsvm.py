@@ -160,7 +160,7 @@ def test_files_as_people_save_them(write, monkeypatch, content, block_bytes):
         (b"1 -4:1", "field 2: expected index:value"),
         (
             b"1 1:1 101:1",
-            "field 3: the index in '101:1' is beyond the model's last feature, 100; it needs features=101",
+            "field 3: the index in '101:1' is beyond the model's last feature, 100",
         ),
         (b"1 18446744073709551617:1", "field 2: the index in '18446744073709551617:1' is beyond"),
         (b"1 1:nan", "field 2: the value in '1:nan' is not a finite"),
@@ -177,6 +177,21 @@ def test_a_bad_line_is_named(write, monkeypatch, line, message):
     path = write(b"0 1:1\r\n\r\n" * 20 + line + b"\n")
     with pytest.raises(DataError, match=re.escape(f"{path}, line 41, {message}")):
         samples_of(open_libsvm(path))
+
+
+def test_an_index_out_of_range_names_the_size_that_fits_the_file(write, monkeypatch):
+    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 16)
+    text = b"1 101:1\n" + b"0 1:1\n" * 20 + b"1 5000:1\n" + b"0 1:1\n" * 20
+    with pytest.raises(DataError, match=r"line 1, field 2: .* needs features=5000$"):
+        samples_of(open_libsvm(write(text)))
+    with pytest.raises(DataError, match=r"line 1, field 2: .* needs features=5000 or more$"):
+        samples_of(open_libsvm(write(text + b"broken\n")))
+
+
+@given(st.lists(st.from_regex("[0-9]{1,18}", fullmatch=True), min_size=1))
+def test_indices_of_every_length(indices):
+    text = "1" + "".join(f" {index}:1" for index in indices)
+    assert libsvm.parse(text.encode(), 10**18)[3].tolist() == [int(index) for index in indices]
 
 
 def test_line_length_limit(write):
