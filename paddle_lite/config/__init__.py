@@ -1,0 +1,10 @@
+"""Front ends that produce a Job. `from paddle_lite.config import *` gives a config the whole dialect."""
+
+# ruff: noqa: F403
+from paddle_lite.config import helpers, low_level
+from paddle_lite.config.helpers import *
+from paddle_lite.config.low_level import *
+
+__all__: list[str] = []
+__all__ += helpers.__all__
+__all__ += low_level.__all__

@@ -1,0 +1,110 @@
+"""What a config has declared so far. The functions of both dialects write to the current draft."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.job import DataSource, Evaluator, Init, Layer
+
+
+@dataclass(eq=False)
+class LayerOutput:
+    """A declared layer. Wherever a layer is expected, this and its name both do."""
+
+    name: str
+    size: int
+
+
+@dataclass(frozen=True)
+class LearningMethod:
+    """An optimizer object: a rule's name and its own keys of `Settings`."""
+
+    settings: dict[str, Any]
+    momentum: float | None = None
+
+
+@dataclass(frozen=True)
+class DeclaredParameter:
+    """Its optimizer waits for the end of the config, because settings may come after layers."""
+
+    rows: int
+    width: int
+    init: Init
+    attributes: dict[str, Any]
+    place: str
+
+
+@dataclass
+class Draft:
+    arguments: Mapping[str, str]
+    arguments_read: set[str] = field(default_factory=set)
+    files: list[Path] = field(default_factory=list)
+    running: list[Path] = field(default_factory=list)  # the config, then the Imports in progress
+    namespace: dict[str, Any] = field(default_factory=dict)
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    # From default_*(), for the parameters declared next.
+    defaults: dict[str, Any] = field(default_factory=dict)
+    unused_defaults: set[str] = field(default_factory=set)
+    # From settings(), for every parameter that has no other value.
+    model_defaults: dict[str, Any] = field(default_factory=dict)
+
+    layers: dict[str, Layer] = field(default_factory=dict)
+    parameters: dict[str, DeclaredParameter] = field(default_factory=dict)
+    evaluators: dict[str, Evaluator] = field(default_factory=dict)
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    slot_order_roots: list[str] = field(default_factory=list)  # what outputs() was given
+    sources: dict[str, DataSource] = field(default_factory=dict)  # by "train" and "test"
+
+    places: dict[str, str] = field(default_factory=dict)  # `file:line` of a setting or a call, by its name
+    unnamed: Counter[str] = field(default_factory=Counter)
+    ignored: list[str] = field(default_factory=list)
+
+    def layer(self, reference: object) -> Layer:
+        name = reference.name if isinstance(reference, LayerOutput) else reference
+        if not isinstance(name, str):
+            raise ConfigError(f"expected a layer or a layer's name, not {reference!r}")
+        if name not in self.layers:
+            advice = did_you_mean(name, self.layers) or "; declare a layer before it is used"
+            raise ConfigError(f"there is no layer {name!r}{advice}")
+        return self.layers[name]
+
+    def name_or_next(self, name: str | None, prefix: str) -> str:
+        if name is not None:
+            return name
+        self.unnamed[prefix] += 1
+        return f"__{prefix}_{self.unnamed[prefix] - 1}__"
+
+
+_CURRENT: ContextVar[Draft] = ContextVar("draft")
+
+
+def current() -> Draft:
+    try:
+        return _CURRENT.get()
+    except LookupError:
+        raise ConfigError("this function belongs in a config; run the file with --config") from None
+
+
+@contextmanager
+def drafting(draft: Draft) -> Iterator[None]:
+    token = _CURRENT.set(draft)
+    try:
+        yield
+    finally:
+        _CURRENT.reset(token)
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Starts the message of any ConfigError with its place or subject."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"{place}: {error}").with_traceback(error.__traceback__) from None

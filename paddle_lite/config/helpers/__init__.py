@@ -1,0 +1,34 @@
+"""v1's `trainer_config_helpers` dialect, as a thin layer over the low-level one."""
+
+# ruff: noqa: F403
+from paddle_lite.config.helpers import (
+    activations,
+    attributes,
+    costs,
+    data_sources,
+    evaluators,
+    layers,
+    mixed,
+    optimizers,
+    pooling,
+)
+from paddle_lite.config.helpers.activations import *
+from paddle_lite.config.helpers.attributes import *
+from paddle_lite.config.helpers.costs import *
+from paddle_lite.config.helpers.data_sources import *
+from paddle_lite.config.helpers.evaluators import *
+from paddle_lite.config.helpers.layers import *
+from paddle_lite.config.helpers.mixed import *
+from paddle_lite.config.helpers.optimizers import *
+from paddle_lite.config.helpers.pooling import *
+
+__all__: list[str] = []
+__all__ += activations.__all__
+__all__ += attributes.__all__
+__all__ += costs.__all__
+__all__ += data_sources.__all__
+__all__ += evaluators.__all__
+__all__ += layers.__all__
+__all__ += mixed.__all__
+__all__ += optimizers.__all__
+__all__ += pooling.__all__

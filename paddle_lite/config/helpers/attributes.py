@@ -1,0 +1,110 @@
+"""The objects passed as `param_attr`, `bias_attr` and `layer_attr`, and their low-level keywords."""
+
+from typing import Any
+
+from paddle_lite.config import checks
+from paddle_lite.config.draft import LayerOutput, LearningMethod, current
+from paddle_lite.config.helpers.activations import BaseActivation
+from paddle_lite.config.low_level.layers import Layer
+from paddle_lite.config.low_level.parameters import Bias, checked_attributes
+from paddle_lite.errors import ConfigError
+
+__all__ = ["ExtraAttr", "ExtraLayerAttribute", "ParamAttr", "ParameterAttribute"]
+
+
+class ParameterAttribute:
+    """With no `initial_*`, values start normal, with a deviation of 1/√(the parameter's first dimension)."""
+
+    def __init__(
+        self,
+        name: str | None = None,
+        is_static: bool = False,
+        initial_std: float | None = None,
+        initial_mean: float | None = None,
+        initial_max: float | None = None,
+        initial_min: float | None = None,
+        l1_rate: float | None = None,
+        l2_rate: float | None = None,
+        learning_rate: float | None = None,
+        momentum: float | None = None,
+        gradient_clipping_threshold: float | None = None,
+        sparse_update: bool = False,
+        optimizer: LearningMethod | str | None = None,
+        dtype: str | None = None,
+    ) -> None:
+        self.attr = checked_attributes(
+            {
+                "parameter_name": name,
+                "is_static": is_static or None,
+                "decay_rate_l1": l1_rate,
+                "decay_rate": l2_rate,
+                "learning_rate": learning_rate,
+                "momentum": momentum,
+                "gradient_clipping_threshold": gradient_clipping_threshold,
+                "sparse_update": sparse_update,
+                "optimizer": optimizer,
+                "dtype": dtype,
+                **_initial_values(initial_mean, initial_std, initial_min, initial_max),
+            }
+        )
+
+
+def _initial_values(
+    mean: float | None, std: float | None, low: float | None, high: float | None
+) -> dict[str, Any]:
+    normal = checks.given(initial_mean=mean, initial_std=std)
+    if low is None and high is None:
+        return (
+            {**normal, "initial_strategy": 0, "initial_smart": False} if normal else {"initial_smart": True}
+        )
+    if normal or low is None or high is None or low > high:
+        raise ConfigError(
+            "give initial_min and initial_max together, the smaller first, and no initial_mean or initial_std"
+        )
+    uniform = {"initial_mean": (high + low) / 2, "initial_std": (high - low) / 2}
+    return {**uniform, "initial_strategy": 1, "initial_smart": False}
+
+
+class ExtraLayerAttribute:
+    def __init__(
+        self,
+        error_clipping_threshold: float | None = None,
+        drop_rate: float | None = None,
+        device: int | None = None,
+    ) -> None:
+        self.attr = checks.given(
+            error_clipping_threshold=error_clipping_threshold, drop_rate=drop_rate, device=device
+        )
+
+
+ParamAttr = ParameterAttribute
+ExtraAttr = ExtraLayerAttribute
+
+BiasAttr = ParameterAttribute | bool | None
+
+
+def weight_attributes(param_attr: ParameterAttribute | None) -> dict[str, Any]:
+    return checks.instance("param_attr", param_attr or ParamAttr(), ParameterAttribute, "ParamAttr()").attr
+
+
+def helper_layer(
+    name: str | None,
+    prefix: str,
+    type: str,
+    inputs: Any,
+    *,
+    act: BaseActivation | None = None,
+    bias_attr: BiasAttr = None,
+    layer_attr: ExtraLayerAttribute | None = None,
+    **keys: Any,
+) -> LayerOutput:
+    """`Layer`, with the helpers' objects for keywords. None means no activation and no bias."""
+    if act is not None:
+        keys["active_type"] = checks.instance("act", act, BaseActivation, "TanhActivation()").name
+    if layer_attr is not None:
+        keys |= checks.instance("layer_attr", layer_attr, ExtraLayerAttribute, "ExtraAttr()").attr
+    if bias_attr is True:
+        bias_attr = ParamAttr(initial_mean=0, initial_std=0)
+    if bias_attr:
+        keys["bias"] = Bias(**checks.instance("bias_attr", bias_attr, ParameterAttribute, "ParamAttr()").attr)
+    return Layer(current().name_or_next(name, prefix), type, inputs=inputs, **{"bias": False, **keys})

@@ -1,0 +1,97 @@
+"""`mixed_layer` and its projections."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+from paddle_lite.config import checks
+from paddle_lite.config.draft import LayerOutput, current
+from paddle_lite.config.helpers.activations import BaseActivation
+from paddle_lite.config.helpers.attributes import (
+    BiasAttr,
+    ExtraAttr,
+    ParamAttr,
+    helper_layer,
+    weight_attributes,
+)
+from paddle_lite.config.low_level import projections
+from paddle_lite.config.low_level.projections import Projection
+from paddle_lite.errors import ConfigError
+
+__all__ = [
+    "dotmul_projection",
+    "full_matrix_projection",
+    "identity_projection",
+    "mixed_layer",
+    "scaling_projection",
+    "table_projection",
+    "trans_full_matrix_projection",
+]
+
+
+class _OpenMixedLayer(LayerOutput):
+    """Collects projections with `+=`, and declares the layer at the end of its `with` block."""
+
+    def __init__(self, name: str, size: int, declare: Callable[[Any], LayerOutput]) -> None:
+        super().__init__(name, size)
+        self._declare = declare
+        self._projections: list[Projection] = []
+
+    def __iadd__(self, projection: Projection) -> Self:
+        if self.name in current().layers:
+            raise ConfigError(f"layer {self.name!r} is finished; add projections inside its `with` block")
+        self._projections.append(projection)
+        return self
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *details: object) -> None:
+        if error_type is None:
+            self.size = self._declare(self._projections).size
+
+
+def mixed_layer(
+    size: int = 0,
+    input: Any = None,
+    name: str | None = None,
+    act: BaseActivation | None = None,
+    bias_attr: BiasAttr = False,
+    layer_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    """The sum of projections: those in `input`, or else those added with `+=` in a `with` block."""
+    name = current().name_or_next(name, "mixed")
+    declare = partial(
+        helper_layer, name, "mixed", "mixed", size=size, act=act, bias_attr=bias_attr, layer_attr=layer_attr
+    )
+    return _OpenMixedLayer(name, size, declare) if input is None else declare(input)
+
+
+def full_matrix_projection(
+    input: LayerOutput, size: int = 0, param_attr: ParamAttr | None = None
+) -> Projection:
+    return projections.FullMatrixProjection(input, size, **weight_attributes(param_attr))
+
+
+def trans_full_matrix_projection(
+    input: LayerOutput, size: int = 0, param_attr: ParamAttr | None = None
+) -> Projection:
+    return projections.TransposedFullMatrixProjection(input, size, **weight_attributes(param_attr))
+
+
+def table_projection(input: LayerOutput, size: int = 0, param_attr: ParamAttr | None = None) -> Projection:
+    return projections.TableProjection(input, size, **weight_attributes(param_attr))
+
+
+def identity_projection(input: LayerOutput, offset: int | None = None, size: int | None = None) -> Projection:
+    if offset is None:
+        return projections.IdentityProjection(input, **checks.given(size=size))
+    return projections.IdentityOffsetProjection(input, offset, size=size)
+
+
+def dotmul_projection(input: LayerOutput, param_attr: ParamAttr | None = None) -> Projection:
+    return projections.DotMulProjection(input, **weight_attributes(param_attr))
+
+
+def scaling_projection(input: LayerOutput, param_attr: ParamAttr | None = None) -> Projection:
+    return projections.ScalingProjection(input, **weight_attributes(param_attr))

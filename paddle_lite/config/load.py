@@ -1,0 +1,71 @@
+"""Runs a config and returns its Job."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import paddle_lite.configs
+from paddle_lite.config import low_level, mistakes, v1_compat
+from paddle_lite.config.build import build_job
+from paddle_lite.config.draft import Draft, drafting
+from paddle_lite.config.import_path import make_importable
+from paddle_lite.config.low_level.program import run_file
+from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.job import Job
+
+# The trainer hands these flags to every config, whether or not it reads them.
+_FLAG_ARGUMENTS = {"trainer_id", "local", "with_cost", "use_gpu", "parallel_nn", "cudnn_version"}
+
+
+@dataclass(frozen=True)
+class LoadedConfig:
+    job: Job
+    files: tuple[Path, ...]  # the config, then what it Import-ed
+    ignored: tuple[str, ...]  # accepted settings with no effect
+
+
+def shipped_configs() -> dict[str, Path]:
+    folder = Path(paddle_lite.configs.__file__).parent
+    return {path.stem: path for path in sorted(folder.glob("[!_]*.py"))}
+
+
+def load_config(
+    config: str,
+    arguments: Mapping[str, str],
+    *,
+    train_data: Sequence[str] = (),
+    test_data: Sequence[str] = (),
+) -> LoadedConfig:
+    """`config` is a path or the name of a shipped config. `train_data` and `test_data` replace its files."""
+    path, shipped = Path(config), shipped_configs()
+    is_shipped = config in shipped and not path.is_file()
+    if is_shipped:
+        path = shipped[config]
+    elif path.exists():
+        make_importable(path)
+    else:
+        advice = did_you_mean(config, shipped) or f"; the shipped configs are {', '.join(shipped)}"
+        raise ConfigError(f"there is no config file {config!r}{advice}")
+
+    draft = _run(path, arguments)
+    for key in (key for key in arguments if key not in draft.arguments_read | _FLAG_ARGUMENTS):
+        suggestion = did_you_mean(key, draft.arguments_read)
+        if is_shipped:
+            advice = suggestion or f"; it takes {', '.join(sorted(draft.arguments_read))}"
+            raise ConfigError(f"config_args: {config} has no argument {key!r}{advice}")
+        draft.ignored.append(f"config_args key {key} (the config never reads it{suggestion})")
+    job = build_job(draft, train_data, test_data)
+    return LoadedConfig(job, tuple(draft.files), tuple(dict.fromkeys(draft.ignored)))
+
+
+def _run(path: Path, arguments: Mapping[str, str]) -> Draft:
+    v1_compat.install()
+    predefined = {name: getattr(low_level, name) for name in low_level.__all__}
+    draft = Draft(arguments, namespace={"__name__": "__config__", "__file__": str(path), **predefined})
+    try:
+        with drafting(draft):
+            run_file(path)
+    except (Exception, SystemExit) as error:
+        parts = [v1_compat.error_place(error), mistakes.explain(error, draft.namespace)]
+        raise ConfigError(": ".join(filter(None, parts))) from error
+    return draft

@@ -1,0 +1,165 @@
+"""Parameters: their attributes, defaults, initial values and sharing."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from paddle_lite.config import checks
+from paddle_lite.config.draft import DeclaredParameter, LayerOutput, LearningMethod, current
+from paddle_lite.config.low_level.settings import Check, fraction, learning_method, unchecked
+from paddle_lite.config.user_code import current_place
+from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.job import Init
+
+__all__ = [
+    "Bias",
+    "Input",
+    "default_decay_rate",
+    "default_decay_rate_l1",
+    "default_device",
+    "default_gradient_clipping_threshold",
+    "default_initial_mean",
+    "default_initial_smart",
+    "default_initial_std",
+    "default_initial_strategy",
+    "default_momentum",
+    "default_num_batches_regularization",
+]
+
+
+def _strategy(what: str, value: Any) -> int:
+    if value not in (0, 1):
+        raise ConfigError(f"{what} must be 0 (normal) or 1 (uniform), not {value!r}")
+    return int(value)
+
+
+def as_learning_method(what: str, value: Any) -> LearningMethod:
+    if isinstance(value, str):
+        return LearningMethod({"learning_method": learning_method(what, value)})
+    return checks.instance(what, value, LearningMethod, "AdamOptimizer()")
+
+
+_ATTRIBUTES: dict[str, Check] = {
+    "parameter_name": lambda what, value: checks.parameter_name(value),
+    "initial_mean": checks.number,
+    "initial_std": checks.non_negative,
+    "initial_strategy": _strategy,
+    "initial_smart": checks.boolean,
+    "learning_rate": checks.non_negative,
+    "momentum": fraction,
+    "decay_rate": checks.non_negative,
+    "decay_rate_l1": checks.non_negative,
+    "gradient_clipping_threshold": checks.non_negative,
+    "is_static": checks.boolean,
+    "optimizer": as_learning_method,
+    "dtype": partial(checks.one_of, known=("float32", "float16")),
+    "sparse_update": checks.boolean,
+    "sparse_remote_update": checks.boolean,
+    "num_batches_regularization": unchecked,
+    "device": unchecked,
+}
+
+_WITHOUT_EFFECT = {
+    "sparse_update": "sparse_update (weights with sparse input always get sparse updates)",
+    "sparse_remote_update": "sparse_remote_update (weights with sparse input always get sparse updates)",
+    "num_batches_regularization": "num_batches_regularization",
+    "device": "device",
+}
+
+
+def checked_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+    for key in attributes:
+        if key not in _ATTRIBUTES:
+            raise ConfigError(f"unknown parameter attribute {key!r}{did_you_mean(key, _ATTRIBUTES)}")
+    return {key: _ATTRIBUTES[key](key, value) for key, value in checks.given(**attributes).items()}
+
+
+class Bias:
+    def __init__(self, parameter_name: str | None = None, **attributes: Any) -> None:
+        self.attributes = checked_attributes({"parameter_name": parameter_name, **attributes})
+
+
+class Input:
+    """A layer as another's input, with the attributes of the weight between them."""
+
+    def __init__(
+        self, input_layer_name: str | LayerOutput, parameter_name: str | None = None, **attributes: Any
+    ) -> None:
+        self.layer = current().layer(input_layer_name)
+        self.attributes = checked_attributes({"parameter_name": parameter_name, **attributes})
+
+
+def _default_setter(attribute: str) -> Callable[[Any], None]:
+    def set_default(val: Any) -> None:
+        draft = current()
+        draft.defaults.pop(attribute, None)
+        draft.unused_defaults.discard(attribute)
+        if attribute in _WITHOUT_EFFECT:
+            draft.ignored.append(f"default_{attribute}")
+        elif val is not None:
+            draft.defaults.update(checked_attributes({attribute: val}))
+            draft.unused_defaults.add(attribute)
+
+    return set_default
+
+
+default_decay_rate = _default_setter("decay_rate")
+default_decay_rate_l1 = _default_setter("decay_rate_l1")
+default_device = _default_setter("device")
+default_gradient_clipping_threshold = _default_setter("gradient_clipping_threshold")
+default_initial_mean = _default_setter("initial_mean")
+default_initial_smart = _default_setter("initial_smart")
+default_initial_std = _default_setter("initial_std")
+default_initial_strategy = _default_setter("initial_strategy")
+default_momentum = _default_setter("momentum")
+default_num_batches_regularization = _default_setter("num_batches_regularization")
+
+
+def declare_parameter(default_name: str, rows: int, width: int, attributes: dict[str, Any]) -> str:
+    """Returns the parameter's name. A name that is already declared shares that parameter."""
+    draft = current()
+    name = checks.parameter_name(attributes.get("parameter_name", default_name))
+    draft.ignored += [
+        note for key, note in _WITHOUT_EFFECT.items() if attributes.get(key, False) is not False
+    ]
+    own = {key: value for key, value in attributes.items() if key not in (*_WITHOUT_EFFECT, "parameter_name")}
+    if name in draft.parameters:
+        _share(name, rows, width, own)
+        return name
+
+    overridden = {"momentum"} if "optimizer" in own else set()
+    if (draft.defaults | own).get("initial_smart"):
+        overridden |= {"initial_mean", "initial_std"}
+        draft.ignored += [
+            f"{key} of {name} (initial_smart overrides it)"
+            for key in ("initial_mean", "initial_std")
+            if key in own
+        ]
+    inherited = {key: value for key, value in draft.defaults.items() if key not in {*own, *overridden}}
+    draft.unused_defaults -= inherited.keys()
+    resolved = inherited | own
+    draft.parameters[name] = DeclaredParameter(rows, width, _init(rows, resolved), resolved, current_place())
+    return name
+
+
+def _share(name: str, rows: int, width: int, attributes: dict[str, Any]) -> None:
+    draft = current()
+    first = draft.parameters[name]
+    if (rows, width) != (first.rows, first.width):
+        raise ConfigError(
+            f"parameter {name!r} is [{rows}, {width}] here but [{first.rows}, {first.width}] at {first.place}"
+        )
+    # The helpers add initial_smart unasked, so it shows no wish of the user's.
+    draft.ignored += [
+        f"{key} of {name} at {current_place()} (a shared parameter's first declaration holds)"
+        for key, value in attributes.items()
+        if key != "initial_smart" and value != first.attributes.get(key)
+    ]
+
+
+def _init(rows: int, attributes: dict[str, Any]) -> Init:
+    mean, spread = attributes.get("initial_mean", 0.0), attributes.get("initial_std", 0.01)
+    if attributes.get("initial_smart"):
+        mean, spread = 0.0, 1 / math.sqrt(rows)
+    return Init("uniform" if attributes.get("initial_strategy") else "normal", mean, spread)

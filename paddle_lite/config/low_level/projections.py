@@ -1,0 +1,94 @@
+"""Projections: the inputs of `mixed` and `concat2` layers."""
+
+from typing import Any, ClassVar
+
+from paddle_lite.config import checks
+from paddle_lite.config.draft import LayerOutput
+from paddle_lite.config.low_level.parameters import Input
+from paddle_lite.errors import ConfigError
+
+__all__ = [
+    "DotMulProjection",
+    "FullMatrixProjection",
+    "IdentityOffsetProjection",
+    "IdentityProjection",
+    "ScalingProjection",
+    "TableProjection",
+    "TransposedFullMatrixProjection",
+]
+
+
+class Projection(Input):
+    kind: ClassVar[str]
+    keeps_size: ClassVar[bool] = False
+
+    def __init__(self, input_layer_name: str | LayerOutput, size: int = 0, **attributes: Any) -> None:
+        super().__init__(input_layer_name, **attributes)
+        self.size = checks.whole("size", size or 0, least=0)  # of its output; 0 leaves that to the layer
+        if self.keeps_size:
+            if self.size not in (0, self.layer.size):
+                raise ConfigError(f"size is {size}, but {self.layer.name!r} has size {self.layer.size}")
+            self.size = self.layer.size
+
+    def weight_shape(self, size: int) -> tuple[int, int] | None:
+        return None
+
+    def options(self, size: int) -> dict[str, Any]:
+        return {}
+
+
+class FullMatrixProjection(Projection):
+    kind = "fc"
+
+    def weight_shape(self, size: int) -> tuple[int, int]:
+        return self.layer.size, size
+
+
+class TableProjection(FullMatrixProjection):
+    kind = "table"
+
+
+class TransposedFullMatrixProjection(Projection):
+    kind = "trans_fc"
+
+    def weight_shape(self, size: int) -> tuple[int, int]:
+        return size, self.layer.size
+
+
+class IdentityProjection(Projection):
+    kind = "identity"
+    keeps_size = True
+
+
+class IdentityOffsetProjection(Projection):
+    """The columns from `offset` on."""
+
+    kind = "identity_offset"
+
+    def __init__(self, input_layer_name: str | LayerOutput, offset: int, **attributes: Any) -> None:
+        super().__init__(input_layer_name, **attributes)
+        self.offset = checks.whole("offset", offset, least=0)
+
+    def options(self, size: int) -> dict[str, Any]:
+        if self.offset + size > self.layer.size:
+            raise ConfigError(
+                f"{size} columns from offset {self.offset} pass the end of {self.layer.name!r}, "
+                f"which has size {self.layer.size}"
+            )
+        return {"offset": self.offset, "size": size}
+
+
+class DotMulProjection(Projection):
+    kind = "dot_mul"
+    keeps_size = True
+
+    def weight_shape(self, size: int) -> tuple[int, int]:
+        return 1, size
+
+
+class ScalingProjection(Projection):
+    kind = "scaling"
+    keeps_size = True
+
+    def weight_shape(self, size: int) -> tuple[int, int]:
+        return 1, 1

@@ -1,0 +1,64 @@
+"""Settles a job's data sources: the config's own, with --train_data and --test_data applied."""
+
+import glob
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from paddle_lite.config.draft import Draft, blaming
+from paddle_lite.config.low_level.data_sources import LibsvmData, has_samples
+from paddle_lite.errors import ConfigError
+from paddle_lite.job import DataSource
+
+
+def resolve_sources(
+    draft: Draft, train_data: Sequence[str], test_data: Sequence[str]
+) -> dict[str, DataSource]:
+    """By "train" and "test". A role with no samples is left out."""
+    resolved = {}
+    for role, other, files in (("train", "test", train_data), ("test", "train", test_data)):
+        declared = other if files and role not in draft.sources else role
+        source = draft.sources.get(declared)
+        if source is None:
+            if files:
+                raise ConfigError(
+                    f"{draft.files[0]} does not say how to read --{role}_data; "
+                    "add a source, such as TrainData(LibsvmData())"
+                )
+            continue
+        # Real and made-up samples never meet in one job.
+        if source.format == "generated_clicks" and (train_data or test_data):
+            source = LibsvmData(None, source.options["features"], source.options["label"])
+        if files:
+            entries = _expanded(files, role) if source.format.endswith("provider") else tuple(files)
+            source = replace(source, files=entries, list_file=None)
+        if has_samples(source):
+            with blaming(draft.places[declared]):
+                resolved[role] = _bound_to_layers(source, draft)
+    return resolved
+
+
+def _expanded(patterns: Sequence[str], role: str) -> tuple[str, ...]:
+    """Readers of files expand globs themselves, but a provider gets each entry as it stands."""
+    entries: list[str] = []
+    for pattern in patterns:
+        is_glob = glob.escape(pattern) != pattern and not os.path.exists(pattern)
+        matches = sorted(glob.glob(pattern, recursive=True)) if is_glob else [pattern]
+        if not matches:
+            raise ConfigError(f"--{role}_data: no file matches {pattern!r}")
+        entries += matches
+    return tuple(entries)
+
+
+def _bound_to_layers(source: DataSource, draft: Draft) -> DataSource:
+    if source.format not in ("libsvm", "generated_clicks"):
+        return source
+    features, label = (draft.layer(source.options[key]) for key in ("features", "label"))
+    for layer in (features, label):
+        if layer.type != "data":
+            raise ConfigError(f"the data source fills {layer.name!r}, which is not a data layer")
+    if source.format == "libsvm":
+        return replace(source, options=source.options | {"classes": label.size if label.size > 1 else 0})
+    if label.size != 2:
+        raise ConfigError(f"generated clicks have 2 classes, not {label.size}; give files with --train_data")
+    return source

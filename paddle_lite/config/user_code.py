@@ -1,0 +1,35 @@
+"""Tells a user's code from ours and from libraries, so that a message can point into it."""
+
+import inspect
+import site
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from types import FrameType
+
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+
+
+def is_ours(module_name: str) -> bool:
+    return module_name.partition(".")[0] == "paddle_lite"
+
+
+def is_library(file: str) -> bool:
+    return any(Path(file).is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
+
+
+def place_in(frames: Iterable[tuple[FrameType, int]]) -> str:
+    """`file:line` of the innermost frame that is the user's, or "". Frames come innermost first."""
+    foreign = [
+        (frame.f_code.co_filename, line)
+        for frame, line in frames
+        if not is_ours(frame.f_globals.get("__name__", "")) and not frame.f_code.co_filename.startswith("<")
+    ]
+    # A provider may itself be installed as a library.
+    places = [place for place in foreign if not is_library(place[0])] or foreign
+    return "{}:{}".format(*places[0]) if places else ""
+
+
+def current_place() -> str:
+    return place_in(traceback.walk_stack(inspect.currentframe()))
