@@ -97,7 +97,11 @@ if __name__ == "__main__":
     setup(
         packages=[*find_packages(include=["paddle_lite*"]), *FOLDERS],
         package_dir={"paddle_lite": "paddle_lite", **FOLDERS},
-        package_data={"paddle_lite": ["py.typed"], "paddle_lite._kernels": ["*.pyi"], "paddle_lite.configs": ["*"]},
+        package_data={
+            "paddle_lite": ["py.typed"],
+            "paddle_lite._kernels": ["*.pyi"],
+            "paddle_lite.configs": ["*"],
+        },
         include_package_data=False,
         ext_modules=[each for source in sorted(KERNELS.glob("*.pyx")) for each in kernel_extensions(source)],
         cmdclass={"build_ext": BuildKernels},

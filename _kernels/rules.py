@@ -34,7 +34,9 @@ def blend(old: cython.float, new: cython.float, keep: cython.float, keep_rest: c
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def momentum_step(w: cython.float, m: cython.float, descent: cython.float, momentum: cython.float, nesterov: cython.bint) -> tuple[cython.float, cython.float]:
+def momentum_step(
+    w: cython.float, m: cython.float, descent: cython.float, momentum: cython.float, nesterov: cython.bint
+) -> tuple[cython.float, cython.float]:
     """`descent` is η·r·g: the move that the rule would make with no velocity."""
     m = momentum * m - descent
     return w + (momentum * m - descent if nesterov else m), m
@@ -71,7 +73,12 @@ def centred_rate(squares: cython.float, mean: cython.float, epsilon: cython.floa
 @cython.nogil
 @cython.exceptval(check=False)
 def adadelta_step(
-    squares: cython.float, moves: cython.float, g: cython.float, rho: cython.float, rho_rest: cython.float, epsilon: cython.float
+    squares: cython.float,
+    moves: cython.float,
+    g: cython.float,
+    rho: cython.float,
+    rho_rest: cython.float,
+    epsilon: cython.float,
 ) -> tuple[cython.float, cython.float, cython.float]:
     """Returns r·g, then the new state."""
     squares = blend(squares, g * g, rho, rho_rest)
@@ -107,7 +114,9 @@ def adamax_velocity(m: cython.float, u: cython.float) -> cython.float:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def ftrl_step(w: cython.float, z: cython.float, n: cython.float, g: cython.float, rate: cython.float) -> tuple[cython.float, cython.float]:
+def ftrl_step(
+    w: cython.float, z: cython.float, n: cython.float, g: cython.float, rate: cython.float
+) -> tuple[cython.float, cython.float]:
     grown: cython.float = n + g * g
     return z + g - w * (root(grown) - root(n)) / rate, grown
 
@@ -116,7 +125,9 @@ def ftrl_step(w: cython.float, z: cython.float, n: cython.float, g: cython.float
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def ftrl_weight(z: cython.float, n: cython.float, rate: cython.float, l1: cython.float, l2: cython.float) -> cython.float:
+def ftrl_weight(
+    z: cython.float, n: cython.float, rate: cython.float, l1: cython.float, l2: cython.float
+) -> cython.float:
     return (clamp(z, l1) - z) * rate / (f32(1) + root(n) + l2 * rate)
 
 
@@ -164,7 +175,9 @@ def exp_decay(x: cython.float) -> cython.float:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def penalty_flow(squares: cython.float, rate: cython.float, rate_sum: cython.float, l1: cython.float, l2: cython.float) -> tuple[cython.float, cython.float]:
+def penalty_flow(
+    squares: cython.float, rate: cython.float, rate_sum: cython.float, l1: cython.float, l2: cython.float
+) -> tuple[cython.float, cython.float]:
     """The `decay` and `pull` of an Adagrad rule over steps whose η add up to `rate_sum`."""
     span: cython.float = rate * rate_sum if squares > f32(0) else f32(0)
     if l2 == f32(0):
@@ -186,7 +199,9 @@ def coast(w: cython.float, velocity: cython.float, decay: cython.float, reach: c
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def coast_against_l1(w: cython.float, velocity: cython.float, decay: cython.float, reach: cython.float, pull: cython.float) -> cython.float:
+def coast_against_l1(
+    w: cython.float, velocity: cython.float, decay: cython.float, reach: cython.float, pull: cython.float
+) -> cython.float:
     """The same under L1. It holds for a weight that does not change sides on the way."""
     moved: cython.float = coast(w, velocity, decay, reach)
     if w > f32(0):
@@ -198,7 +213,14 @@ def coast_against_l1(w: cython.float, velocity: cython.float, decay: cython.floa
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def may_change_sides(w: cython.float, velocity: cython.float, decay: cython.float, reach: cython.float, pull: cython.float, escape: cython.float) -> cython.bint:
+def may_change_sides(
+    w: cython.float,
+    velocity: cython.float,
+    decay: cython.float,
+    reach: cython.float,
+    pull: cython.float,
+    escape: cython.float,
+) -> cython.bint:
     """False if the weight cannot reach zero, or is too slow to leave it: `escape` is the speed needed."""
     inward: cython.float = smaller(velocity * reach if w > f32(0) else -velocity * reach, f32(0))
     closest: cython.float = absolute(w + w * decay) + inward - pull

@@ -90,9 +90,11 @@ cdef class Kernel:
         self.run(function, task, useful_threads(self.table.height, self.table.layout.width, threads))
 
     cdef Update next_update(self, double rate, Windows windows):
-        cdef int64_t number = self.table.dynamics.history.base + self.table.dynamics.history.now + 1
-        return Update(step_of(&self.table.dynamics.settings, rate, number), number, windows,
-                      subkey(self.table.rounding_key, 2 * number))
+        cdef Update update
+        update.number = self.table.dynamics.history.base + self.table.dynamics.history.now + 1
+        update.step, update.windows = step_of(&self.table.dynamics.settings, rate, update.number), windows
+        update.rounding_key = subkey(self.table.rounding_key, 2 * update.number)
+        return update
 
     cdef void record(self, const Update* update, double rate) noexcept:
         cdef Dynamics* d = &self.table.dynamics

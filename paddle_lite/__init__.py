@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "errors": "PaddleLiteError",
-    "optim": "AdaDelta Adagrad Adam Adamax DecayedAdagrad Ftrl ModelAverage Momentum RMSProp RowWiseAdagrad Schedule",
+    "optim": "AdaDelta Adagrad Adam Adamax DecayedAdagrad Ftrl Momentum RMSProp RowWiseAdagrad "
+    "ModelAverage Schedule",
     "tables.selected_rows": "SelectedRows merge_rows",
     "tables.sparse_table": "SparseTable",
     "training.run": "train",

@@ -28,7 +28,9 @@ def _cgroup_values(relative_path: str) -> Iterator[list[str]]:
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = list(_cgroup_values("cpu.max"))
-    version_1 = zip(_cgroup_values("cpu/cpu.cfs_quota_us"), _cgroup_values("cpu/cpu.cfs_period_us"), strict=False)
+    version_1 = zip(
+        _cgroup_values("cpu/cpu.cfs_quota_us"), _cgroup_values("cpu/cpu.cfs_period_us"), strict=False
+    )
     quotas += [quota + period for quota, period in version_1]
     limits = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit()]
     return max(1, min([cores, *limits]))

@@ -48,7 +48,11 @@ def idle_steps(rule: Coefficients) -> IdleSteps:
         decay = rule.momentum / math.sqrt(rule.memory)
         return coasting(decay, near_epsilon if drift > _NEGLIGIBLE_DRIFT else _NEVER)
     if rule.rule == "adamax":
-        return coasting(rule.momentum / rule.memory) if rule.momentum < rule.memory else replayed(_SMALLEST_FLOAT)
+        return (
+            coasting(rule.momentum / rule.memory)
+            if rule.momentum < rule.memory
+            else replayed(_SMALLEST_FLOAT)
+        )
     if rule.rule == "adagrad" and penalised:  # each element shrinks at its own rate while it moves
         return replayed(_BELOW_ROUNDING)
     return coasting(rule.momentum)

@@ -50,13 +50,15 @@ def checked_indices(name: str, given: ArrayLike, limit: int) -> Indices:
 def shaped_numbers(name: str, given: ArrayLike, shape: tuple[int | None, ...]) -> Array:
     """None in `shape` allows any size."""
     array = _numbers(name, given, "fiub", "numbers")
-    if array.ndim != len(shape) or any(size not in (None, got) for size, got in zip(shape, array.shape, strict=True)):
+    if array.ndim != len(shape) or any(
+        size not in (None, got) for size, got in zip(shape, array.shape, strict=True)
+    ):
         raise DataError(f"{name} must have the shape {str(shape).replace('None', 'any')}, not {array.shape}")
     return array
 
 
 def checked_floats(name: str, given: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
-    return np.require(shaped_numbers(name, given, shape), np.float32, "CA")
+    return np.require(shaped_numbers(name, given, shape), np.float32, ["C", "A"])
 
 
 def checked_bags(ids: ArrayLike, offsets: ArrayLike | None, weights: ArrayLike | None, rows: int) -> Bags:
@@ -64,7 +66,9 @@ def checked_bags(ids: ArrayLike, offsets: ArrayLike | None, weights: ArrayLike |
     if offsets is not None:
         offsets = checked_indices("offsets", offsets, len(ids) + 1)
         if not len(offsets) or offsets[0] != 0 or offsets[-1] != len(ids):
-            raise DataError(f"offsets must start with 0 and end with len(ids), {len(ids)}: one entry more than bags")
+            raise DataError(
+                f"offsets must start with 0 and end with len(ids), {len(ids)}: one entry more than bags"
+            )
         if (falls := offsets[1:] < offsets[:-1]).any():
             raise DataError(f"offsets must not fall, but offsets[{falls.argmax() + 1}] does")
     return Bags(ids, offsets, None if weights is None else checked_floats("weights", weights, (len(ids),)))

@@ -47,7 +47,9 @@ def join(parts: Sequence[tuple[Bags, Floats]]) -> tuple[Bags, Floats]:
     uses = [bags for bags, _ in parts]
     offsets = weights = None
     if any(bags.offsets is not None for bags in uses):
-        sizes = [np.ones(len(bags), np.int64) if bags.offsets is None else np.diff(bags.offsets) for bags in uses]
+        sizes = [
+            np.ones(len(bags), np.int64) if bags.offsets is None else np.diff(bags.offsets) for bags in uses
+        ]
         offsets = np.concatenate([[0], *sizes]).cumsum()
     if any(bags.weights is not None for bags in uses):
         weights = np.concatenate(

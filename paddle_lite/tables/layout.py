@@ -1,6 +1,7 @@
 """Where a row keeps its weights, optimizer state and clock: together, in as few cache lines as possible."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -33,10 +34,12 @@ def _round_up(size: int, multiple: int) -> int:
 def row_layout(width: int, dtype: str, optimizer: Optimizer, clocked: bool) -> RowLayout:
     half_state = isinstance(optimizer, Adagrad) and optimizer.state_dtype == "float16"
     state = {"m": "velocity"} if getattr(optimizer, "momentum", 0) else {}
-    parts = [("w", "weights", np.dtype((dtype, (width,))))]
+    parts: list[tuple[str, str, np.dtype[Any]]] = [("w", "weights", np.dtype((dtype, (width,))))]
     for slot, name in (state | _STATE[optimizer.rule]).items():
         element = "float16" if half_state and slot == "a" else "float32"
-        parts.append((slot, name, np.dtype((element, (1 if optimizer.rule == "rowwise_adagrad" else width,)))))
+        parts.append(
+            (slot, name, np.dtype((element, (1 if optimizer.rule == "rowwise_adagrad" else width,))))
+        )
     if optimizer.average:
         parts.append(("sums", "average_sums", np.dtype(("float64", (2, width)))))
     if clocked:
@@ -46,10 +49,10 @@ def row_layout(width: int, dtype: str, optimizer: Optimizer, clocked: bool) -> R
     for slot, _, part in parts:
         offsets[slot] = _round_up(size, part.alignment)
         size = offsets[slot] + part.itemsize
-    # Aligned rows straddle fewer cache lines, which is worth up to a fifth more memory.
+    # Aligned rows straddle fewer cache lines, which is worth up to an eighth more memory.
     least = max(part.alignment for _, _, part in parts)
     strides = [_round_up(size, alignment) for alignment in (64, 32, 16, 8, 4, 2) if alignment >= least]
-    stride = next((stride for stride in strides if stride - size <= max(size // 5, 4)), strides[-1])
+    stride = next((stride for stride in strides if stride - size <= size // 8), strides[-1])
 
     _, names, formats = zip(*parts, strict=True)
     fields = {"names": names, "formats": formats, "offsets": list(offsets.values()), "itemsize": stride}

@@ -9,12 +9,18 @@ from paddle_lite._kernels import tables as kernels
 from paddle_lite.arrays import Floats, Indices
 from paddle_lite.errors import DataError
 from paddle_lite.machine import safe_threads
-from paddle_lite.tables.arguments import LARGEST_INDEX, checked_floats, checked_indices, thread_count, whole_number
+from paddle_lite.tables.arguments import (
+    LARGEST_INDEX,
+    checked_floats,
+    checked_indices,
+    thread_count,
+    whole_number,
+)
 from paddle_lite.tables.bags import Bags
 
 
 def merge_rows(rows: ArrayLike, values: ArrayLike, *, threads: int | None = None) -> tuple[Indices, Floats]:
-    """The distinct rows, ascending, and for each the float32 sum of its values, taken in their given order."""
+    """The distinct rows, ascending, and for each the float32 sum of its values, in their given order."""
     rows = checked_indices("rows", rows, LARGEST_INDEX + 1)
     values = checked_floats("values", values, (len(rows), None))
     plan = Bags(rows).plan(values.shape[1], safe_threads(thread_count(threads)))
@@ -29,7 +35,7 @@ def merge_rows(rows: ArrayLike, values: ArrayLike, *, threads: int | None = None
 
 
 class SelectedRows:
-    """A [height, width] matrix whose row rows[i] is value[i]. Rows may be unsorted; repeats mean their sum."""
+    """A [height, width] matrix whose row rows[i] is value[i]. Rows may be unsorted; repeats add up."""
 
     __array_ufunc__ = None  # makes a NumPy scalar times this call __rmul__
 
@@ -50,7 +56,9 @@ class SelectedRows:
         if other.shape != self.shape:
             raise DataError(f"the shapes {self.shape} and {other.shape} differ")
         if not np.array_equal(other.rows, self.rows):
-            raise DataError("values are combined by position, so both sides must list the same rows in one order")
+            raise DataError(
+                "values are combined by position, so both sides must list the same rows in one order"
+            )
         return other.value
 
     def __add__(self, other: "SelectedRows") -> "SelectedRows":
@@ -73,9 +81,13 @@ class SelectedRows:
         assign: s   add: d + s   sub: d − s   subby: s − d   mul: d·s   div: d/s   divby: s/d
         """
         if operation not in kernels.SCATTER_OPERATIONS:
-            raise DataError(f"operation must be one of {', '.join(kernels.SCATTER_OPERATIONS)}, not {operation!r}")
+            raise DataError(
+                f"operation must be one of {', '.join(kernels.SCATTER_OPERATIONS)}, not {operation!r}"
+            )
         if not isinstance(tensor, np.ndarray) or tensor.dtype != np.float32 or not tensor.flags.carray:
-            raise DataError("tensor must be a writeable, C-contiguous float32 array, because it changes in place")
+            raise DataError(
+                "tensor must be a writeable, C-contiguous float32 array, because it changes in place"
+            )
         checked = SelectedRows(self.rows, self.value, self.height)  # the attributes may have been changed
         if tensor.shape != checked.shape:
             raise DataError(f"tensor must have the shape {checked.shape}, not {tensor.shape}")

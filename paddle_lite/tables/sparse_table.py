@@ -2,15 +2,20 @@
 
 import threading
 
-from numpy.typing import ArrayLike, DTypeLike
-
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from paddle_lite.arrays import Floats
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Init, Parameter
 from paddle_lite.optim import OPTIMIZERS, Optimizer, Progress
-from paddle_lite.tables.arguments import checked_bags, checked_floats, shaped_numbers, thread_count, whole_number
+from paddle_lite.tables.arguments import (
+    checked_bags,
+    checked_floats,
+    shaped_numbers,
+    thread_count,
+    whole_number,
+)
 from paddle_lite.tables.table import MAX_WIDTH, Table
 
 _DEFAULT_INIT = Init("normal", 0.0, 0.01)
@@ -38,7 +43,9 @@ class SparseTable:
     ) -> None:
         rows, width = whole_number("rows", rows, 1), whole_number("width", width, 1, MAX_WIDTH)
         if not isinstance(optimizer, tuple(OPTIMIZERS.values())):
-            raise ConfigError(f"optimizer must be an object such as Adam(learning_rate=0.01), not {optimizer!r}")
+            raise ConfigError(
+                f"optimizer must be an object such as Adam(learning_rate=0.01), not {optimizer!r}"
+            )
         if dtype not in ("float32", "float16", np.float32, np.float16):
             raise ConfigError(f"dtype must be 'float32' or 'float16', not {dtype!r}")
         if device != "cpu":
@@ -48,7 +55,9 @@ class SparseTable:
         init = _DEFAULT_INIT if values is None else Init()
         half = np.dtype(dtype) == np.float16
         parameter = Parameter("table", rows, width, init, optimizer, "float16" if half else "float32")
-        self._table = Table(parameter, dense=False, seed=whole_number("seed", seed, 0), threads=thread_count(threads))
+        self._table = Table(
+            parameter, dense=False, seed=whole_number("seed", seed, 0), threads=thread_count(threads)
+        )
         if values is not None:
             self._table.write(0, values)
         self._progress = Progress(samples=0, passes=0)
@@ -88,7 +97,7 @@ class SparseTable:
         *,
         weights: ArrayLike | None = None,
     ) -> None:
-        """One optimizer step, given the gradient of `lookup`'s result. For a schedule, each bag is a sample."""
+        """One optimizer step, given the gradient of `lookup`'s result. Each bag counts as a sample."""
         bags = checked_bags(ids, offsets, weights, self.shape[0])
         gradient = checked_floats("d_pooled", d_pooled, (len(bags), self.shape[1]))
         with self._lock:
@@ -108,5 +117,5 @@ class SparseTable:
             return self._table.read(0, self.shape[0], averaged)
 
     def __repr__(self) -> str:
-        parameter = self._table.parameter
-        return f"SparseTable({parameter.rows}, {parameter.width}, {parameter.optimizer}, dtype={parameter.dtype!r})"
+        (rows, width), parameter = self.shape, self._table.parameter
+        return f"SparseTable({rows}, {width}, {parameter.optimizer}, dtype={parameter.dtype!r})"

@@ -28,7 +28,9 @@ _LARGEST_HALF = 65504.0
 
 def _describe(parameter: Parameter, dense: bool) -> tuple[IdleSteps, RowLayout]:
     if parameter.width > MAX_WIDTH:
-        raise ConfigError(f"parameter {parameter.name!r} is {parameter.width:,} wide; the limit is {MAX_WIDTH:,}")
+        raise ConfigError(
+            f"parameter {parameter.name!r} is {parameter.width:,} wide; the limit is {MAX_WIDTH:,}"
+        )
     optimizer = parameter.optimizer or Momentum()
     idle = IdleSteps() if dense or optimizer.lazy_mode else idle_steps(coefficients_of(optimizer))
     clocked = idle.changes_row or optimizer.average is not None
@@ -45,7 +47,9 @@ def _sweep_period(parameter: Parameter) -> int:
 
 
 def _key(*parts: object) -> int:
-    return int.from_bytes(hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest(), "little")
+    return int.from_bytes(
+        hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest(), "little"
+    )
 
 
 def _allocate(size: int, name: str) -> Array:
@@ -116,7 +120,9 @@ class Table:
     def write(self, start: int, values: Array) -> None:
         """Sets weights, before the first step."""
         if self.parameter.dtype == "float16" and np.abs(values).max(initial=0) > _LARGEST_HALF:
-            raise DataError(f"parameter {self.parameter.name!r} is float16, and holds no value beyond ±65,504")
+            raise DataError(
+                f"parameter {self.parameter.name!r} is float16, and holds no value beyond ±65,504"
+            )
         self.weights[start : start + len(values)] = values
 
     def read(self, start: int, stop: int, averaged: bool = False) -> Floats:
@@ -128,7 +134,9 @@ class Table:
 
     def lookup(self, bags: Bags, averaged: bool = False) -> Floats:
         out = np.empty((len(bags), self.parameter.width), np.float32)
-        self._kernel.pool(bags.ids, bags.offsets, bags.weights, out, averaged and self._has_average(), self.threads)
+        self._kernel.pool(
+            bags.ids, bags.offsets, bags.weights, out, averaged and self._has_average(), self.threads
+        )
         return out
 
     def _has_average(self) -> bool:
@@ -148,7 +156,9 @@ class Table:
         try:
             rate = self._optimizer.rate(self.step + 1, progress)
         except OverflowError:
-            raise TrainingError(f"the learning rate of {self.parameter.name!r} overflowed; check its schedule") from None
+            raise TrainingError(
+                f"the learning rate of {self.parameter.name!r} overflowed; check its schedule"
+            ) from None
         if isinstance(self._optimizer, Ftrl):
             if rate < np.finfo(np.float32).tiny:  # FTRL divides by it
                 return None
@@ -179,8 +189,12 @@ class Table:
         count, step = len(step_rates), scalars["step"]
         latest = self.rows["clock"].max() if "clock" in (self.rows.dtype.names or ()) else 0
         if not latest <= count <= min(step, len(self._rates)):
-            raise CheckpointError(f"the clocks of parameter {self.parameter.name!r} do not match its step records")
+            raise CheckpointError(
+                f"the clocks of parameter {self.parameter.name!r} do not match its step records"
+            )
         self.step, self._swept_at = step, step - count
         self._rates[:count] = step_rates
         self._windows = replace(self._windows, **scalars["average_windows"])
-        self._kernel.rebuild_records(self._swept_at, self.step_rates, self._windows.old_start, self._windows.start)
+        self._kernel.rebuild_records(
+            self._swept_at, self.step_rates, self._windows.old_start, self._windows.start
+        )

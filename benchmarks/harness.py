@@ -1,0 +1,52 @@
+"""What the benchmarks share: skewed ids, interleaved timing and Markdown tables."""
+
+import statistics
+import time
+
+import numpy as np
+
+
+class IdStream:
+    """Fresh ids for every step, uniform or Zipf-distributed, scattered over the table."""
+
+    def __init__(self, rows, skew, seed=0):
+        self.random = np.random.default_rng(seed)
+        self.rows = rows
+        self.cumulative = None
+        if skew:
+            self.cumulative = np.cumsum(np.arange(1, rows + 1) ** -float(skew))
+            self.places = self.random.permutation(rows)
+
+    def draw(self, count):
+        if self.cumulative is None:
+            return self.random.integers(0, self.rows, count)
+        # Sorted draws search faster; the shuffle undoes their order.
+        ranks = np.searchsorted(self.cumulative, np.sort(self.random.random(count)) * self.cumulative[-1])
+        return self.random.permutation(self.places[ranks])
+
+
+def seconds(action, *arguments):
+    start = time.perf_counter()
+    action(*arguments)
+    return time.perf_counter() - start
+
+
+def interleaved_medians(contestants, make_inputs, repeats):
+    """Each contestant's median seconds a call. They take turns on the same inputs, so drift hits all."""
+    times = {name: [] for name in contestants}
+    for _ in range(repeats):
+        inputs = make_inputs()
+        for name, action in contestants.items():
+            time.sleep(0.02)  # lets the last contestant's threads stop spinning
+            times[name] += [seconds(action, *each) for each in inputs][1:]
+    return {name: statistics.median(taken) for name, taken in times.items()}
+
+
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*cells):
+    print()
+    print_row(*cells)
+    print("|" + "---|" * len(cells))

@@ -1,0 +1,82 @@
+"""Threads, instruction sets and reads never change a bit."""
+
+import hashlib
+import multiprocessing
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.workloads import OPTIMIZERS, random_batch
+
+import paddle_lite as pl
+from paddle_lite._kernels.processor import instruction_sets
+
+
+def trained_digest(name, threads=1, dtype="float32", width=19, reading=False):
+    optimizer = replace(OPTIMIZERS[name], l1=0.01 * (width > 16), l2=0.01, average=pl.ModelAverage(0.5, 4))
+    table = pl.SparseTable(3000, width, optimizer, threads=threads, dtype=dtype)
+    random = np.random.default_rng(0)
+    digest = hashlib.sha256()
+    for _ in range(12):
+        ids, offsets, d_pooled = random_batch(random, 3000, width, bags=300, longest=24)
+        digest.update(table.lookup(ids, offsets))
+        table.update(ids, d_pooled, offsets)
+        if reading:
+            table.to_numpy(), table.lookup(np.arange(3000), averaged=True)
+    digest.update(table.to_numpy())
+    digest.update(table.to_numpy(averaged=True))
+    return digest.hexdigest()
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("float32", 16), ("float16", 19)])
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_thread_count(name, dtype, width):
+    assert len({trained_digest(name, threads, dtype, width) for threads in (1, 2, 5)}) == 1
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_reading_leaves_no_trace(name):
+    assert trained_digest(name, reading=True) == trained_digest(name)
+
+
+def all_digests():
+    shapes = [("float32", 1), ("float32", 16), ("float16", 45)]
+    return [trained_digest(name, 1, *shape) for name in OPTIMIZERS for shape in shapes]
+
+
+def test_instruction_sets():
+    program = (
+        "import test_same_bytes as t, paddle_lite._kernels as k; print(k.INSTRUCTION_SET, *t.all_digests())"
+    )
+    folder, expected = Path(__file__).parent, all_digests()
+    for level in instruction_sets():
+        environment = os.environ | {"PADDLE_LITE_SIMD": level, "PYTHONPATH": str(folder.parent)}
+        printed = subprocess.check_output(
+            [sys.executable, "-c", program], cwd=folder, env=environment, text=True
+        )
+        assert printed.split() == [level, *expected]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_child_does_not_hang_in_openmp():
+    expected = trained_digest("adam", threads=2)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: os._exit(trained_digest("adam", threads=2) != expected), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def test_initial_values_depend_on_seed_and_row_alone():
+    def initial(rows, seed, threads, width=8):
+        return pl.SparseTable(rows, width, pl.Adam(), seed=seed, threads=threads).to_numpy()
+
+    many = initial(100_000, seed=1, threads=5)
+    assert np.array_equal(initial(10, seed=1, threads=1), many[:10])
+    assert np.array_equal(initial(10, seed=1, threads=1, width=3), many[:10, :3])
+    assert not np.array_equal(initial(10, seed=2, threads=1), many[:10])
