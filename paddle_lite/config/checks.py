@@ -32,9 +32,10 @@ def whole(what: str, value: Any, least: int = 1) -> int:
     """Takes 64.0 too, because configs written for Python 2 halve a size with `/`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < 2**63:
         raise ConfigError(f"{what} must be a whole number, {least} or more, not {value!r}")
-    if value != math.floor(value):
+    result: int = math.floor(value)  # type: ignore[assignment]
+    if result != value:
         raise ConfigError(f"{what} must be a whole number, not {value!r}; divide with // to round down")
-    return math.floor(value)
+    return result
 
 
 def boolean(what: str, value: Any) -> bool:

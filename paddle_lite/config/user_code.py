@@ -5,9 +5,11 @@ import site
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 from types import FrameType
 
+_LOADER = "paddle_lite.config.load"
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 
 
@@ -32,4 +34,6 @@ def place_in(frames: Iterable[tuple[FrameType, int]]) -> str:
 
 
 def current_place() -> str:
-    return place_in(traceback.walk_stack(inspect.currentframe()))
+    """Where the running config is. The program that loads the config is no part of it."""
+    stack = traceback.walk_stack(inspect.currentframe())
+    return place_in(takewhile(lambda entry: entry[0].f_globals.get("__name__") != _LOADER, stack))
