@@ -42,7 +42,7 @@ def run_hook(
     provider: Provider, name: str, source: DataSource, job: Job, entries: list[str], training: bool
 ) -> SimpleNamespace:
     """Returns the `settings` that the generator will be given."""
-    settings = SimpleNamespace(logger=logging.getLogger("paddle_lite.provider"), input_types=None)
+    settings = SimpleNamespace(logger=_provider_logger(), input_types=None)
     positional: list[str] = []
     if provider.legacy:
         settings.slots, settings.file_list = provider.input_types, list(entries)
@@ -58,6 +58,15 @@ def run_hook(
         except (Exception, SystemExit) as error:
             raise ConfigError(v1_compat.user_code_error(error, f"the init_hook of {name}")) from None
     return settings
+
+
+def _provider_logger() -> logging.Logger:
+    """As in v1, a provider's `settings.logger.info(...)` is shown with no set-up."""
+    logger = logging.getLogger("paddle_lite.provider")
+    logger.setLevel(logging.INFO)
+    if not logger.hasHandlers():
+        logger.addHandler(logging.StreamHandler())
+    return logger
 
 
 def declared_types(settings: SimpleNamespace) -> Any:

@@ -217,7 +217,7 @@ def test_providers_do_not_disturb_each_others_random_numbers():
     assert random.getstate() == outside
 
 
-def test_a_v1_provider_with_a_hook(open_file):
+def test_a_v1_provider_with_a_hook(open_file, caplog):
     code = """
         from paddle.trainer.PyDataProvider2 import *
 
@@ -235,6 +235,7 @@ def test_a_v1_provider_with_a_hook(open_file):
     reader = open_file(code, {"text": 2}, entries=("a b", "b"), args={"words": {"a": 0, "b": 1}})
     assert ids_of(reader) == [[0, 1], [1]]
     assert reader.ignored == ("use_seq",)
+    assert caplog.messages == ["ready"]
 
 
 @pytest.mark.parametrize(("pool", "span"), [("1", 10), ("2", 20), ("PoolSize(5)", 30)])
