@@ -1,0 +1,3 @@
+from paddle_lite.arrays import Floats
+
+def product(a: Floats, b: Floats, threads: int) -> Floats: ...

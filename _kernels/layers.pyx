@@ -1,0 +1,270 @@
+"""The loops behind the CPU's layer operations.
+
+Threads take whole rows, samples or bags, so no two write the same value.
+"""
+
+from cython.parallel cimport prange
+
+import numpy as np
+
+include "intrinsics.pxi"
+include "random.pxi"
+
+cdef enum:
+    BLOCK = 2048  # values that stay in the first cache between the passes over them
+    SHARE = 16384  # the fewest values that are worth waking a thread for
+
+cdef enum:
+    LINEAR, TANH, STANH, SIGMOID, RELU, BRELU, SOFTMAX
+
+ACTIVATIONS = {
+    "linear": LINEAR, "tanh": TANH, "stanh": STANH, "sigmoid": SIGMOID, "relu": RELU, "brelu": BRELU,
+    "softmax": SOFTMAX,
+}
+
+
+def start_flushing_denormals():
+    return flush_denormals()
+
+
+def restore_float_mode(uint64_t mode):
+    set_float_mode(mode)
+
+
+cdef inline int _team(Py_ssize_t values, int threads) noexcept nogil:
+    return <int>max(1, min(threads, values // SHARE))
+
+
+cdef inline float _exp_minus(float x, float less) noexcept nogil:
+    """e^x − less for |x| ≤ 87, accurate near x = 0 when `less` is 1. Unlike libm's, it vectorises."""
+    cdef float rounded = x * f32(1.4426950408889634) + f32(12582912)  # the low bits are now round(x / ln 2)
+    cdef float n = rounded - f32(12582912)
+    cdef float power = float_of((bits_of(rounded) + 127U) << 23)
+    cdef float r = x - n * f32(0.693359375) + n * f32(2.12194440e-4)
+    cdef float r2 = r * r
+    cdef float tail = f32(1.0 / 24) + r * f32(1.0 / 120) + r2 * (f32(1.0 / 720) + r * f32(1.0 / 5040))
+    return power * (r + r2 * (f32(0.5) + r * f32(1.0 / 6) + r2 * tail)) + (power - less)
+
+
+cdef inline float _clamp(float x, float low, float high) noexcept nogil:
+    return smaller(larger(x, low), high)
+
+
+cdef inline float _tanh(float x) noexcept nogil:
+    cdef float grown = _exp_minus(_clamp(x + x, -20, 20), 1)
+    return grown / (grown + f32(2))
+
+
+cdef inline void _add(lanes total, const_lanes x, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(count):
+        total[j] += x[j]
+
+
+cdef inline void _add_scaled(lanes total, const_lanes x, float scale, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(count):
+        total[j] += scale * x[j]
+
+
+cdef void _softmax(lanes x, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef float top, scale
+    cdef double total
+    for i in range(rows):
+        top = x[i * width]
+        for j in range(1, width):
+            top = larger(top, x[i * width + j])
+        for j in range(width):
+            x[i * width + j] -= top
+    for j in range(rows * width):  # across rows, so that short ones vectorise too
+        x[j] = _exp_minus(larger(x[j], -64), 0)
+    for i in range(rows):
+        total = 0
+        for j in range(width):
+            total += x[i * width + j]
+        scale = <float>total
+        for j in range(width):
+            x[i * width + j] /= scale
+
+
+cdef void _activate(
+    lanes x, const_lanes bias, Py_ssize_t rows, Py_ssize_t width, int activation
+) noexcept nogil:
+    cdef Py_ssize_t i, count = rows * width
+    cdef uint64_t mode = flush_denormals()
+    if bias != NULL:
+        for i in range(rows):
+            _add(x + i * width, bias, width)
+    if activation == TANH:
+        for i in range(count):
+            x[i] = _tanh(x[i])
+    elif activation == STANH:
+        for i in range(count):
+            x[i] = f32(1.7159) * _tanh(f32(2.0 / 3) * x[i])
+    elif activation == SIGMOID:
+        for i in range(count):
+            x[i] = f32(1) / _exp_minus(-_clamp(x[i], -40, 13), -1)
+    elif activation == RELU:
+        for i in range(count):
+            x[i] = larger(x[i], 0)
+    elif activation == BRELU:
+        for i in range(count):
+            x[i] = _clamp(x[i], 0, 24)
+    elif activation == SOFTMAX:
+        _softmax(x, rows, width)
+    set_float_mode(mode)
+
+
+def activate(float[:, ::1] values, const float[::1] bias, int activation, int threads):
+    """Adds `bias`, unless it is None, and applies the activation, in place."""
+    cdef Py_ssize_t rows = values.shape[0], width = values.shape[1], block
+    cdef Py_ssize_t height = max(1, BLOCK // width)
+    cdef const float* shift = NULL if bias is None else &bias[0]
+    cdef int team = _team(rows * width, threads)
+    for block in prange((rows + height - 1) // height, nogil=True, schedule="static", num_threads=team):
+        _activate(&values[block * height, 0], shift, min(height, rows - block * height), width, activation)
+
+
+cdef void _activate_backward(
+    lanes d, const_lanes y, lanes sums, Py_ssize_t rows, Py_ssize_t width, int activation
+) noexcept nogil:
+    cdef Py_ssize_t i, j, count = rows * width
+    cdef double expected
+    cdef uint64_t mode = flush_denormals()
+    if activation == TANH:
+        for i in range(count):
+            d[i] *= f32(1) - y[i] * y[i]
+    elif activation == STANH:
+        for i in range(count):
+            d[i] *= f32(2 * 1.7159 / 3) - f32(2 / 1.7159 / 3) * y[i] * y[i]
+    elif activation == SIGMOID:
+        for i in range(count):
+            d[i] *= y[i] * (f32(1) - y[i])
+    elif activation == RELU:
+        for i in range(count):
+            d[i] = d[i] if y[i] > f32(0) else f32(0)
+    elif activation == BRELU:
+        for i in range(count):
+            d[i] = d[i] if (y[i] > f32(0)) & (y[i] < f32(24)) else f32(0)
+    elif activation == SOFTMAX:
+        for i in range(rows):
+            expected = 0
+            for j in range(i * width, (i + 1) * width):
+                expected += d[j] * y[j]
+            for j in range(i * width, (i + 1) * width):
+                d[j] = y[j] * (d[j] - <float>expected)
+    if sums != NULL:
+        for i in range(rows):
+            _add(sums, d + i * width, width)
+    set_float_mode(mode)
+
+
+def activate_backward(float[:, ::1] d, const float[:, ::1] outputs, int activation, bint summed, int threads):
+    """Takes `d` back through the activation, in place. With `summed`, returns its column sums."""
+    cdef Py_ssize_t rows = d.shape[0], width = d.shape[1], member, row, stop
+    cdef Py_ssize_t height = max(1, BLOCK // width)
+    cdef int team = _team(rows * width, threads)
+    # A row for each thread, with a cache line between them.
+    partial_sums = np.zeros((team, width + 16), np.float32)
+    cdef float[:, ::1] sums = partial_sums
+    for member in prange(team, nogil=True, schedule="static", num_threads=team):
+        row = rows * member // team
+        stop = rows * (member + 1) // team
+        while row < stop:
+            _activate_backward(
+                &d[row, 0], &outputs[row, 0], &sums[member, 0] if summed else NULL,
+                min(height, stop - row), width, activation,
+            )
+            row = row + height
+    if not summed:
+        return None
+    for member in range(1, team):
+        _add(&sums[0, 0], &sums[member, 0], width)
+    return partial_sums[:1, :width]
+
+
+cdef void _drop(lanes out, const_lanes x, Py_ssize_t count, float rate, uint64_t key) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef float value
+    for i in range(count):
+        value = x[i]
+        out[i] = value if random_unit(key, <uint32_t>i) >= rate else f32(0)
+
+
+def dropout(
+    const float[:, ::1] values, const int64_t[::1] starts, float rate, uint64_t key, uint64_t first_sample,
+    int threads,
+):
+    """Sample s has rows starts[s] to starts[s + 1], and its mask depends on (key, first_sample + s) alone."""
+    cdef Py_ssize_t width = values.shape[1], sample, row
+    result = np.empty((values.shape[0], width), np.float32)
+    cdef float[:, ::1] out = result
+    cdef int team = _team(values.shape[0] * width, threads)
+    for sample in prange(starts.shape[0] - 1, nogil=True, schedule="static", num_threads=team):
+        row = starts[sample]
+        if starts[sample + 1] > row:
+            _drop(
+                &out[row, 0], &values[row, 0], (starts[sample + 1] - row) * width, rate,
+                subkey(key, first_sample + sample),
+            )
+    return result
+
+
+def sum_bags(
+    const float[:, :] matrix, const int64_t[::1] ids, const int64_t[::1] offsets, const float[::1] weights,
+    int threads,
+):
+    """The rows of `matrix` may be strided. `weights` may be None."""
+    cdef Py_ssize_t width = matrix.shape[1], bag, p
+    cdef bint weighted = weights is not None
+    result = np.zeros((offsets.shape[0] - 1, width), np.float32)
+    cdef float[:, ::1] out = result
+    cdef int team = _team(ids.shape[0] * width, threads)
+    for bag in prange(out.shape[0], nogil=True, schedule="static", num_threads=team):
+        for p in range(offsets[bag], offsets[bag + 1]):
+            _add_scaled(&out[bag, 0], &matrix[ids[p], 0], weights[p] if weighted else f32(1), width)
+    return result
+
+
+def sum_bags_backward(
+    const float[:, ::1] d, const int64_t[::1] ids, const int64_t[::1] offsets, const float[::1] weights,
+    Py_ssize_t rows,
+):
+    """One thread, because bags may share a row."""
+    cdef Py_ssize_t width = d.shape[1], bag, p
+    cdef bint weighted = weights is not None
+    result = np.zeros((rows, width), np.float32)
+    cdef float[:, ::1] out = result
+    with nogil:
+        for bag in range(d.shape[0]):
+            for p in range(offsets[bag], offsets[bag + 1]):
+                _add_scaled(&out[ids[p], 0], &d[bag, 0], weights[p] if weighted else f32(1), width)
+    return result
+
+
+cdef inline void _keep_larger(
+    lanes top, int32_t* winners, const_lanes x, int32_t row, bint first, Py_ssize_t width
+) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef bint wins
+    for j in range(width):
+        wins = first | (x[j] > top[j]) | (x[j] != x[j])
+        winners[j] = row if wins else winners[j]
+        top[j] = x[j] if wins else top[j]
+
+
+def sequence_max(const float[:, ::1] values, const int64_t[::1] starts, int threads):
+    cdef Py_ssize_t width = values.shape[1], sequence, row
+    maxima = np.zeros((starts.shape[0] - 1, width), np.float32)
+    winning_rows = np.full(maxima.shape, -1, np.int32)
+    cdef float[:, ::1] top = maxima
+    cdef int32_t[:, ::1] winners = winning_rows
+    cdef int team = _team(values.shape[0] * width, threads)
+    for sequence in prange(top.shape[0], nogil=True, schedule="static", num_threads=team):
+        for row in range(starts[sequence], starts[sequence + 1]):
+            _keep_larger(
+                &top[sequence, 0], &winners[sequence, 0], &values[row, 0], <int32_t>row,
+                row == starts[sequence], width,
+            )
+    return maxima, winning_rows

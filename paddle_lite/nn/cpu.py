@@ -1,0 +1,78 @@
+"""The device operations on the CPU."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from paddle_lite._kernels import layers as kernels
+from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.machine import safe_threads
+from paddle_lite.nn.slots import bag_offsets
+from paddle_lite.tables.bags import Bags
+
+_LARGE_PRODUCT = 1 << 22  # multiplications
+
+
+@cache
+def _threaded_product() -> Callable[[Floats, Floats, int], Floats]:
+    """Loaded at the first large product, because SciPy is slow to import."""
+    from threadpoolctl import ThreadpoolController
+
+    from paddle_lite._kernels import blas
+
+    # SciPy brings a BLAS of its own, which was not there when the caller pinned NumPy's.
+    pools = ThreadpoolController().select(user_api="blas")
+
+    def product(a: Floats, b: Floats, threads: int) -> Floats:
+        with pools.limit(limits=1):
+            return blas.product(a, b, threads)
+
+    return product
+
+
+class Cpu:
+    """Implements `Device`."""
+
+    xp: Any = np
+
+    def __init__(self, threads: int) -> None:
+        self._requested_threads = threads
+        self._threads = safe_threads(threads)
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        self._threads = safe_threads(self._requested_threads)  # the process may have forked since
+        mode = kernels.start_flushing_denormals()
+        try:
+            with np.errstate(all="ignore"):  # trouble shows as a cost that is not finite
+                yield
+        finally:
+            kernels.restore_float_mode(mode)
+
+    def product(self, a: Floats, b: Floats) -> Floats:
+        if self._threads > 1 and a.size * b.shape[1] >= _LARGE_PRODUCT:
+            return _threaded_product()(a, b, self._threads)
+        # matmul leaves BLAS for a slow loop when the inner size is 1.
+        return np.multiply(a, b, order="C") if a.shape[1] == 1 else a @ b
+
+    def activate(self, values: Floats, bias: Floats | None, activation: str) -> None:
+        row = None if bias is None else bias[0]
+        kernels.activate(values, row, kernels.ACTIVATIONS[activation], self._threads)
+
+    def activate_backward(self, d: Floats, outputs: Floats, activation: str, summed: bool) -> Floats | None:
+        return kernels.activate_backward(d, outputs, kernels.ACTIVATIONS[activation], summed, self._threads)
+
+    def dropout(self, values: Floats, starts: Indices, rate: float, key: int, first_sample: int) -> Floats:
+        return kernels.dropout(values, starts, rate, key, first_sample, self._threads)
+
+    def sum_bags(self, matrix: Floats, bags: Bags) -> Floats:
+        return kernels.sum_bags(matrix, bags.ids, bag_offsets(bags), bags.weights, self._threads)
+
+    def sum_bags_backward(self, d: Floats, bags: Bags, rows: int) -> Floats:
+        return kernels.sum_bags_backward(d, bags.ids, bag_offsets(bags), bags.weights, rows)
+
+    def sequence_max(self, values: Floats, starts: Indices) -> tuple[Floats, Array]:
+        return kernels.sequence_max(values, starts, self._threads)

@@ -1,0 +1,37 @@
+"""The operations that layers are written over."""
+
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.tables.bags import Bags
+
+
+class Device(Protocol):
+    """Matrices are float32 and C-contiguous unless an operation says otherwise. Results are fresh arrays."""
+
+    xp: Any  # the array module, for code that NumPy and CuPy both run
+
+    def computing(self) -> AbstractContextManager[None]:
+        """Surrounds each forward and backward pass."""
+
+    def product(self, a: Floats, b: Floats) -> Floats:
+        """a·b. Either may have strided rows, or be the transpose of such a matrix."""
+
+    def activate(self, values: Floats, bias: Floats | None, activation: str) -> None:
+        """Adds a [1, width] bias and applies one of `activations.FUSED`, in place."""
+
+    def activate_backward(self, d: Floats, outputs: Floats, activation: str, summed: bool) -> Floats | None:
+        """Takes `d` back through the activation, in place. With `summed`, returns its column sums."""
+
+    def dropout(self, values: Floats, starts: Indices, rate: float, key: int, first_sample: int) -> Floats:
+        """Zeroes each value with probability `rate`. Sample s's mask depends on (key, first_sample + s)."""
+
+    def sum_bags(self, matrix: Floats, bags: Bags) -> Floats:
+        """Each bag's sum of rows. They may be strided."""
+
+    def sum_bags_backward(self, d: Floats, bags: Bags, rows: int) -> Floats:
+        """The gradient of the matrix that `sum_bags` read."""
+
+    def sequence_max(self, values: Floats, starts: Indices) -> tuple[Floats, Array]:
+        """Each sequence's column maxima and the first rows that hold them; 0 and -1 if it is empty."""

@@ -1,0 +1,93 @@
+"""The running totals that log lines report: samples, cost and each evaluator."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from paddle_lite.arrays import Array
+from paddle_lite.data.batch import SlotType
+from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.job import Evaluator, Job
+from paddle_lite.nn.layer import require_dense
+from paddle_lite.nn.metrics import METRICS, Auc, Metric
+from paddle_lite.nn.slots import check_aligned, check_label_type, label_matrix
+
+if TYPE_CHECKING:
+    from paddle_lite.nn.network import Run
+
+
+def _metric(evaluator: Evaluator) -> Metric:
+    if evaluator.type not in METRICS:
+        hint = did_you_mean(evaluator.type, METRICS)
+        raise ConfigError(f"evaluator {evaluator.name!r} has the unknown type {evaluator.type!r}{hint}")
+    return METRICS[evaluator.type](evaluator)
+
+
+def check_evaluator(evaluator: Evaluator, types: Mapping[str, SlotType]) -> None:
+    metric, names = _metric(evaluator), evaluator.inputs
+    place, required = metric.place, 1 + metric.labelled
+    if len(names) not in (required, required + 1):
+        raise ConfigError(f"{place} takes {required} input(s) and an optional weight, not {len(names)}")
+    output = types[names[0]]
+    if metric.labelled or output.kind != "index":  # ids can be summed
+        require_dense(place, names[0], output)
+    if metric.labelled:
+        label = types[names[1]]
+        if not (isinstance(metric, Auc) and label.kind == "dense" and label.dim == 1):
+            check_label_type(place, names[1], label, output.dim)
+        if evaluator.options.get("top_k", 1) > 1 and (label.kind != "index" or output.dim == 1):
+            raise ConfigError(f"{place}: top_k needs an integer label and a column for each class")
+    for weight in names[required:]:
+        check_label_type(place, weight, types[weight], 1)
+    if (positive := evaluator.options.get("positive_label", -1)) >= max(output.dim, 2):
+        raise ConfigError(f"{place}: positive_label is {positive}, but {names[0]!r} has {output.dim} columns")
+
+
+class Evaluation:
+    def __init__(self, job: Job) -> None:
+        self.samples = 0
+        self.cost = 0.0  # the total
+        self._metrics = [_metric(evaluator) for evaluator in job.evaluators]
+
+    def add(self, run: "Run") -> None:
+        self.samples += run.samples
+        self.cost += run.cost
+        for metric in self._metrics:
+            names = metric.evaluator.inputs
+            slots = [run.slots[name] for name in names]
+            check_aligned(metric.place, names, slots)
+            output = label_matrix(np, metric.place, slots[0], 1)
+            if len(slots) > 1 + metric.labelled:
+                weights = label_matrix(np, metric.place, slots[-1], 1)[:, 0].astype(np.float64)
+            else:
+                weights = np.ones(len(output))
+            metric.add(output, slots[metric.labelled], weights)
+
+    def merge(self, other: "Evaluation") -> None:
+        self.samples += other.samples
+        self.cost += other.cost
+        for mine, theirs in zip(self._metrics, other._metrics, strict=True):
+            mine.merge(theirs)
+
+    def results(self) -> dict[str, float]:
+        """By the names that v1 logs. Where two evaluators share one, each puts its own name first."""
+        found = [
+            (metric.evaluator.name, *item) for metric in self._metrics for item in metric.results().items()
+        ]
+        uses = Counter(key for _, key, _ in found)
+        return {
+            key if uses[key] == 1 or key == name else f"{name}.{key}": value for name, key, value in found
+        }
+
+    def state(self) -> dict[str, Array]:
+        state: dict[str, Array] = {"samples": np.array(self.samples), "cost": np.array(self.cost)}
+        for index, metric in enumerate(self._metrics):
+            state |= {f"{index}.{key}": value for key, value in metric.state().items()}
+        return state
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self.samples, self.cost = int(state["samples"]), float(state["cost"])
+        for index, metric in enumerate(self._metrics):
+            metric.restore({key: state[f"{index}.{key}"] for key in metric.state()})

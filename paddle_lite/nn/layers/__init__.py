@@ -1,0 +1,5 @@
+"""The layer types. Importing a module here registers those that it defines."""
+
+from paddle_lite.nn.layers import comparison, costs, lookup, pooling, projections
+
+__all__ = ["comparison", "costs", "lookup", "pooling", "projections"]

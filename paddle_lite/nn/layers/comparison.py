@@ -1,0 +1,43 @@
+"""Layers that compare vectors, or the values within one."""
+
+from collections.abc import Sequence
+
+from paddle_lite.arrays import Floats
+from paddle_lite.data.batch import Slot, SlotType
+from paddle_lite.job import Layer
+from paddle_lite.nn.layer import Backward, Context, Node, layer_type, row_by_row
+from paddle_lite.nn.slots import dense, with_values
+
+
+@layer_type("cos", output=row_by_row)
+def cosine(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
+    """scale·a·b/(|a||b|), for each of the `size` vectors b in the second input. A zero vector gives 0."""
+    xp, scale = context.device.xp, node.layer.options.get("scale", 1.0)
+    rows, width = dense(inputs[0]).shape
+
+    def normalise(vectors: Floats) -> tuple[Floats, Floats]:
+        length = xp.sqrt(xp.einsum("rvw,rvw->rv", vectors, vectors))[:, :, None]
+        inverse = xp.where(length == 0, length, 1 / length)
+        return vectors * inverse, inverse
+
+    a, a_inverse = normalise(dense(inputs[0])[:, None])
+    b, b_inverse = normalise(dense(inputs[1]).reshape(rows, node.layer.size, width))
+    cosines = (a * b).sum(axis=2, keepdims=True)
+
+    def backward(d: Floats) -> list[Floats | None]:
+        scaled = scale * d[:, :, None]
+        d_a = (scaled * a_inverse * (b - cosines * a)).sum(axis=1) if node.wanted[0] else None
+        d_b = scaled * b_inverse * (a - cosines * b) if node.wanted[1] else None
+        return [d_a, None if d_b is None else d_b.reshape(dense(inputs[1]).shape)]
+
+    return with_values(inputs[0], scale * cosines[:, :, 0]), backward
+
+
+def _ids(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
+    return SlotType("index", inputs[0].dim, row_by_row(layer, inputs).depth)
+
+
+@layer_type("maxid", output=_ids)
+def largest_column(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
+    (slot,) = inputs
+    return Slot(ids=dense(slot).argmax(axis=1), starts=slot.starts, sub_starts=slot.sub_starts), lambda d: ()

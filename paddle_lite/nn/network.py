@@ -1,0 +1,130 @@
+"""A Job's layers, run forwards and backwards on one batch at a time."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from paddle_lite.arrays import Array, Floats
+from paddle_lite.data.batch import Batch, Slot, SlotType
+from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.job import Job
+from paddle_lite.nn.activations import FinishBackward, finish, is_plain
+from paddle_lite.nn.cpu import Cpu
+from paddle_lite.nn.device import Device
+from paddle_lite.nn.evaluators import check_evaluator
+from paddle_lite.nn.layer import Backward, Context, Node, accumulate
+from paddle_lite.nn.layers.lookup import bags_of
+from paddle_lite.nn.plan import make_plan
+from paddle_lite.nn.slots import check_aligned, dense
+from paddle_lite.tables.bags import Lookup
+
+
+class _Step(NamedTuple):
+    node: Node
+    backward: Backward
+    finish_backward: FinishBackward | None
+
+
+class Run:
+    """One batch's forward pass, and the way back through it."""
+
+    def __init__(
+        self, context: Context, slots: Mapping[str, Slot], tape: Sequence[_Step], samples: int, cost: float
+    ) -> None:
+        self.slots = slots  # each layer's output
+        self.samples = samples
+        self.cost = cost  # summed over the batch
+        self._context = context
+        self._tape = tape
+
+    def values(self, layer: str) -> Array:
+        """A layer's [rows, size] output, or its ids."""
+        if layer not in self.slots:
+            raise ConfigError(f"no layer {layer!r} is among the outputs{did_you_mean(layer, self.slots)}")
+        slot = self.slots[layer]
+        return dense(slot) if slot.ids is None else slot.ids
+
+    def backward(self) -> tuple[list[Floats | None], dict[str, Floats]]:
+        """The gradients of each lookup's rows and of the dense parameters, summed over the batch."""
+        context = self._context
+        context.d_weights, context.d_pooled = {}, {}
+        d_outputs: dict[str, Floats] = {}
+        d_softmax_inputs: dict[str, Floats] = {}
+        with context.device.computing():
+            for node, backward, finish_backward in reversed(self._tape):
+                name = node.layer.name
+                d, d_inner = d_outputs.pop(name, None), d_softmax_inputs.pop(name, None)
+                if node.type.is_cost:
+                    d = context.device.xp.full_like(
+                        self.slots[name].values, node.layer.options.get("coeff", 1)
+                    )
+                if finish_backward and (d is not None or d_inner is not None):
+                    d = finish_backward(d, d_inner)
+                if d is None:
+                    continue
+                gradients = d_softmax_inputs if node.skips_softmax else d_outputs
+                for source, wanted, gradient in zip(node.inputs, node.wanted, backward(d), strict=False):
+                    if wanted and gradient is not None:
+                        accumulate(gradients, source, gradient)
+        return [context.d_pooled.get(name) for name in context.pooled], context.d_weights
+
+
+class Network:
+    """Holds no parameter: each batch comes with the dense weights and the table rows that it asked for."""
+
+    def __init__(self, job: Job, slots: Mapping[str, SlotType], *, threads: int, seed: int) -> None:
+        plan = make_plan(job, slots)
+        for evaluator in job.evaluators:
+            check_evaluator(evaluator, plan.types)
+        self.tables = plan.tables
+        self._plan = plan
+        self._device: Device = Cpu(threads)
+        self._seed = seed
+        self._outputs = [name for name in job.outputs if plan.types[name].kind == "dense"]
+        self._table_readers = {
+            node.layer.name: node.layer
+            for node in plan.nodes
+            if node.layer.type == "lookup" and node.layer.inputs[0].parameter in plan.tables
+        }
+        self._has_sequences = any(slot.depth for slot in slots.values())
+
+    def lookups(self, batch: Batch) -> list[Lookup]:
+        """Every table read of this batch."""
+        return [
+            Lookup(str(layer.inputs[0].parameter), bags_of(layer, batch.slots[layer.inputs[0].layer]))
+            for layer in self._table_readers.values()
+        ]
+
+    def forward(
+        self,
+        batch: Batch,
+        weights: Mapping[str, Floats],
+        pooled: Sequence[Floats],
+        *,
+        training: bool,
+        step: int,
+        first_sample: int = 0,
+    ) -> Run:
+        """`pooled` answers `lookups(batch)`, and is overwritten.
+
+        `first_sample` is the batch's position in a cluster's joint batch.
+        """
+        by_layer = dict(zip(self._table_readers, pooled, strict=True))
+        learned = self._plan.learned
+        context = Context(self._device, weights, by_layer, learned, training, self._seed, step, first_sample)
+        slots, tape = dict(batch.slots), []
+        with self._device.computing():
+            for node in self._plan.nodes:
+                inputs = [slots[name] for name in node.inputs]
+                if self._has_sequences:
+                    check_aligned(node.place, node.inputs, inputs)
+                output, backward = node.type.forward(context, node, inputs)
+                finish_backward = None
+                if not is_plain(node.layer):
+                    output, finish_backward = finish(context, node.layer, output)
+                slots[node.layer.name] = output
+                if node.learns:
+                    tape.append(_Step(node, backward, finish_backward))
+            cost = float(sum(dense(slots[name]).sum(dtype=np.float64) for name in self._outputs))
+        return Run(context, slots, tape, batch.size, cost)

@@ -1,0 +1,95 @@
+"""Reading the `Slot`s that pass between layers: their values, sequences and labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from paddle_lite.arrays import Floats, Indices
+from paddle_lite.data.batch import Slot, SlotType
+from paddle_lite.errors import ConfigError, DataError
+from paddle_lite.tables.bags import Bags
+
+
+def dense(slot: Slot) -> Floats:
+    assert slot.values is not None
+    return slot.values
+
+
+def holds_ids(slot: Slot) -> bool:
+    return slot.ids is not None and slot.offsets is None
+
+
+def with_values(slot: Slot, values: Floats) -> Slot:
+    """Dense `values` in the same sequences as `slot`."""
+    return Slot(values, None, None, slot.starts, slot.sub_starts)
+
+
+def row_count(slot: Slot) -> int:
+    if slot.offsets is not None:
+        return len(slot.offsets) - 1
+    return len(dense(slot) if slot.ids is None else slot.ids)
+
+
+def sample_starts(slot: Slot) -> Indices:
+    return np.arange(row_count(slot) + 1) if slot.starts is None else slot.starts
+
+
+def bag_offsets(bags: Bags) -> Indices:
+    return np.arange(len(bags.ids) + 1) if bags.offsets is None else bags.offsets
+
+
+def owners(xp: Any, starts: Indices) -> Indices:
+    """For each position, the number of the range of `starts` that it lies in."""
+    found: Indices = xp.searchsorted(starts, xp.arange(int(starts[-1])), side="right") - 1
+    return found
+
+
+def check_aligned(place: str, names: Sequence[str], slots: Sequence[Slot]) -> None:
+    """Inputs that meet row by row need the same number of rows in each sample."""
+    for name, slot in zip(names[1:], slots[1:], strict=True):
+        if slot.starts is slots[0].starts:
+            continue
+        expected, found = np.diff(sample_starts(slots[0])), np.diff(sample_starts(slot))
+        if (differing := np.flatnonzero(expected != found)).size:
+            raise DataError(
+                f"{place}: a sample has {expected[differing[0]]} step(s) in {names[0]!r} but "
+                f"{found[differing[0]]} in {name!r}; give them equal lengths, or pool the sequences first"
+            )
+
+
+def check_label_type(place: str, name: str, label: SlotType, width: int) -> None:
+    if label.kind != "index" and label.dim != width:
+        raise ConfigError(
+            f"{place}: {name!r} holds vectors of {label.dim} values; it needs integers or vectors of {width}"
+        )
+
+
+def class_ids(place: str, label: Slot, classes: int) -> Indices:
+    ids = label.ids
+    assert ids is not None
+    if ids.size and ids.view(np.uint64).max() >= classes:  # unsigned, so negative ids count too
+        raise DataError(
+            f"{place}: the label {ids[(ids < 0) | (ids >= classes)][0]} is outside the prediction's "
+            f"{classes} classes, 0 to {classes - 1}; correct the labels or widen the prediction"
+        )
+    return ids
+
+
+def label_matrix(xp: Any, place: str, label: Slot, width: int, *, binary: bool = False) -> Floats:
+    """Any kind of label as [rows, width], not to be written to.
+
+    An id becomes a one-hot row. At width 1 it is the value itself, which `binary` confines to 0 and 1.
+    """
+    if label.ids is None:
+        return dense(label)
+    if label.offsets is None and width == 1:
+        return (class_ids(place, label, 2) if binary else label.ids).astype(np.float32)[:, None]
+    matrix: Floats = xp.zeros((row_count(label), width), np.float32)
+    if label.offsets is None:
+        matrix[xp.arange(len(matrix)), class_ids(place, label, width)] = 1
+    elif label.values is None and binary:
+        matrix[owners(xp, label.offsets), label.ids] = 1
+    else:
+        xp.add.at(matrix, (owners(xp, label.offsets), label.ids), 1 if label.values is None else label.values)
+    return matrix
