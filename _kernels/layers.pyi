@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from paddle_lite.arrays import Array, Floats, Indices
 
 ACTIVATIONS: dict[str, int]
@@ -8,6 +10,7 @@ def activate(values: Floats, bias: Floats | None, activation: int, threads: int)
 def activate_backward(
     d: Floats, outputs: Floats, activation: int, summed: bool, threads: int
 ) -> Floats | None: ...
+def copy_columns(whole: Floats, parts: Sequence[Floats], into_whole: bool, threads: int) -> None: ...
 def dropout(
     values: Floats, starts: Indices, rate: float, key: int, first_sample: int, threads: int
 ) -> Floats: ...

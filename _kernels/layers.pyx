@@ -50,9 +50,15 @@ cdef inline float _clamp(float x, float low, float high) noexcept nogil:
     return smaller(larger(x, low), high)
 
 
-cdef inline float _tanh(float x) noexcept nogil:
-    cdef float grown = _exp_minus(_clamp(x + x, -20, 20), 1)
-    return grown / (grown + f32(2))
+cdef inline void _tanh(lanes x, Py_ssize_t count, float inner, float outer) noexcept nogil:
+    """outer·tanh(inner·x). Short loops overlap their iterations better than one long one."""
+    cdef Py_ssize_t i
+    for i in range(count):
+        x[i] = _clamp(x[i] * (inner + inner), -20, 20)
+    for i in range(count):
+        x[i] = _exp_minus(x[i], 1)
+    for i in range(count):
+        x[i] = outer * (x[i] / (x[i] + f32(2)))
 
 
 cdef inline void _add(lanes total, const_lanes x, Py_ssize_t count) noexcept nogil:
@@ -97,11 +103,9 @@ cdef void _activate(
         for i in range(rows):
             _add(x + i * width, bias, width)
     if activation == TANH:
-        for i in range(count):
-            x[i] = _tanh(x[i])
+        _tanh(x, count, 1, 1)
     elif activation == STANH:
-        for i in range(count):
-            x[i] = f32(1.7159) * _tanh(f32(2.0 / 3) * x[i])
+        _tanh(x, count, f32(2.0 / 3), f32(1.7159))
     elif activation == SIGMOID:
         for i in range(count):
             x[i] = f32(1) / _exp_minus(-_clamp(x[i], -40, 13), -1)
@@ -120,7 +124,9 @@ def activate(float[:, ::1] values, const float[::1] bias, int activation, int th
     """Adds `bias`, unless it is None, and applies the activation, in place."""
     cdef Py_ssize_t rows = values.shape[0], width = values.shape[1], block
     cdef Py_ssize_t height = max(1, BLOCK // width)
-    cdef const float* shift = NULL if bias is None else &bias[0]
+    cdef const float* shift = NULL
+    if bias is not None:
+        shift = &bias[0]
     cdef int team = _team(rows * width, threads)
     for block in prange((rows + height - 1) // height, nogil=True, schedule="static", num_threads=team):
         _activate(&values[block * height, 0], shift, min(height, rows - block * height), width, activation)
@@ -182,6 +188,37 @@ def activate_backward(float[:, ::1] d, const float[:, ::1] outputs, int activati
     for member in range(1, team):
         _add(&sums[0, 0], &sums[member, 0], width)
     return partial_sums[:1, :width]
+
+
+cdef inline void _copy(lanes target, const_lanes source, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(count):
+        target[j] = source[j]
+
+
+def copy_columns(float[:, ::1] whole, parts, bint into_whole, int threads):
+    """Copies between `whole` and the matrices that lie side by side in it."""
+    cdef Py_ssize_t rows = whole.shape[0], count = len(parts), block, row, part, column, width
+    if rows == 0:
+        return
+    cdef size_t[::1] addresses = np.empty(count, np.uintp)
+    cdef int64_t[::1] widths = np.empty(count, np.int64)
+    cdef const float[:, ::1] matrix
+    for part in range(count):
+        matrix = parts[part]
+        addresses[part], widths[part] = <size_t>&matrix[0, 0], matrix.shape[1]
+    cdef int team = _team(rows * whole.shape[1], threads)
+    # A few rows at a time, so that both sides are visited in runs.
+    for block in prange((rows + 15) // 16, nogil=True, schedule="static", num_threads=team):
+        column = 0
+        for part in range(count):
+            width = widths[part]
+            for row in range(16 * block, min(rows, 16 * block + 16)):
+                if into_whole:
+                    _copy(&whole[row, column], <float*>addresses[part] + row * width, width)
+                else:
+                    _copy(<float*>addresses[part] + row * width, &whole[row, column], width)
+            column = column + width
 
 
 cdef void _drop(lanes out, const_lanes x, Py_ssize_t count, float rate, uint64_t key) noexcept nogil:

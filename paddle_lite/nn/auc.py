@@ -6,7 +6,7 @@ import numpy as np
 
 from paddle_lite.arrays import Array, Indices
 
-MAX_BINS = 1 << 16
+MAX_BINS = 1 << 14
 _MAX_WAITING = 1 << 17
 
 
@@ -63,10 +63,9 @@ class ScoreHistogram:
             return
         scores, positive, weights = (np.concatenate(part) for part in zip(*self._waiting, strict=True))
         self._waiting, self._waiting_count = [], 0
-        bins = _narrow_bins(scores)
-        order = bins.argsort()
+        order = scores.argsort()
         positive, weights = positive[order], weights[order]
-        self._absorb(bins[order], np.stack([weights * ~positive, weights * positive]))
+        self._absorb(_narrow_bins(scores[order]), np.stack([weights * ~positive, weights * positive]))
 
     def _absorb(self, bins: Indices, weights: Array) -> None:
         if not len(bins):

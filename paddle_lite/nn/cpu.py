@@ -1,6 +1,6 @@
 """The device operations on the CPU."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -41,6 +41,9 @@ class Cpu:
     def __init__(self, threads: int) -> None:
         self._requested_threads = threads
         self._threads = safe_threads(threads)
+        # glibc hands freed memory back to the system once it exceeds twice the largest block yet freed, and
+        # each step would then fault its arrays in anew. Freeing this untouched block lifts that limit.
+        np.empty(31 << 20, np.uint8)
 
     @contextmanager
     def computing(self) -> Iterator[None]:
@@ -64,6 +67,16 @@ class Cpu:
 
     def activate_backward(self, d: Floats, outputs: Floats, activation: str, summed: bool) -> Floats | None:
         return kernels.activate_backward(d, outputs, kernels.ACTIVATIONS[activation], summed, self._threads)
+
+    def join_columns(self, parts: Sequence[Floats]) -> Floats:
+        whole = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), np.float32)
+        kernels.copy_columns(whole, parts, True, self._threads)
+        return whole
+
+    def split_columns(self, whole: Floats, widths: Sequence[int]) -> list[Floats]:
+        parts = [np.empty((len(whole), width), np.float32) for width in widths]
+        kernels.copy_columns(whole, parts, False, self._threads)
+        return parts
 
     def dropout(self, values: Floats, starts: Indices, rate: float, key: int, first_sample: int) -> Floats:
         return kernels.dropout(values, starts, rate, key, first_sample, self._threads)

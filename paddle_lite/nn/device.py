@@ -1,5 +1,6 @@
 """The operations that layers are written over."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -23,6 +24,12 @@ class Device(Protocol):
 
     def activate_backward(self, d: Floats, outputs: Floats, activation: str, summed: bool) -> Floats | None:
         """Takes `d` back through the activation, in place. With `summed`, returns its column sums."""
+
+    def join_columns(self, parts: Sequence[Floats]) -> Floats:
+        """The matrices side by side."""
+
+    def split_columns(self, whole: Floats, widths: Sequence[int]) -> list[Floats]:
+        """The reverse of `join_columns`."""
 
     def dropout(self, values: Floats, starts: Indices, rate: float, key: int, first_sample: int) -> Floats:
         """Zeroes each value with probability `rate`. Sample s's mask depends on (key, first_sample + s)."""

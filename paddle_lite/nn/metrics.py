@@ -66,7 +66,6 @@ class _Mean(Metric):
 
 class ClassificationError(_Mean):
     def _measure(self, output: Floats, label: Slot) -> Array:
-        wrong: Array
         width, top_k = output.shape[1], self.evaluator.options.get("top_k", 1)
         if width == 1 or not holds_ids(label):
             predicted, true = self._decisions(output, label)
@@ -78,7 +77,7 @@ class ClassificationError(_Mean):
             own = np.take_along_axis(output, ids, axis=1)
             ahead = (output > own) | ((output == own) & (np.arange(width) < ids))  # the first wins a tie
             wrong = ahead.sum(axis=1) >= top_k
-        return wrong
+        return np.asarray(wrong)
 
 
 class Sum(_Mean):

@@ -38,6 +38,15 @@ def test_bias_activation_and_column_sums_over_threads(threads, shape):
     np.testing.assert_allclose(sums, d_x.sum(axis=0, keepdims=True), atol=2e-3)
 
 
+@pytest.mark.parametrize("rows", [0, 1, 1001])
+def test_joining_and_splitting_columns(rows):
+    widths = [1, 16, 37, 8]
+    parts = [np.random.default_rng(width).random((rows, width), np.float32) for width in widths]
+    whole = Cpu(3).join_columns(parts)
+    np.testing.assert_array_equal(whole, np.hstack(parts))
+    np.testing.assert_equal(Cpu(3).split_columns(whole, widths), parts)
+
+
 def test_denormals_are_flushed_only_while_computing():
     small = np.full(8, 1e-30, np.float32)
     with Cpu(1).computing():

@@ -81,7 +81,7 @@ def end_of_sequence(context: Context, node: Node, inputs: Sequence[Slot]) -> tup
 
 def single_bags(ids: Indices) -> Bags:
     """A bag for each id, which is empty where the id is -1."""
-    if ids.min(initial=0) >= 0:
+    if not ids.size or ids[ids.argmin()] >= 0:  # argmin starts up faster than min
         return Bags(ids)
     present = ids >= 0
     return Bags(ids[present], np.concatenate([[0], present.cumsum()]))

@@ -120,13 +120,10 @@ def concatenate(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[S
     parts = _project(context, node, inputs)
 
     def backward(d: Floats) -> list[Floats | None]:
-        gradients, start = [], 0
-        for (part, back), wanted, source in zip(parts, node.wanted, node.layer.inputs, strict=True):
-            stop = start + part.shape[1]
-            needed = wanted or source.parameter in context.learned
-            gradients.append(back(d[:, start:stop].copy(), wanted) if needed else None)
-            start = stop
-        return gradients
+        d_parts = context.device.split_columns(d, [part.shape[1] for part, _ in parts])
+        return [
+            back(d_part, wanted)
+            for (_, back), d_part, wanted in zip(parts, d_parts, node.wanted, strict=True)
+        ]
 
-    joined = context.device.xp.concatenate([part for part, _ in parts], axis=1)
-    return with_values(inputs[0], joined), backward
+    return with_values(inputs[0], context.device.join_columns([part for part, _ in parts])), backward
