@@ -1,16 +1,25 @@
 """The one interface between the training loop and wherever the parameters live."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
-from paddle_lite.arrays import Floats
+import numpy as np
+
+from paddle_lite.arrays import Array, Floats
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Lookup
 
 
+class History(NamedTuple):
+    """What a parameter's optimizer keeps apart from its rows."""
+
+    scalars: dict[str, Any]  # JSON values
+    step_rates: Array
+
+
 class ParameterStore(Protocol):
     def weights(self, training: bool) -> Mapping[str, Floats]:
-        """The dense parameters, read-only, with rows that may be strided. Testing gets the average, if kept."""
+        """The dense parameters, read-only, perhaps with strided rows. Testing gets the average, if kept."""
 
     def lookup(self, lookups: Sequence[Lookup], training: bool) -> list[Floats]:
         """The pooled rows of each lookup, in fresh arrays."""
@@ -25,3 +34,23 @@ class ParameterStore(Protocol):
         """One optimizer step for every parameter. A gradient that is None or absent is zero."""
 
     def finish_pass(self) -> None: ...
+
+    # Checkpoints move ranges of rows, so that neither side needs a copy of a whole table.
+
+    def read(self, name: str, start: int, stop: int) -> Floats:
+        """Those rows' weights as a test sees them: caught up, and averaged if an average is kept."""
+
+    def write(self, name: str, start: int, values: Floats) -> None:
+        """Sets weights, before the first step."""
+
+    def state_dtype(self, name: str) -> np.dtype[Any]:
+        """A raw row without padding: one named field for each of its weights, optimizer state and clock."""
+
+    def read_state(self, name: str, start: int, stop: int) -> Array: ...
+
+    def write_state(self, name: str, start: int, rows: Array) -> None: ...
+
+    def history(self, name: str) -> History: ...
+
+    def restore(self, name: str, history: History) -> None:
+        """Ends a load, after `write_state` has filled every row."""

@@ -1,0 +1,25 @@
+"""paddle-lite configs"""
+
+import ast
+
+import click
+
+from paddle_lite.errors import ConfigError, did_you_mean
+
+
+@click.command()
+@click.argument("name", required=False)
+def configs(name: str | None) -> None:
+    """List the shipped configs, or print the one called NAME."""
+    from paddle_lite.config.load import shipped_configs
+
+    texts = {known: path.read_text(encoding="utf-8") for known, path in shipped_configs().items()}
+    if name is None:
+        for known, text in sorted(texts.items()):
+            summary = (ast.get_docstring(ast.parse(text)) or "").partition("\n")[0]
+            click.echo(f"{known:<18}{summary}".rstrip())
+    elif name in texts:
+        click.echo(texts[name], nl=False)
+    else:
+        hint = did_you_mean(name, texts) or f"; there are {', '.join(sorted(texts))}"
+        raise ConfigError(f"no shipped config is called {name!r}{hint}")

@@ -1,0 +1,62 @@
+"""The `paddle-lite` command. Its modules import the library only when they run, so that help is instant."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from paddle_lite.cli.configs import configs
+from paddle_lite.cli.train import train
+from paddle_lite.errors import PaddleLiteError
+from paddle_lite.training.stopping import Stopped
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Stopped as stopped:  # click would take it for a bare Ctrl-C
+            ctx.exit(_fail(str(stopped), 128 + stopped.signal_number))
+
+
+@click.group(
+    cls=_Commands, commands=[train, configs], context_settings={"help_option_names": ["--help", "-h"]}
+)
+@click.version_option(package_name="paddle-lite", message="paddle-lite %(version)s")
+def commands() -> None:
+    """Train models with huge sparse tables: every optimizer at sparse cost, with the dense result."""
+
+
+def _fail(message: str, status: int = 1) -> int:
+    with suppress(OSError):
+        click.echo(f"paddle-lite: {message}", err=True)
+    return status
+
+
+def _run() -> int:
+    try:
+        return commands.main(prog_name="paddle-lite", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 1
+    except click.ClickException as error:
+        return _fail(f"error: {error.format_message()}")
+    except click.Abort:
+        return _fail("interrupted", 128 + signal.SIGINT)
+    except (PaddleLiteError, OSError) as error:
+        return _fail(f"error: {error}")
+    except MemoryError:
+        return _fail("error: out of memory; use a smaller batch_size or model")
+
+
+def main() -> None:
+    status = _run()
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # or Python would try again at exit, and complain
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(status)

@@ -1,0 +1,24 @@
+"""paddle-lite train"""
+
+from typing import Any
+
+import click
+
+from paddle_lite.cli.flag_syntax import FlagCommand, options
+from paddle_lite.training.flags import FLAGS
+
+_EPILOG = """Write --name=value, with one dash or two. --name and --noname set a BOOL. --flagfile=FILE reads
+further flags, one a line. PaddlePaddle v1's other flags are accepted: the log names those with no effect."""
+
+
+@click.command(cls=FlagCommand, params=options(FLAGS), epilog=_EPILOG)
+def train(config: str | None, **flags: Any) -> None:
+    """Train a model, or test saved ones.
+
+    \b
+    Example:
+      paddle-lite train --config=sparse_mlp --config_args=optimizer=adam --save_dir=model
+    """
+    from paddle_lite.training import run
+
+    run.train(config or "", **{name: value for name, value in flags.items() if value != ()})

@@ -1,0 +1,105 @@
+"""Checksummed files, and arrays that pass through them a chunk at a time."""
+
+import io
+import math
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import xxhash
+from numpy.lib import format as npy
+
+from paddle_lite.arrays import Array
+from paddle_lite.errors import CheckpointError
+
+CHUNK_BYTES = 4 << 20
+
+
+class DamagedCheckpoint(CheckpointError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path} is damaged: {cause}; restore it, or use another checkpoint")
+
+
+class Checksum(NamedTuple):
+    size: int
+    xxh3: str
+
+
+@contextmanager
+def reporting(action: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CheckpointError(f"cannot {action} {path}: {error.strerror or error}") from error
+
+
+def row_ranges(rows: int, row_bytes: int) -> Iterator[tuple[int, int]]:
+    step = max(1, CHUNK_BYTES // row_bytes)
+    return ((start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def write_file(path: Path, pieces: Iterable[bytes | Array]) -> Checksum:
+    """Returns once the file is on the disk."""
+    checksum, size = xxhash.xxh3_64(), 0
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("xb") as file:
+        for piece in pieces:
+            data = (
+                piece if isinstance(piece, bytes) else np.ascontiguousarray(piece).reshape(-1).view("u1").data
+            )
+            checksum.update(data)
+            size += file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    return Checksum(size, checksum.hexdigest())
+
+
+def sync_folder(folder: Path | str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def verify(path: Path, expected: Checksum) -> None:
+    if not path.is_file():
+        raise DamagedCheckpoint(path, "it is missing")
+    if (size := path.stat().st_size) != expected.size:
+        raise DamagedCheckpoint(path, f"it has {size} bytes, but {expected.size} were saved")
+    checksum = xxhash.xxh3_64()
+    with reporting("read", path), path.open("rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            checksum.update(chunk)
+    if checksum.hexdigest() != expected.xxh3:
+        raise DamagedCheckpoint(path, "its checksum is not the one in manifest.json")
+
+
+def npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    header = io.BytesIO()
+    npy.write_array_header_1_0(
+        header, {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    )
+    return header.getvalue()
+
+
+@contextmanager
+def open_npy(path: Path) -> Iterator[tuple[BinaryIO, np.dtype[Any], tuple[int, ...]]]:
+    """The file at its first value, with a dtype and shape that have been checked against its size."""
+    with reporting("read", path), path.open("rb") as file:
+        try:
+            npy.read_magic(file)
+            shape, _, dtype = npy.read_array_header_1_0(file)
+        except ValueError as error:
+            raise DamagedCheckpoint(path, "it has no .npy header") from error
+        if dtype.hasobject or math.prod(shape) * dtype.itemsize != path.stat().st_size - file.tell():
+            raise DamagedCheckpoint(path, f"it does not hold the {shape} numbers that its header claims")
+        yield file, dtype, shape
+
+
+def read_npy(path: Path) -> Array:
+    with open_npy(path) as (file, dtype, shape):
+        return np.fromfile(file, dtype).reshape(shape)

@@ -1,0 +1,75 @@
+"""The names of checkpoints, and of the files in one."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from paddle_lite.errors import ConfigError
+from paddle_lite.job import Parameter
+from paddle_lite.training.checkpoint import manifest
+
+DONE = "done"
+CONFIG_POINTER = "path.txt"
+STATE = "state"
+_RESERVED = ("", ".", "..", DONE, CONFIG_POINTER, STATE, manifest.FILE_NAME)
+_LONGEST_NAME = 240  # bytes; file systems allow 255, and the state files add a suffix
+_NAME = re.compile(r"pass-([0-9]{5,})(?:-([0-9]{3,}))?")
+
+
+class Place(NamedTuple):
+    """A checkpoint's place in its run. These sort from oldest to newest."""
+
+    pass_id: int
+    part: float = math.inf  # mid-pass saves count from 1
+
+    @property
+    def name(self) -> str:
+        return f"pass-{self.pass_id:05}" + ("" if self.part == math.inf else f"-{self.part:03}")
+
+
+def place_of(checkpoint: Path) -> Place | None:
+    match = _NAME.fullmatch(checkpoint.name)
+    place = Place(int(match[1]), int(match[2]) if match[2] else math.inf) if match else None
+    return place if place and place.name == checkpoint.name else None
+
+
+def saved_places(save_dir: Path) -> list[Place]:
+    return sorted(filter(None, map(place_of, save_dir.glob("pass-*"))))
+
+
+def rows_file(parameter: str) -> str:
+    return f"{STATE}/{parameter}.rows.npy"
+
+
+def rates_file(parameter: str) -> str:
+    return f"{STATE}/{parameter}.rates.npy"
+
+
+def evaluation_file(evaluation: int, array: int) -> str:
+    return f"{STATE}/evaluation-{evaluation}-{array}.npy"
+
+
+def check_parameter_names(parameters: Sequence[Parameter]) -> None:
+    for name in (parameter.name for parameter in parameters):
+        if name in _RESERVED or "/" in name or "\0" in name or len(os.fsencode(name)) > _LONGEST_NAME:
+            raise ConfigError(
+                f"parameter {name!r} cannot be a file in a checkpoint; give it a name with no '/', "
+                f"of at most {_LONGEST_NAME} bytes, other than {', '.join(_RESERVED[3:])}"
+            )
+
+
+def config_copies(files: Sequence[Path], parameters: Sequence[Parameter]) -> dict[str, bytes]:
+    """The config and what it imports from its own folder, by name in the checkpoint, as they are now."""
+    folder = Path(os.path.abspath(files[0])).parent
+    taken = {*_RESERVED, *(parameter.name for parameter in parameters)}
+    copies = {}
+    for file in (Path(os.path.abspath(file)) for file in files):
+        if file.is_relative_to(folder):
+            name = file.relative_to(folder)
+            if name.parts[0] in taken:
+                raise ConfigError(f"a checkpoint needs the name {name.parts[0]!r} for itself; rename {file}")
+            copies[name.as_posix()] = file.read_bytes()
+    return copies | {CONFIG_POINTER: os.fsencode(files[0].name)}

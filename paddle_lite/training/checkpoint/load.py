@@ -1,0 +1,101 @@
+"""Reads a checkpoint into a store: its weights alone, or all that resuming needs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from paddle_lite.arrays import Array
+from paddle_lite.errors import CheckpointError
+from paddle_lite.job import Parameter
+from paddle_lite.training.checkpoint import layout
+from paddle_lite.training.checkpoint.files import DamagedCheckpoint, open_npy, read_npy, row_ranges, verify
+from paddle_lite.training.checkpoint.manifest import FILE_NAME, Manifest, read_manifest
+from paddle_lite.training.checkpoint.parameter_file import load_parameter
+from paddle_lite.training.log import Log
+from paddle_lite.training.store import History, ParameterStore
+
+
+def open_model(path: Path) -> Manifest | None:
+    """Checks what can be checked at once of a checkpoint whose weights are wanted."""
+    if not path.is_dir():
+        raise CheckpointError(f"there is no checkpoint at {path}")
+    if places := layout.saved_places(path):
+        raise CheckpointError(f"{path} holds checkpoints; name one of them, such as {path / places[-1].name}")
+    return read_manifest(path)
+
+
+def open_whole(path: Path) -> Manifest | None:
+    """Checks every file of a checkpoint to be resumed. None if v1 wrote it."""
+    manifest = open_model(path)
+    if manifest is None:
+        for name in (layout.DONE, FILE_NAME) if (path / layout.STATE).is_dir() else (layout.DONE,):
+            if not (path / name).is_file():
+                raise DamagedCheckpoint(path / name, "it is missing")
+        return None
+    for name, checksum in manifest.files.items():
+        verify(path / name, checksum)
+    return manifest
+
+
+def load_weights(
+    path: Path,
+    manifest: Manifest | None,
+    store: ParameterStore,
+    parameters: Sequence[Parameter],
+    missing: str,
+    log: Log,
+) -> None:
+    """`missing` is --load_missing_parameter_strategy. The store holds initial values, which `rand` keeps."""
+    shapes = (
+        {saved.name: (saved.rows, saved.width) for saved in manifest.setup.job.parameters} if manifest else {}
+    )
+    for parameter in parameters:
+        file, shape = path / parameter.name, (parameter.rows, parameter.width)
+        if file.is_file():
+            if (saved := shapes.get(parameter.name, shape)) != shape:
+                raise CheckpointError(
+                    f"{file} is {saved[0]} x {saved[1]}, but the config makes that parameter {shape[0]} x "
+                    f"{shape[1]}; use the config and --config_args that the model was trained with"
+                )
+            if manifest and parameter.name in manifest.files:
+                verify(file, manifest.files[parameter.name])
+            load_parameter(file, store, parameter)
+        elif missing == "fail":
+            raise CheckpointError(
+                f"{file} is missing; to go on without it, pass --load_missing_parameter_strategy=rand or zero"
+            )
+        else:
+            log.warning(
+                f"{file} is missing, so it takes {'zeros' if missing == 'zero' else 'initial values'}"
+            )
+            for start, stop in row_ranges(parameter.rows, 4 * parameter.width) if missing == "zero" else ():
+                store.write(parameter.name, start, np.zeros((stop - start, parameter.width), np.float32))
+
+
+def load_state(
+    path: Path, manifest: Manifest, store: ParameterStore, parameters: Sequence[Parameter]
+) -> None:
+    """`manifest` comes from `open_whole`."""
+    for parameter in parameters:
+        rows_path, expected = path / layout.rows_file(parameter.name), store.state_dtype(parameter.name)
+        with open_npy(rows_path) as (file, dtype, shape):
+            if (dtype, shape) != (expected, (parameter.rows,)):
+                raise CheckpointError(
+                    f"{rows_path} holds {shape} rows of {dtype}, but this job needs {parameter.rows} of "
+                    f"{expected}; --init_model_path takes the weights alone"
+                )
+            for start, stop in row_ranges(parameter.rows, dtype.itemsize):
+                store.write_state(parameter.name, start, np.fromfile(file, dtype, stop - start))
+        step_rates = read_npy(path / layout.rates_file(parameter.name))
+        try:
+            store.restore(parameter.name, History(manifest.scalars[parameter.name], step_rates))
+        except (ValueError, KeyError, TypeError) as error:
+            raise DamagedCheckpoint(rows_path, f"it does not fit {FILE_NAME} ({error})") from error
+
+
+def load_evaluations(path: Path, manifest: Manifest) -> list[dict[str, Array]]:
+    return [
+        {name: read_npy(path / layout.evaluation_file(number, index)) for index, name in enumerate(names)}
+        for number, names in enumerate(manifest.evaluations)
+    ]

@@ -1,0 +1,107 @@
+"""manifest.json: what a checkpoint holds, and the checksums that prove it whole."""
+
+import json
+import platform
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import xxhash
+
+from paddle_lite._kernels import INSTRUCTION_SET
+from paddle_lite.data.batch import SlotType
+from paddle_lite.errors import CheckpointError
+from paddle_lite.job import Job
+from paddle_lite.job_json import job_from_json, job_to_json
+from paddle_lite.training.checkpoint.files import Checksum, DamagedCheckpoint, reporting
+from paddle_lite.training.position import Position
+
+FILE_NAME = "manifest.json"
+FORMAT = 1
+_MAX_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What stays the same throughout a run."""
+
+    job: Job
+    slots: dict[str, SlotType]
+    classes: list[float] | None
+    tables: list[str]  # the parameters that are read by lookups
+    seed: int
+    build: dict[str, str]  # what may change rounding
+
+
+@dataclass(frozen=True)
+class Manifest:
+    setup: Setup
+    position: Position
+    scalars: dict[str, dict[str, Any]]  # by parameter
+    evaluations: list[list[str]]  # the array names of each running evaluation, in mid-pass
+    files: dict[str, Checksum]
+
+
+def describe_build(threads: int) -> dict[str, str]:
+    versions = {package: version(package) for package in ("paddle-lite", "numpy", "scipy")}
+    return versions | {"processor": f"{platform.machine()} {INSTRUCTION_SET}", "threads": str(threads)}
+
+
+def manifest_bytes(manifest: Manifest) -> bytes:
+    setup = manifest.setup
+    return _sealed(
+        {
+            "format": FORMAT,
+            "build": setup.build,
+            "seed": setup.seed,
+            "position": asdict(manifest.position),
+            "job": job_to_json(setup.job),
+            "slots": {name: asdict(slot) for name, slot in setup.slots.items()},
+            "classes": setup.classes,
+            "tables": setup.tables,
+            "scalars": manifest.scalars,
+            "evaluations": manifest.evaluations,
+            "files": {name: checksum._asdict() for name, checksum in manifest.files.items()},
+        }
+    )
+
+
+def _sealed(body: dict[str, Any]) -> bytes:
+    checksum = xxhash.xxh3_64_hexdigest(json.dumps(body).encode())
+    return json.dumps(body | {"xxh3": checksum}, indent=1).encode() + b"\n"
+
+
+def read_manifest(checkpoint: Path) -> Manifest | None:
+    """None for a folder of bare parameter files, such as v1 wrote."""
+    path = checkpoint / FILE_NAME
+    if not path.is_file():
+        return None
+    with reporting("read", path), path.open("rb") as file:
+        text = file.read(min(path.stat().st_size, _MAX_BYTES))
+    try:
+        body = json.loads(text)
+        del body["xxh3"]
+        if _sealed(body) != text:
+            raise DamagedCheckpoint(path, "it does not match its own checksum")
+        if body["format"] != FORMAT:
+            raise CheckpointError(f"{path} has format {body['format']!r}, not {FORMAT}; upgrade paddle-lite")
+        return _from_json(body)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise DamagedCheckpoint(path, f"it cannot be read ({type(error).__name__}: {error})") from error
+
+
+def _from_json(body: dict[str, Any]) -> Manifest:
+    for name in body["files"]:
+        if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+            raise ValueError(f"{name!r} lies outside the checkpoint")
+    if not all(
+        isinstance(number, int) and number >= 0 for number in (body["seed"], *body["position"].values())
+    ):
+        raise ValueError("the seed and position must be whole numbers")
+    slots = {name: SlotType(**slot) for name, slot in body["slots"].items()}
+    setup = Setup(
+        job_from_json(body["job"]), slots, body["classes"], body["tables"], body["seed"], body["build"]
+    )
+    files = {name: Checksum(**checksum) for name, checksum in body["files"].items()}
+    return Manifest(setup, Position(**body["position"]), body["scalars"], body["evaluations"], files)

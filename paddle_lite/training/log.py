@@ -1,0 +1,73 @@
+"""The log on stderr: v1's lines, with dots between them on a pipe and a progress bar on a terminal."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from datetime import datetime
+from typing import Any
+
+from tqdm import tqdm
+
+_SECONDS_BETWEEN_DOT_WRITES = 0.2
+
+
+class Log:
+    def __init__(self, dot_period: int = 0) -> None:
+        self._dot_period = dot_period
+        self._unwritten_dots = 0
+        self._dots_due = 0.0
+        self._in_dots = False  # the current line holds dots
+        self._bar: tqdm[Any] | None = None
+
+    def info(self, message: str) -> None:
+        self._line("I", message)
+
+    def warning(self, message: str) -> None:
+        self._line("W", message)
+
+    @contextmanager
+    def progress(self, title: str, done: int, total: int | None) -> Iterator[None]:
+        """Shows the samples that `count_batch` reports. An unknown total leaves out the time to go."""
+        if sys.stderr.isatty():
+            self._bar = tqdm(
+                desc=title, initial=done, total=total, unit=" samples", unit_scale=True, leave=False
+            )
+        try:
+            yield
+        finally:
+            self._write(self._end_dots())
+            if self._bar is not None:
+                self._bar.close()
+                self._bar = None
+
+    def count_batch(self, number: int, samples: int) -> None:
+        if self._bar is not None:
+            self._bar.update(samples)
+        elif self._dot_period and number % self._dot_period == 0:
+            self._unwritten_dots += 1
+            self._in_dots = True
+            if (now := time.monotonic()) >= self._dots_due:
+                self._write("." * self._unwritten_dots)
+                self._unwritten_dots, self._dots_due = 0, now + _SECONDS_BETWEEN_DOT_WRITES
+
+    def _end_dots(self) -> str:
+        text = "." * self._unwritten_dots + "\n" * self._in_dots
+        self._unwritten_dots, self._in_dots = 0, False
+        return text
+
+    def _line(self, severity: str, message: str) -> None:
+        caller = sys._getframe(2)
+        source = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
+        prefix = f"{severity}{datetime.now():%m%d %H:%M:%S.%f} {threading.get_native_id():5} {source}]"
+        with nullcontext() if self._bar is None else tqdm.external_write_mode(file=sys.stderr):
+            self._write(f"{self._end_dots()}{prefix} {message}\n")
+
+    @staticmethod
+    def _write(text: str) -> None:
+        # Losing the log, to a closed pipe or terminal, is no reason to lose the training.
+        with suppress(OSError):
+            sys.stderr.write(text)
+            sys.stderr.flush()

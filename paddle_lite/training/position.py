@@ -1,0 +1,37 @@
+"""How far a run has come."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Position:
+    """It moves on to a pass only with that pass's first batch, so every position can be saved."""
+
+    pass_id: int
+    end_of_pass: bool = True
+    batches: int = 0  # of this pass
+    samples: int = 0
+    first_digest: int = 0  # of this pass's first and latest batch, to notice when the data changes
+    last_digest: int = 0
+    step: int = 0  # since the optimizers began
+    total_samples: int = 0
+    finished_passes: int = 0
+
+    @property
+    def next_pass(self) -> int:
+        """The pass that the next batch belongs to."""
+        return self.pass_id + self.end_of_pass
+
+    def begin_pass(self, first_digest: int) -> None:
+        self.pass_id, self.end_of_pass = self.next_pass, False
+        self.batches, self.samples, self.first_digest = 0, 0, first_digest
+
+    def count_batch(self, samples: int) -> None:
+        self.step += 1
+        self.batches += 1
+        self.samples += samples
+        self.total_samples += samples
+
+    def finish_pass(self) -> None:
+        self.end_of_pass = True
+        self.finished_passes += 1

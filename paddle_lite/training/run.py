@@ -1,0 +1,189 @@
+"""`train`: from a config and flags to a finished job."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from paddle_lite import machine
+from paddle_lite.config.load import load_config
+from paddle_lite.data.reader import Reader
+from paddle_lite.data.sources import open_source
+from paddle_lite.errors import ConfigError
+from paddle_lite.job import Job
+from paddle_lite.nn.evaluators import Evaluation
+from paddle_lite.nn.network import Network
+from paddle_lite.training.checkpoint.layout import check_parameter_names, config_copies
+from paddle_lite.training.checkpoint.load import load_evaluations, load_state, load_weights
+from paddle_lite.training.checkpoint.manifest import Setup, describe_build
+from paddle_lite.training.data_position import begins_as_before
+from paddle_lite.training.flags import TrainFlags, read_flags
+from paddle_lite.training.local_store import LocalStore, check_memory
+from paddle_lite.training.log import Log
+from paddle_lite.training.loop import DATA_DIFFERS, Trainer
+from paddle_lite.training.results import Result
+from paddle_lite.training.save_dir import locked, move_other_runs_aside
+from paddle_lite.training.start import Start, check_resumable, choose_start
+from paddle_lite.training.testing import log_ignored_keywords, run_test_job
+
+
+def train(config: str | os.PathLike[str], **flags: object) -> Result:
+    """Does what `paddle-lite train` does. Keywords are its flags; `config_args` may be a dict.
+
+        result = train("sparse_mlp", config_args={"optimizer": "adam"}, num_passes=2, save_dir="model")
+        result.checkpoint, result.train.cost, result.test.evaluators["auc"]
+
+    A mistake raises a PaddleLiteError. On the main thread, SIGTERM and Ctrl-C save the current state and
+    raise `Stopped`, a KeyboardInterrupt.
+    """
+    checked, ignored_flags = read_flags({"config": config} | flags)
+    loaded = load_config(
+        checked.config, checked.config_arguments(), train_data=checked.train_data, test_data=checked.test_data
+    )
+    job = _with_flags(loaded.job, checked)
+    check_parameter_names(job.parameters)
+    log = Log(checked.dot_period)
+    if ignored_flags:
+        log.info(f"These flags have no effect: {', '.join(f'--{name}' for name in ignored_flags)}")
+    if loaded.ignored:
+        log.info(f"These settings have no effect: {', '.join(loaded.ignored)}")
+    threads = _threads(checked, log)
+    # Large products are split over our own threads, which BLAS's would spin against. Overflow needs no
+    # NumPy warning: it ends in a cost that is not finite, which is reported.
+    with threadpool_limits(1, "blas"), np.errstate(all="ignore"):
+        if checked.job == "test":
+            return run_test_job(job, checked, threads, log)
+        return _run_training_job(job, checked, loaded.files, threads, log)
+
+
+def _with_flags(job: Job, flags: TrainFlags) -> Job:
+    return replace(
+        job,
+        num_passes=flags.num_passes or job.num_passes,
+        save_dir=flags.save_dir or job.save_dir,
+        init_model_path=flags.init_model_path or job.init_model_path,
+        start_pass=job.start_pass if flags.start_pass is None else flags.start_pass,
+    )
+
+
+def _threads(flags: TrainFlags, log: Log) -> int:
+    wanted = flags.trainer_count or machine.default_threads()
+    threads = machine.safe_threads(min(wanted, machine.usable_cores(), machine.MAX_THREADS))
+    if flags.trainer_count and threads < wanted:
+        log.info(f"--trainer_count={wanted} is more than can run here; using {threads}")
+    return threads
+
+
+def _run_training_job(
+    job: Job, flags: TrainFlags, config_files: Sequence[Path], threads: int, log: Log
+) -> Result:
+    if job.train_data is None:
+        raise ConfigError("there is no training data; pass --train_data, or name it in the config")
+    check_memory(job.parameters)
+    copies, save_dir = config_copies(config_files, job.parameters), Path(job.save_dir)
+    with locked(save_dir):
+        start = choose_start(job, flags.resume, log)
+        seed = _seed(flags, start, log)
+        # A model that is only partly loaded may well be meant for other classes.
+        keeps_classes = start.exact or flags.load_missing_parameter_strategy == "fail"
+        classes = start.manifest.setup.classes if start.manifest and keeps_classes else None
+        train_data = open_source(job.train_data, job, training=True, seed=seed, classes=classes)
+        test_data = _open_test_data(job, train_data, seed)
+        log_ignored_keywords(log, train_data, test_data)
+        passes = _passes(job, flags, train_data, test_data, log)
+        network = Network(job, train_data.slots, threads=threads, seed=seed)
+        # Where a checkpoint lies and when its run ends are no part of it.
+        stored = replace(
+            job, save_dir=Job.save_dir, init_model_path=None, start_pass=0, num_passes=Job.num_passes
+        )
+        setup = Setup(
+            stored,
+            train_data.slots,
+            train_data.classes,
+            sorted(network.tables),
+            seed,
+            describe_build(threads),
+        )
+        store, earlier, current = _starting_state(start, setup, flags, train_data, threads, log)
+        move_other_runs_aside(save_dir, (start.place, start.position) if start.place else None, log)
+        if start.position.next_pass >= job.start_pass + passes:
+            log.info(f"Nothing is left to train: the last pass is {job.start_pass + passes - 1}")
+        trainer = Trainer(
+            setup=setup,
+            flags=flags,
+            save_dir=save_dir,
+            network=network,
+            store=store,
+            train_data=train_data,
+            test_data=test_data,
+            config_copies=copies,
+            log=log,
+            position=replace(start.position),
+            checkpoint=start.checkpoint if start.exact else None,
+            earlier=earlier,
+            current=current,
+        )
+        return trainer.train(end_pass=job.start_pass + passes)
+
+
+def _seed(flags: TrainFlags, start: Start, log: Log) -> int:
+    if flags.seed:
+        return flags.seed
+    if start.manifest and start.exact:
+        return start.manifest.setup.seed
+    if flags.seed is None:
+        return 1
+    seed = time.time_ns() % (2**31 - 1) + 1
+    log.info(f"Took --seed={seed} from the clock")
+    return seed
+
+
+def _open_test_data(job: Job, train_data: Reader, seed: int) -> Reader | None:
+    if job.test_data is None:
+        return None
+    test_data = open_source(job.test_data, job, training=False, seed=seed, classes=train_data.classes)
+    for name, slot in train_data.slots.items():
+        if (other := test_data.slots.get(name)) != slot:
+            raise ConfigError(f"data layer {name!r} gets {slot} in training, but {other} in testing")
+    return test_data
+
+
+def _passes(job: Job, flags: TrainFlags, train_data: Reader, test_data: Reader | None, log: Log) -> int:
+    passes = job.num_passes
+    if train_data.one_pass_only and passes > 1:
+        if flags.num_passes:
+            raise ConfigError(f"standard input allows one pass, not --num_passes={passes}; train from a file")
+        log.info("Standard input allows one pass")
+        passes = 1
+    tests_again = passes > 1 or flags.test_period or flags.saving_period_by_batches
+    if test_data and test_data.one_pass_only and (tests_again or train_data.one_pass_only):
+        raise ConfigError("standard input can be read only once; put the test data in a file")
+    return passes
+
+
+def _starting_state(
+    start: Start, setup: Setup, flags: TrainFlags, train_data: Reader, threads: int, log: Log
+) -> tuple[LocalStore, Evaluation, Evaluation]:
+    """The store, and the two running evaluations of a pass."""
+    job, path, manifest = setup.job, start.checkpoint, start.manifest
+    if path and manifest and start.exact:
+        check_resumable(path, manifest, setup, log)
+    store = LocalStore(job.parameters, setup.tables, seed=setup.seed, threads=threads)
+    earlier, current = Evaluation(job), Evaluation(job)
+    if path:
+        log.info(f"Loading parameters from {path}")
+    if path and manifest and start.exact:
+        load_state(path, manifest, store, job.parameters)
+        for evaluation, state in zip((earlier, current), load_evaluations(path, manifest), strict=False):
+            evaluation.restore(state)
+        same_order = (setup.seed, job.batch_size) == (manifest.setup.seed, manifest.setup.job.batch_size)
+        comparable = start.position.end_of_pass and same_order and not train_data.one_pass_only
+        if comparable and not begins_as_before(train_data, start.position):
+            log.warning(DATA_DIFFERS)
+    elif path:
+        load_weights(path, manifest, store, job.parameters, flags.load_missing_parameter_strategy, log)
+    return store, earlier, current

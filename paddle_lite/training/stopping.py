@@ -1,0 +1,70 @@
+"""Turns SIGTERM and Ctrl-C into a request to stop between two steps."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ended training, after its state was saved. `except Exception` does not swallow it."""
+
+    def __init__(self, signal_number: int, checkpoint: Path | None) -> None:
+        saved = (
+            f"saved to {checkpoint}; add --resume to continue" if checkpoint else "nothing was trained yet"
+        )
+        super().__init__(f"stopped by {signal.Signals(signal_number).name}: {saved}")
+        self.signal_number = signal_number
+        self.checkpoint = checkpoint
+
+
+class _WaitInterrupted(BaseException):
+    pass
+
+
+class StopRequest:
+    def __init__(self) -> None:
+        self.signal_number = 0
+        self._waiting = False
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Only the main thread gets signals. One that the caller ignores stays ignored."""
+        numbers = (
+            (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+        )
+        ours = [number for number in numbers if signal.getsignal(number) not in (signal.SIG_IGN, None)]
+        previous = {number: signal.signal(number, self._handle) for number in ours}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    def until_requested(self, items: Iterator[Item]) -> Iterator[Item]:
+        """Ends at a request, even one that arrives while `items` is blocked."""
+        while True:
+            try:
+                try:
+                    self._waiting = True
+                    item = None if self.signal_number else next(items, None)
+                finally:
+                    self._waiting = False
+            except _WaitInterrupted:
+                return
+            if item is None:
+                return
+            yield item
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        if self.signal_number == number == signal.SIGINT:
+            raise KeyboardInterrupt  # the second Ctrl-C does not wait for the save
+        self.signal_number = number
+        if self._waiting:
+            self._waiting = False
+            raise _WaitInterrupted

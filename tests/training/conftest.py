@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import pytest
+
+from paddle_lite.training.run import train
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def small_config():
+    return Path(__file__).parent / "configs" / "small.py"
+
+
+@pytest.fixture
+def small(small_config):
+    """Trains the small model in this process, by default into ./out."""
+    return lambda **flags: train(small_config, **{"save_dir": "out"} | flags)
+
+
+@pytest.fixture
+def contents():
+    def read(folder):
+        files = {
+            str(path.relative_to(folder)): path.read_bytes()
+            for path in Path(folder).rglob("*")
+            if path.is_file()
+        }
+        assert files
+        return files
+
+    return read
