@@ -21,7 +21,7 @@ def options(flags: Mapping[str, Flag]) -> list[click.Parameter]:
             multiple=flag.kind is list,
             help=flag.help
             + ("" if flag.default in (None, "", ()) else f" Default: {str(flag.default).lower()}."),
-            metavar={bool: "BOOL", int: "N", list: "PATHS", str: "TEXT"}[flag.kind],
+            metavar={bool: "", int: "N", list: "PATHS", str: "TEXT"}[flag.kind],
             hidden=name not in WORKING,
         )
         for name, flag in flags.items()

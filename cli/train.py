@@ -7,8 +7,9 @@ import click
 from paddle_lite.cli.flag_syntax import FlagCommand, options
 from paddle_lite.training.flags import FLAGS
 
-_EPILOG = """Write --name=value, with one dash or two. --name and --noname set a BOOL. --flagfile=FILE reads
-further flags, one a line. PaddlePaddle v1's other flags are accepted: the log names those with no effect."""
+_EPILOG = """Write --name=value, with one dash or two. A switch is --name, --noname or --name=0.
+--flagfile=FILE reads further flags, one a line. PaddlePaddle v1's other flags are accepted: the log names
+those with no effect."""
 
 
 @click.command(cls=FlagCommand, params=options(FLAGS), epilog=_EPILOG)

@@ -18,7 +18,7 @@ from paddle_lite.job import Job
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network
 from paddle_lite.training.checkpoint.layout import check_parameter_names, config_copies
-from paddle_lite.training.checkpoint.load import load_evaluations, load_state, load_weights
+from paddle_lite.training.checkpoint.load import left_blank, load_evaluations, load_state, load_weights
 from paddle_lite.training.checkpoint.manifest import Setup, describe_build
 from paddle_lite.training.data_position import begins_as_before
 from paddle_lite.training.flags import TrainFlags, read_flags
@@ -172,7 +172,9 @@ def _starting_state(
     job, path, manifest = setup.job, start.checkpoint, start.manifest
     if path and manifest and start.exact:
         check_resumable(path, manifest, setup, log)
-    store = LocalStore(job.parameters, setup.tables, seed=setup.seed, threads=threads)
+    overwritten = start.exact or (path and flags.load_missing_parameter_strategy != "rand")
+    parameters = left_blank(job.parameters) if overwritten else job.parameters
+    store = LocalStore(parameters, setup.tables, seed=setup.seed, threads=threads)
     earlier, current = Evaluation(job), Evaluation(job)
     if path:
         log.info(f"Loading parameters from {path}")

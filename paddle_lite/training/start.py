@@ -20,7 +20,7 @@ from paddle_lite.training.position import Position
 _FREE_IN_PARAMETER = re.compile(
     r"job\.parameters\[.*\]\.(init|optimizer\.(learning_rate|rate_scale|schedule|clip))\b"
 )
-_FIXED = re.compile(r"job\.parameters|tables")
+_FIXED = re.compile(r"job\.parameters\[|tables")
 _FIXED_IN_MID_PASS = re.compile(r"seed|job\.(batch_size|evaluators)")
 
 
@@ -109,7 +109,10 @@ def _differences(name: str, old: Any, new: Any) -> Iterator[tuple[str, str, str]
     elif (
         isinstance(old, tuple) and isinstance(new, tuple) and all(hasattr(item, "name") for item in old + new)
     ):
-        yield from _differences(name, {item.name: item for item in old}, {item.name: item for item in new})
+        old, new = ({item.name: item for item in items} for items in (old, new))
+        yield from _differences(name, old, new)
+        if old.keys() == new.keys():
+            yield from _differences(f"{name} order", list(old), list(new))
     else:
         yield name, _shown(old), _shown(new)
 

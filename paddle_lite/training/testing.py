@@ -10,11 +10,11 @@ from paddle_lite.data.batch import Batch
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.sources import open_source
-from paddle_lite.errors import ConfigError
-from paddle_lite.job import Job, Parameter
+from paddle_lite.errors import CheckpointError, ConfigError
+from paddle_lite.job import DataSource, Job, Parameter
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network, Run
-from paddle_lite.training.checkpoint.load import load_weights, open_model
+from paddle_lite.training.checkpoint.load import left_blank, load_weights, open_model
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.local_store import LocalStore
 from paddle_lite.training.log import Log
@@ -37,34 +37,62 @@ def log_ignored_keywords(log: Log, *readers: Reader | None) -> None:
         log.info(f"These provider keywords have no effect: {', '.join(names)}")
 
 
+class _Tester:
+    def __init__(self, job: Job, source: DataSource, flags: TrainFlags, threads: int, log: Log) -> None:
+        self._job, self._source, self._flags, self._threads, self._log = job, source, flags, threads, log
+        self._parameters = [_frozen(parameter) for parameter in job.parameters]
+        if flags.load_missing_parameter_strategy != "rand":
+            self._parameters = left_blank(self._parameters)
+        self._reader: Reader | None = None
+        self._classes: list[float] | None = None
+
+    def test(self, checkpoint: Path, predictions: TextIO | None) -> Scores:
+        flags, log, manifest = self._flags, self._log, open_model(checkpoint)
+        seed = flags.seed or (manifest.setup.seed if manifest else 1)
+        reader = self._open(seed, manifest.setup.classes if manifest else None)
+        network = Network(self._job, reader.slots, threads=self._threads, seed=seed)
+        store = LocalStore(self._parameters, network.tables, seed=seed, threads=self._threads)
+        log.info(f"Loading parameters from {checkpoint}")
+        load_weights(
+            checkpoint, manifest, store, self._parameters, flags.load_missing_parameter_strategy, log
+        )
+        if not checkpoint.is_dir():  # or what vanished would pass for missing parameters
+            raise CheckpointError(f"{checkpoint} was deleted while it was being read")
+        evaluation = Evaluation(self._job)
+        with prefetched(reader.batches(0)) as batches:
+            for number, run in enumerate(forward_only(network, store, batches), 1):
+                evaluation.add(run)
+                if predictions:
+                    write_predictions(predictions, {name: run.values(name) for name in self._job.outputs})
+                if flags.log_period and number % flags.log_period == 0:
+                    cost = 0 if predictions else evaluation.cost / evaluation.samples
+                    log.info(f" Batch={number} samples={evaluation.samples} AvgCost={cost:g}")
+        return replace(Scores.of(evaluation), cost=0.0) if predictions else Scores.of(evaluation)
+
+    def _open(self, seed: int, classes: list[float] | None) -> Reader:
+        if self._reader and self._reader.one_pass_only:
+            raise ConfigError("standard input can test only one model; put the test data in a file")
+        if self._reader is None or classes != self._classes:
+            self._reader = open_source(self._source, self._job, training=False, seed=seed, classes=classes)
+            self._classes = classes
+            log_ignored_keywords(self._log, self._reader)
+        return self._reader
+
+
 def run_test_job(job: Job, flags: TrainFlags, threads: int, log: Log) -> Result:
     if job.test_data is None:
         raise ConfigError("--job=test needs test data; pass --test_data, or name it in the config")
-    parameters = [_frozen(parameter) for parameter in job.parameters]
-    result, reader, reader_classes = Result(None, None, None), None, None
+    tester, result = _Tester(job, job.test_data, flags, threads, log), Result(None, None, None)
     folder = flags.predict_output_dir
     with prediction_file(Path(folder), flags.trainer_id) if folder else nullcontext() as predictions:
         for pass_id, checkpoint in models_to_test(job, flags, log):
-            manifest = open_model(checkpoint)
-            classes = manifest.setup.classes if manifest else None
-            seed = flags.seed or (manifest.setup.seed if manifest else 1)
-            if reader and reader.one_pass_only:
-                raise ConfigError("standard input can test only one model; put the test data in a file")
-            if reader is None or classes != reader_classes:
-                reader, reader_classes = (
-                    open_source(job.test_data, job, training=False, seed=seed, classes=classes),
-                    classes,
-                )
-                log_ignored_keywords(log, reader)
-            network = Network(job, reader.slots, threads=threads, seed=seed)
-            store = LocalStore(parameters, network.tables, seed=seed, threads=threads)
-            log.info(f"Loading parameters from {checkpoint}")
-            load_weights(checkpoint, manifest, store, parameters, flags.load_missing_parameter_strategy, log)
-            with prefetched(reader.batches(0)) as batches:
-                scores = _score(
-                    job, forward_only(network, store, batches), predictions, flags.log_period, log
-                )
-            del store  # before the next model is allocated
+            try:
+                scores = tester.test(checkpoint, predictions)
+            except CheckpointError:
+                if checkpoint.is_dir() or not flags.test_wait:
+                    raise
+                log.warning(f"Pass {pass_id} was not kept")  # the run has --save_only_one
+                continue
             log.info(
                 f" Pass={pass_id} samples={scores.samples} AvgCost={scores.cost:g} "
                 f"Eval: {scores.evaluator_text()}"
@@ -77,15 +105,3 @@ def _frozen(parameter: Parameter) -> Parameter:
     """Without optimizer state. A saved average does not fit float16."""
     averaged = parameter.optimizer and parameter.optimizer.average
     return replace(parameter, optimizer=None, dtype="float32" if averaged else parameter.dtype)
-
-
-def _score(job: Job, runs: Iterable[Run], predictions: TextIO | None, log_period: int, log: Log) -> Scores:
-    evaluation = Evaluation(job)
-    for number, run in enumerate(runs, 1):
-        evaluation.add(run)
-        if predictions:
-            write_predictions(predictions, {name: run.values(name) for name in job.outputs})
-        if log_period and number % log_period == 0:
-            cost = 0 if predictions else evaluation.cost / evaluation.samples
-            log.info(f" Batch={number} samples={evaluation.samples} AvgCost={cost:g}")
-    return replace(Scores.of(evaluation), cost=0.0) if predictions else Scores.of(evaluation)

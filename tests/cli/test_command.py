@@ -109,3 +109,5 @@ def test_a_closed_pipe_costs_only_the_output(closed_pipe):
     assert run_command("configs", stdout=closed_pipe, status=1).stderr == ""
     run_command(*SMALL, "--num_passes=2", stderr=closed_pipe)
     assert Path("out/pass-00001/done").exists()
+    run_command(*SMALL, "--resume", preexec_fn=lambda: os.close(2))
+    assert Path("out/pass-00002/done").exists()

@@ -29,6 +29,19 @@ def test_a_model_with_a_table_equals_the_same_model_fed_dense_vectors(rule):
     assert sparse.test.cost == pytest.approx(dense.test.cost, rel=1e-4)
 
 
+def test_a_model_remembers_its_classes():
+    Path("train").write_text("3 1:1\n5 2:1\n9 3:1\n" * 20)
+    Path("test").write_text("9 3:1\n5 2:1\n")
+    flags = {
+        "config_args": "features=3,classes=3,hidden=0,learning_rate=1",
+        "test_data": "test",
+        "save_dir": "out",
+    }
+    trained = train("sparse_mlp", train_data="train", num_passes=10, **flags)
+    assert trained.test.evaluators == {"classification_error_evaluator": 0}
+    assert train("sparse_mlp", job="test", **flags).test == trained.test
+
+
 @pytest.mark.parametrize("method", ["adam", "adamax", "adagrad", "adadelta", "rmsprop"])
 def test_a_v1_config_learns_criteo_clicks_through_a_provider(shared_data, method):
     Path("train.list").write_text(f"{shared_data}/criteo/head-10k.tsv.gz\n")

@@ -7,6 +7,7 @@ import pytest
 from support.command import as_flags, read_until, started
 
 from paddle_lite.errors import CheckpointError, TrainingError
+from paddle_lite.training import testing
 
 
 def passes_in(log):
@@ -73,6 +74,21 @@ def test_waiting_ends_when_the_run_dies_or_never_begins(small, small_config):
             trainer.kill()
             assert "stopped before it saved pass 0" in tester.stderr.read()
             assert tester.wait() == 1
+
+
+@pytest.mark.parametrize("strategy", ["fail", "zero"])
+def test_waiting_passes_over_a_checkpoint_deleted_under_it(small, monkeypatch, capsys, strategy):
+    small()
+    load_weights = testing.load_weights
+
+    def load_too_late(checkpoint, *arguments):
+        if checkpoint.name == "pass-00001":
+            shutil.rmtree(checkpoint)
+        load_weights(checkpoint, *arguments)
+
+    monkeypatch.setattr(testing, "load_weights", load_too_late)
+    small(job="test", test_wait=1, load_missing_parameter_strategy=strategy)
+    assert passes_in(capsys.readouterr().err) == [0, 2]
 
 
 def test_predictions_equal_the_saved_weights_applied_by_hand(small):

@@ -1,13 +1,14 @@
 """Reads a checkpoint into a store: its weights alone, or all that resuming needs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from paddle_lite.arrays import Array
 from paddle_lite.errors import CheckpointError
-from paddle_lite.job import Parameter
+from paddle_lite.job import Init, Parameter
 from paddle_lite.training.checkpoint import layout
 from paddle_lite.training.checkpoint.files import DamagedCheckpoint, open_npy, read_npy, row_ranges, verify
 from paddle_lite.training.checkpoint.manifest import FILE_NAME, Manifest, read_manifest
@@ -36,6 +37,11 @@ def open_whole(path: Path) -> Manifest | None:
     for name, checksum in manifest.files.items():
         verify(path / name, checksum)
     return manifest
+
+
+def left_blank(parameters: Sequence[Parameter]) -> list[Parameter]:
+    """For a store that a load will overwrite, so that no time goes into drawing initial values."""
+    return [replace(parameter, init=Init()) for parameter in parameters]
 
 
 def load_weights(
