@@ -28,6 +28,8 @@ if platform.machine().lower() in ("x86_64", "amd64"):
 # Without contraction, every instruction set rounds alike. The other two let square roots and
 # selections vectorise, and change no value.
 COMPILER_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+# GCC would otherwise unroll a loop over 16 floats into scalars before it tries to vectorise it.
+COMPILER_FLAGS.append("--param=max-completely-peel-times=8")
 
 CHECKED = os.environ.get("PADDLE_LITE_BOUNDS_CHECKS") == "1"
 DIRECTIVES = {

@@ -8,7 +8,7 @@ cdef struct Dynamics:
     Settings settings
     Rule rule
     History history
-    bint coasts  # whether a velocity has a closed form
+    float slowing  # what an idle step multiplies a velocity by
     float replay_low, replay_high  # replay a moving row that has an `a` in this range
     uint32_t window  # the steps after which any velocity is below rounding
 
@@ -19,6 +19,10 @@ cdef struct Worker:
     Row copy
     float* gradient
     float* velocity
+    float* gliding
+    float* settled
+    int32_t* places
+    int32_t* marks
 
 
 cdef inline const Gap* gap_of(const Dynamics* d, Worker* worker, uint32_t clock) noexcept nogil:
@@ -40,7 +44,7 @@ cdef uint32_t replay(const Dynamics* d, Worker* worker, Row row, uint32_t clock,
     while clock < stop and needs_replay(d, row.m, row.a, width):
         for s in range(clock, min(stop, clock + ROUND)):
             memset(worker.velocity, 0, width * sizeof(float))
-            step_row(&d.rule, &d.history.steps[s], row, worker.velocity, width)
+            step_row(d.rule, d.history.steps[s], row, worker.velocity, width)
         clock = min(stop, clock + ROUND)
     return clock
 
@@ -58,67 +62,84 @@ cdef inline void coast_row(int kind, float* out, const float* w, const_lanes m, 
         out[j] = coast(w[j], velocity_at(kind, m, a, j, gap.epsilon), gap.decay, gap.reach)
 
 
-cdef inline bint any_may_change_sides(const_lanes w, const_lanes velocity, Gap gap, Py_ssize_t width) noexcept nogil:
+cdef inline bint settle(lanes settled, int32_t* unsure, const_lanes w, const_lanes velocity, Gap gap,
+                        Py_ssize_t width) noexcept nogil:
+    """Applies the closed form, marks the weights for which it may not hold, and says if there are any."""
     cdef Py_ssize_t j
-    cdef int found = 0
+    cdef int32_t mark, found = 0
     for j in range(width):
-        found |= may_change_sides(w[j], velocity[j], gap.decay, gap.reach, gap.pull, gap.escape)
+        mark = may_change_sides(w[j], velocity[j], gap.decay, gap.reach, gap.pull, gap.escape)
+        settled[j], unsure[j] = coast_against_l1(w[j], velocity[j], gap.decay, gap.reach, gap.pull), mark
+        found |= mark
     return found
 
 
-cdef inline void glide(lanes w, lanes velocity, const Step* steps, int count, float slowing,
+cdef inline void glide(lanes w, lanes velocity, const Step* steps, int count, float slowing, bint decays,
                        Py_ssize_t width) noexcept nogil:
     """Replays idle steps on the velocity alone, which is much cheaper than the rule."""
     cdef Py_ssize_t j
     cdef int s
+    cdef float moved
     for j in range(width):
         for s in range(count):
-            w[j] = shrink(w[j] + velocity[j] * steps[s].push, steps[s].decay, steps[s].pull)
+            moved = w[j] + velocity[j] * steps[s].push
+            w[j] = shrink(moved, steps[s].decay, steps[s].pull) if decays else pull_in(moved, steps[s].pull)
             velocity[j] *= slowing
 
 
-cdef void coast_row_against_l1(const Dynamics* d, Worker* worker, float* w, Row row, uint32_t clock,
+cdef void coast_row_against_l1(const Dynamics* d, Worker* worker, float* out, Row row, uint32_t clock,
                                Py_ssize_t width) noexcept nogil:
+    """The few weights that may cross zero are packed together, and replayed until none of them can."""
     cdef Gap gap = gap_of(d, worker, clock)[0]
+    cdef float* w = worker.gliding
     cdef float* velocity = worker.velocity
-    cdef float slowing = velocity_decay(&d.settings)
+    cdef int32_t* places = worker.places
+    cdef float slowing = d.slowing
     cdef uint32_t stop = min(d.history.now, clock + d.window)
     cdef int kind = d.rule.kind
-    cdef Py_ssize_t j
+    cdef int32_t mark
+    cdef Py_ssize_t j, padded, count = 0
     for j in range(width):
         w[j], velocity[j] = row.w[j], velocity_at(kind, row.m, row.a, j, gap.epsilon)
-    while clock < stop and any_may_change_sides(w, velocity, gap, width):
-        if stop - clock >= ROUND:
-            glide(w, velocity, d.history.steps + clock, ROUND, slowing, width)
-            clock += ROUND
-        else:
-            glide(w, velocity, d.history.steps + clock, 1, slowing, width)
-            clock += 1
-        gap = gap_of(d, worker, clock)[0]
+    if not settle(out, places, w, velocity, gap, width):
+        return
     for j in range(width):
-        w[j] = coast_against_l1(w[j], velocity[j], gap.decay, gap.reach, gap.pull)
+        mark, places[count] = places[j], j
+        count += mark
+    for j in range(count):
+        w[j], velocity[j] = w[places[j]], velocity[places[j]]
+    for j in range(8):  # zeros stay at rest, and fill the last vector
+        w[count + j] = velocity[count + j] = 0
+    padded = (count + 7) & ~7
+    while clock < stop:
+        if stop - clock < ROUND:
+            for j in range(clock, stop):
+                glide(w, velocity, d.history.steps + j, 1, slowing, True, padded)
+        elif d.rule.l2:
+            glide(w, velocity, d.history.steps + clock, ROUND, slowing, True, padded)
+        else:
+            glide(w, velocity, d.history.steps + clock, ROUND, slowing, False, padded)
+        clock = min(stop, clock + ROUND)
+        if not settle(worker.settled, worker.marks, w, velocity, gap_of(d, worker, clock)[0], padded):
+            break
+    for j in range(count):
+        out[places[j]] = worker.settled[j]
 
 
-cdef inline void idle_weights(const Dynamics* d, Worker* worker, float* out, Row row, uint32_t clock,
-                              Py_ssize_t width) noexcept nogil:
-    """Writes the row's weights as of now to `out`, which may be row.w."""
-    cdef Gap gap = gap_of(d, worker, clock)[0]
+cdef inline void idle_weights(Rule rule, Gap gap, float* out, Row row, Py_ssize_t width) noexcept nogil:
+    """The closed form for the weights, which leaves out L1 against a velocity. `out` may be row.w."""
     cdef Py_ssize_t j
-    cdef float rate, l1 = d.rule.l1, l2 = d.rule.l2
-    if d.coasts and l1:
-        coast_row_against_l1(d, worker, out, row, clock, width)
-    elif d.coasts and d.rule.kind == ADAM:
+    if rule.coasts and rule.kind == ADAM:
         coast_row(ADAM, out, row.w, row.m, row.a, gap, width)
-    elif d.coasts and d.rule.kind == ADAMAX:
+    elif rule.coasts and rule.kind == ADAMAX:
         coast_row(ADAMAX, out, row.w, row.m, row.a, gap, width)
-    elif d.coasts:
+    elif rule.coasts:
         coast_row(MOMENTUM, out, row.w, row.m, row.a, gap, width)
-    elif d.rule.shrinks_by_rate:
-        shrink_by_rate(&d.rule, out, row.w, row.a, gap.rate_sum, width)
-    elif d.rule.kind == FTRL:
-        rate = d.history.steps[d.history.now - 1].rate
+    elif rule.shrinks_by_rate:
+        shrink_by_rate(rule, out, row.w, row.a, gap.rate_sum, width)
+    elif rule.kind == FTRL:
         for j in range(width):
-            out[j] = ftrl_weight(row.a[j], row.b[j], rate, l1, l2)
+            out[j] = ftrl_weight(row.a[j], row.b[j], gap.last_rate, rule.l1, rule.l2)
     else:
         shrink_evenly(out, row.w, gap.decay, gap.pull, width)
 
@@ -136,22 +157,36 @@ cdef inline void coast_coupled(lanes w, lanes m, Gap gap, Py_ssize_t width) noex
         w[j], m[j] = coast(w[j], m[j], gap.decay, gap.reach), blend(m[j], w[j], gap.pp, gap.pw)
 
 
-cdef inline void catch_up(const Dynamics* d, Worker* worker, Row row, uint32_t clock, bint weights_move,
-                          Py_ssize_t width) noexcept nogil:
-    """Brings the weights and the state up to now, in place."""
-    if d.replay_high and needs_replay(d, row.m, row.a, width):
+cdef inline void idle_row(Rule rule, Gap gap, Row row, bint moves_weights, Py_ssize_t width) noexcept nogil:
+    """The closed form for the weights and the state, in place."""
+    if rule.kind == MOMENTUM and rule.has_velocity and rule.in_step_l2:
+        coast_coupled(row.w, row.m, gap, width)
+        return
+    if moves_weights:
+        idle_weights(rule, gap, row.w, row, width)
+    if rule.has_velocity:
+        scale(row.m, gap.momentum, width)
+    if DECAYED_ADAGRAD <= rule.kind <= ADAMAX:
+        scale(row.a, gap.memory, width)
+    if rule.kind == RMSPROP or rule.kind == ADADELTA:
+        scale(row.b, gap.memory, width)
+
+
+cdef inline bint is_replayed(const Dynamics* d, Row row, Py_ssize_t width) noexcept nogil:
+    return d.replay_high and needs_replay(d, row.m, row.a, width)
+
+
+cdef inline bint glides(Rule rule) noexcept nogil:
+    return rule.coasts and rule.l1
+
+
+cdef void catch_up(const Dynamics* d, Worker* worker, Row row, uint32_t clock, bint moves_weights,
+                   Py_ssize_t width) noexcept nogil:
+    """Brings any row up to now, in place."""
+    if is_replayed(d, row, width):
         clock = replay(d, worker, row, clock, width)
         if clock == d.history.now:
             return
-    cdef Gap gap = gap_of(d, worker, clock)[0]
-    if d.rule.has_velocity and d.rule.in_step_l2:
-        coast_coupled(row.w, row.m, gap, width)
-        return
-    if weights_move:
-        idle_weights(d, worker, row.w, row, clock, width)
-    if row.m:
-        scale(row.m, gap.momentum, width)
-    if d.settings.memory < 1:
-        scale(row.a, gap.memory, width)
-        if row.b:
-            scale(row.b, gap.memory, width)
+    if glides(d.rule):
+        coast_row_against_l1(d, worker, row.w, row, clock, width)
+    idle_row(d.rule, gap_of(d, worker, clock)[0], row, moves_weights and not glides(d.rule), width)

@@ -28,7 +28,7 @@ cdef struct History:
 cdef struct Gap:
     # A span up to now, as the loops want it.
     float decay, reach, pull  # see `coast_against_l1`
-    float pw, pp, momentum, memory, epsilon, rate_sum, escape
+    float pw, pp, momentum, memory, epsilon, rate_sum, last_rate, escape
 
 
 cdef struct GapCache:
@@ -99,7 +99,7 @@ cdef void work_out_gap(Gap* gap, const Settings* s, const History* history, uint
     # Adam moves by m·Σ α·β1^j / (√v·√β2^j + ε). This ε makes one term exact for both √v ≫ ε and √v ≪ ε.
     cdef double epsilon = s.epsilon * span.wp / span.wq if span.wp > 0 and span.wq > 0 else s.epsilon
     gap[0] = Gap(span.ww - 1, span.wp, l1_pull(s, span.rate_sum), span.pw, span.pp, span.qq, span.memory,
-                 epsilon, span.rate_sum, s.l1 / max(span.peak, 1e-30))
+                 epsilon, span.rate_sum, history.steps[history.now - 1].rate, s.l1 / max(span.peak, 1e-30))
 
 
 cdef inline void forget_gaps(GapCache* cache) noexcept nogil:

@@ -1,8 +1,14 @@
 # The loops over rows. Each is one thread's part of a task.
 
 cdef enum:
-    PREFETCH_BYTES = 2048  # how far ahead of the work the rows are requested
-    MOST_ROWS_AHEAD = 24
+    PREFETCH_BYTES = 10240  # how far ahead of the work the rows are requested
+    MOST_ROWS_AHEAD = 16
+    BURST = 16
+
+
+cdef enum:
+    # Paths through the loops. AS_STORED is for lookups that need no more than the float32 weights.
+    GENERAL, PLAIN, PLAIN_ADAM, PLAIN_ADAGRAD, AS_STORED
 
 
 cdef struct Task:
@@ -16,21 +22,39 @@ cdef struct Task:
     Py_ssize_t start, count  # for ranges of rows
 
 
+cdef inline Py_ssize_t buffer_floats(Py_ssize_t width) noexcept nogil:
+    return (width + 8 + 15) // 16 * 16  # whole cache lines, with room for a vector of padding
+
+
 cdef inline Py_ssize_t scratch_size(Py_ssize_t width) noexcept nogil:
-    return sizeof(GapCache) + 5 * ((width + 15) // 16 * 16) * sizeof(float)
+    return sizeof(GapCache) + 9 * buffer_floats(width) * sizeof(float)
 
 
 cdef Worker worker_of(const Task* task, int index) noexcept nogil:
-    cdef Py_ssize_t span = (task.table.layout.width + 15) // 16 * 16
-    cdef GapCache* gaps = <GapCache*>(task.scratch + index * scratch_size(span))
+    cdef Py_ssize_t span = buffer_floats(task.table.layout.width)
+    cdef GapCache* gaps = <GapCache*>(task.scratch + index * scratch_size(task.table.layout.width))
     cdef float* floats = <float*>(gaps + 1)
     if task.table.catches_up:
         forget_gaps(gaps)
-    return Worker(gaps, Row(floats, floats + span, floats + 2 * span, NULL), floats + 3 * span, floats + 4 * span)
+    return Worker(gaps, Row(floats, floats + span, floats + 2 * span, NULL), floats + 3 * span, floats + 4 * span,
+                  floats + 5 * span, floats + 6 * span, <int32_t*>(floats + 7 * span), <int32_t*>(floats + 8 * span))
 
 
 cdef inline Py_ssize_t rows_ahead(Py_ssize_t size) noexcept nogil:
     return min(MOST_ROWS_AHEAD, 2 + PREFETCH_BYTES // size)
+
+
+cdef inline void announce(const Storage* table, const int64_t* rows, Py_ssize_t at, Py_ssize_t count,
+                          Py_ssize_t size) noexcept nogil:
+    """Requests both ends of the rows that follow those being prefetched, a burst at a time.
+
+    The first request for a row misses the TLB and stalls the processor. In a burst, those stalls overlap.
+    """
+    cdef Py_ssize_t i
+    if at & (BURST - 1) == 0:
+        for i in range(at + MOST_ROWS_AHEAD, min(at + MOST_ROWS_AHEAD + BURST, count)):
+            prefetch(table.rows + rows[i] * table.layout.stride)
+            prefetch(table.rows + rows[i] * table.layout.stride + size - 1)
 
 
 cdef Py_ssize_t first_bag(const BagList* bags, int index, int count) noexcept nogil:
@@ -46,66 +70,122 @@ cdef Py_ssize_t first_bag(const BagList* bags, int index, int count) noexcept no
     return low
 
 
-cdef inline void pool_bags(const Task* task, int index, int count, Py_ssize_t width) noexcept nogil:
+cdef inline Rule known_rule(Rule rule, int path) noexcept nogil:
+    """Restates what `path` implies, as constants that the compiler can use."""
+    if path == PLAIN_ADAM:
+        rule.kind, rule.has_velocity, rule.coasts, rule.shrinks_by_rate = ADAM, True, True, False
+    elif path == PLAIN_ADAGRAD:
+        rule.kind, rule.has_velocity, rule.coasts, rule.shrinks_evenly = ADAGRAD, False, False, False
+    return rule
+
+
+cdef int path_of(const Storage* table) noexcept nogil:
+    if not table.plain:
+        return GENERAL
+    if table.dynamics.rule.kind == ADAM and table.dynamics.rule.has_velocity:
+        return PLAIN_ADAM
+    return PLAIN_ADAGRAD if table.dynamics.rule.kind == ADAGRAD and not table.dynamics.rule.has_velocity else PLAIN
+
+
+cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_ssize_t width) noexcept nogil:
     cdef const Storage* table = &task.table
+    cdef Rule rule = known_rule(table.dynamics.rule, path)
     cdef BagList bags = task.bags
     cdef Worker worker = worker_of(task, index)
-    cdef Py_ssize_t size = width * (2 if table.layout.half_weights else 4)
-    if table.weights_move or task.averaged:
-        size = table.layout.size
-    cdef Py_ssize_t bag, position, j, ahead = rows_ahead(size)
+    cdef Py_ssize_t bag, position, j, stride = table.layout.stride
+    cdef Py_ssize_t size = table.layout.size if table.weights_move or task.averaged else table.layout.weights_size
+    cdef Py_ssize_t ahead = rows_ahead(size)
+    cdef int64_t row, coming
+    cdef float weight
     cdef float* total
     for bag in range(first_bag(&bags, index, count), first_bag(&bags, index + 1, count)):
         total = task.values + bag * width
         for j in range(width):
             total[j] = 0
         for position in range(bag_start(&bags, bag), bag_start(&bags, bag + 1)):
-            prefetch_row(table.rows + bags.ids[min(position + ahead, bags.id_count - 1)] * table.layout.stride, size)
-            add_scaled(total, read_row(table, &worker, bags.ids[position], task.averaged, width),
-                       weight_at(bags.weights, position), width)
+            row, weight = bags.ids[position], weight_at(bags.weights, position)
+            coming = bags.ids[min(position + ahead, bags.id_count - 1)]
+            if path != AS_STORED or width > COLUMNS:
+                announce(table, bags.ids, position, bags.id_count, size)
+            if path == AS_STORED:
+                prefetch_row(table.rows + coming * stride, 4 * width)
+                add_scaled(total, <const float*>(table.rows + row * stride), weight, width)
+            elif path == GENERAL:
+                prefetch_row(table.rows + coming * stride, size)
+                add_scaled(total, read_row(table, &worker, row, task.averaged), weight, width)
+            else:
+                add_plain_row(table, rule, &worker, total, row, weight, coming, width)
 
 
-cdef inline void update_rows(const Task* task, int index, int count, Py_ssize_t width) noexcept nogil:
+cdef inline void update_rows(const Task* task, int index, int count, int path, Py_ssize_t width) noexcept nogil:
     cdef const Storage* table = &task.table
-    cdef const Part* part = &task.parts[index]
+    cdef Rule rule = known_rule(table.dynamics.rule, path)
+    cdef Step step = task.update.step
+    cdef Part part = task.parts[index]
     cdef Worker worker = worker_of(task, index)
     cdef Py_ssize_t i, ahead = rows_ahead(table.layout.size)
-    # Backwards, because the rows that the lookup read last are the likeliest to be in the cache still.
-    for i in range(part.distinct - 1, -1, -1):
-        prefetch_row(table.rows + part.rows[part.firsts[max(i - ahead, 0)]] * table.layout.stride, table.layout.size)
-        sum_chain(worker.gradient, part, part.firsts[i], task.bags.weights, task.values, width)
-        update_row(table, &worker, &task.update, part.rows[part.firsts[i]], width)
+    cdef int64_t coming
+    for i in range(part.distinct):
+        announce(table, part.rows, i, part.distinct, table.layout.size)
+        sum_occurrences(worker.gradient, &part, i, task.bags.weights, task.values, width)
+        coming = part.rows[min(i + ahead, part.distinct - 1)]
+        if path == GENERAL:
+            prefetch_row(table.rows + coming * table.layout.stride, table.layout.size)
+            update_row(table, &worker, &task.update, part.rows[i])
+        else:
+            update_plain_row(table, rule, &worker, step, part.rows[i], coming, width)
 
 
-# On narrow rows a loop's set-up outweighs its body, so the compiler is told the commonest widths.
+# Deciding what to do costs as much as doing it to a cache line, so the loops above are compiled once for each
+# path, and for the commonest narrow widths.
 
-cdef void pool_part(const void* given, int index, int count) noexcept nogil:
-    cdef Task task = (<const Task*>given)[0]
-    if task.table.layout.width == 1:
-        pool_bags(&task, index, count, 1)
-    elif task.table.layout.width == 16:
-        pool_bags(&task, index, count, 16)
+cdef inline void run_loop(bint updates, const Task* task, int index, int count, int path,
+                          Py_ssize_t width) noexcept nogil:
+    if updates:
+        update_rows(task, index, count, path, width)
     else:
-        pool_bags(&task, index, count, task.table.layout.width)
+        pool_bags(task, index, count, path, width)
 
 
-cdef void update_part(const void* given, int index, int count) noexcept nogil:
-    cdef Task task = (<const Task*>given)[0]
+cdef inline void run_at_width(bint updates, const Task* task, int index, int count, int path) noexcept nogil:
     if task.table.layout.width == 1:
-        update_rows(&task, index, count, 1)
-    elif task.table.layout.width == 16:
-        update_rows(&task, index, count, 16)
+        run_loop(updates, task, index, count, path, 1)
+    elif task.table.layout.width == COLUMNS:
+        run_loop(updates, task, index, count, path, COLUMNS)
     else:
-        update_rows(&task, index, count, task.table.layout.width)
+        run_loop(updates, task, index, count, path, task.table.layout.width)
+
+
+cdef inline void run_on_path(bint updates, const void* given, int index, int count) noexcept nogil:
+    cdef Task task = (<const Task*>given)[0]  # a copy that no store to a row can alias
+    cdef int path = path_of(&task.table)
+    if not (updates or task.table.weights_move or task.table.layout.half_weights or task.averaged):
+        run_at_width(updates, &task, index, count, AS_STORED)
+    elif path == PLAIN_ADAM:
+        run_at_width(updates, &task, index, count, PLAIN_ADAM)
+    elif updates and path == PLAIN_ADAGRAD:
+        run_at_width(updates, &task, index, count, PLAIN_ADAGRAD)
+    elif path == GENERAL or not updates and task.table.dynamics.rule.kind == ROWWISE_ADAGRAD:
+        run_loop(updates, &task, index, count, GENERAL, task.table.layout.width)
+    else:
+        run_at_width(updates, &task, index, count, PLAIN)
+
+
+cdef void pool_part(const void* task, int index, int count) noexcept nogil:
+    run_on_path(False, task, index, count)
+
+
+cdef void update_part(const void* task, int index, int count) noexcept nogil:
+    run_on_path(True, task, index, count)
 
 
 cdef void update_all_part(const void* given, int index, int count) noexcept nogil:
-    cdef Task task = (<const Task*>given)[0]
-    cdef Worker worker = worker_of(&task, index)
+    cdef const Task* task = <const Task*>given
+    cdef Worker worker = worker_of(task, index)
     cdef Py_ssize_t i, width = task.table.layout.width
     for i in range(share_start(task.table.height, index, count), share_start(task.table.height, index + 1, count)):
         assign_scaled(worker.gradient, task.values + i * width, 1, width)
-        update_row(&task.table, &worker, &task.update, i, width)
+        update_row(&task.table, &worker, &task.update, i)
 
 
 cdef void read_part(const void* given, int index, int count) noexcept nogil:
@@ -113,8 +193,7 @@ cdef void read_part(const void* given, int index, int count) noexcept nogil:
     cdef Worker worker = worker_of(task, index)
     cdef Py_ssize_t i, width = task.table.layout.width
     for i in range(share_start(task.count, index, count), share_start(task.count, index + 1, count)):
-        assign_scaled(task.values + i * width, read_row(&task.table, &worker, task.start + i, task.averaged, width),
-                      1, width)
+        assign_scaled(task.values + i * width, read_row(&task.table, &worker, task.start + i, task.averaged), 1, width)
 
 
 cdef void sweep_part(const void* given, int index, int count) noexcept nogil:
@@ -123,12 +202,9 @@ cdef void sweep_part(const void* given, int index, int count) noexcept nogil:
     cdef Worker worker = worker_of(task, index)
     cdef Py_ssize_t i, width = table.layout.width
     cdef uint8_t* stored
-    cdef Row row
     for i in range(share_start(table.height, index, count), share_start(table.height, index + 1, count)):
         stored = table.rows + i * table.layout.stride
-        row = open_row(table, &worker, stored, width)
-        bring_up(table, &worker, stored, row, width)
-        close_row(table, row, i, task.update.rounding_key, width)
+        close_row(table, bring_up(table, &worker, stored, width), i, task.update.rounding_key, width)
         clock_at(table, stored)[0] = 0
 
 

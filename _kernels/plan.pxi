@@ -1,7 +1,11 @@
 # Finds the distinct rows of a batch, and where each one occurs.
 #
 # Rows are dealt to parts by a hash, and each thread groups its own part, so a row has one writer. Its
-# occurrences are chained in the order of the batch, so sums do not depend on the number of threads.
+# occurrences are kept in the order of the batch, so sums do not depend on the number of threads.
+
+cdef enum:
+    LOOKAHEAD = 16
+
 
 cdef struct BagList:
     const int64_t* ids
@@ -30,11 +34,10 @@ cdef struct Occurrence:
 
 
 cdef struct Part:
-    # Occurrences are numbered from 1, and 0 ends a chain.
-    int64_t* rows
-    Occurrence* occurrences
-    int32_t* following  # the same row's next occurrence
-    int32_t* firsts  # the first occurrence of each distinct row
+    int64_t* rows  # distinct, in the order of their first occurrence
+    int32_t* starts  # row i has occurrences[starts[i]:starts[i + 1]]
+    Occurrence* occurrences  # followed by LOOKAHEAD harmless ones
+    void* memory
     Py_ssize_t distinct
     Py_ssize_t earlier  # distinct rows in the parts before this one
 
@@ -53,29 +56,28 @@ cdef inline uint64_t hash_slot(int64_t row, int shift) noexcept nogil:
     return ((x ^ (x >> 32)) * 0x94D049BB133111EBULL) >> shift
 
 
-cdef void chain_occurrences(Part* part, Py_ssize_t count, int32_t* slots, int bits) noexcept nogil:
-    cdef const int64_t* rows = part.rows
-    cdef int32_t* following = part.following
-    cdef int32_t* firsts = part.firsts
-    cdef Py_ssize_t i, distinct = 0
+cdef Py_ssize_t number_rows(int64_t* rows, int32_t* numbers, int32_t* counts, Py_ssize_t count, int32_t* slots,
+                            int bits) noexcept nogil:
+    """Numbers the distinct ones of rows[1:count + 1] from 1, packs them in place and returns how many there are."""
+    cdef Py_ssize_t i
     cdef uint64_t slot, mask = (1ULL << bits) - 1
-    cdef int32_t later, is_repeat
-    # Backwards, so that pushing on the front leaves each chain ascending. Whether a row is new is
-    # unpredictable, so no branch depends on it; until the last loop, `firsts` marks the repeats.
-    for i in range(count, 0, -1):
-        slot = hash_slot(rows[i], 64 - bits)
-        later = slots[slot]
-        while (rows[later] ^ rows[i]) & -<int64_t>(later != 0):
+    cdef int32_t number, is_new, distinct = 0
+    cdef int64_t row
+    rows[0] = 0
+    for i in range(1, count + 1):  # whether a row is new is unpredictable, so no branch depends on it
+        row = rows[i]
+        slot = hash_slot(row, 64 - bits)
+        number = slots[slot]
+        while (rows[number] ^ row) & -<int64_t>(number != 0):
             slot = (slot + 1) & mask
-            later = slots[slot]
-        slots[slot], following[i] = i, later
-        firsts[i] = 0
-        firsts[later] = 1
+            number = slots[slot]
+        is_new = number == 0
+        rows[distinct + 1] = row
+        distinct += is_new
+        slots[slot] = numbers[i] = number | distinct & -is_new
     for i in range(1, count + 1):
-        is_repeat = firsts[i]
-        firsts[distinct] = i
-        distinct += 1 - is_repeat
-    part.distinct = distinct
+        counts[numbers[i]] += 1
+    return distinct
 
 
 cdef void group_part(const void* task, int index, int part_count) noexcept nogil:
@@ -83,27 +85,46 @@ cdef void group_part(const void* task, int index, int part_count) noexcept nogil
     cdef Part* part = &(<const Grouping*>task).parts[index]
     cdef uint32_t low = share_start(1LL << 32, index, part_count)
     cdef uint32_t last = share_start(1LL << 32, index + 1, part_count) - low - 1
-    cdef Py_ssize_t bag, position, count = 0, filled = 1
+    cdef Py_ssize_t i, bag, position, count = 0, filled = 1
     cdef int bits = 4
     for position in range(bags.id_count):
         count += owns(bags.ids[position], low, last)
-    while 1LL << bits < 3 * count:
+    while 1LL << bits < 2 * count:
         bits += 1
-    cdef Py_ssize_t size = count + 2
-    cdef int64_t* rows = <int64_t*>malloc(size * (8 + sizeof(Occurrence) + 4 + 4) + (4LL << bits))
+
+    cdef Py_ssize_t size = count + LOOKAHEAD
+    cdef int64_t* rows = <int64_t*>malloc(size * (8 + 2 * sizeof(Occurrence) + 4 + 4) + (4LL << bits))
     if not rows:
         return
-    cdef Occurrence* occurrences = <Occurrence*>(rows + size)
-    part.rows, part.occurrences = rows, occurrences
-    part.following = <int32_t*>(occurrences + size)
-    part.firsts = part.following + size
-    rows[0] = 0
+    cdef Occurrence* found = <Occurrence*>(rows + size)
+    cdef Occurrence* grouped = found + size
+    cdef int32_t* numbers = <int32_t*>(grouped + size)
+    cdef int32_t* starts = numbers + size
+    cdef int32_t* slots = starts + size
+    memset(starts, 0, 4 * size + (4LL << bits))
+    memset(grouped + count, 0, LOOKAHEAD * sizeof(Occurrence))
+
     for bag in range(bags.bag_count):
         for position in range(bag_start(&bags, bag), bag_start(&bags, bag + 1)):
             rows[filled] = bags.ids[position]
-            occurrences[filled].bag, occurrences[filled].position = bag, position
+            found[filled].bag, found[filled].position = bag, position
             filled += owns(bags.ids[position], low, last)
-    chain_occurrences(part, count, <int32_t*>memset(part.firsts + size, 0, 4LL << bits), bits)
+    part.distinct = number_rows(rows, numbers, starts, count, slots, bits)
+
+    # A counting sort: starts[n] first marks the end of row n's occurrences, and moves back to their start.
+    for i in range(1, part.distinct + 2):
+        starts[i] += starts[i - 1]
+    for i in range(count, 0, -1):
+        starts[numbers[i]] -= 1
+        grouped[starts[numbers[i]]] = found[i]
+    part.memory, part.rows, part.starts, part.occurrences = rows, rows + 1, starts + 1, grouped
+
+
+cdef inline void prefetch_row(const void* start, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range((size + 63) >> 6):
+        prefetch(<const uint8_t*>start + 64 * line)
+    prefetch(<const uint8_t*>start + size - 1)
 
 
 cdef inline void assign_scaled(lanes total, const_lanes values, float scale, Py_ssize_t width) noexcept nogil:
@@ -122,16 +143,19 @@ cdef inline float weight_at(const float* weights, Py_ssize_t position) noexcept 
     return weights[position] if weights else f32(1)
 
 
-cdef inline void sum_chain(float* total, const Part* part, int32_t link, const float* weights, const float* by_bag,
-                           Py_ssize_t width) noexcept nogil:
-    """Adds up the bags' rows of `by_bag` over one row's occurrences."""
-    cdef Occurrence at = part.occurrences[link]
+cdef inline void sum_occurrences(float* total, const Part* part, Py_ssize_t i, const float* weights,
+                                 const float* by_bag, Py_ssize_t width) noexcept nogil:
+    """Adds up the rows of `by_bag` for the bags that hold the part's i-th row."""
+    cdef const Occurrence* at = part.occurrences + part.starts[i]
+    cdef const Occurrence* end = part.occurrences + part.starts[i + 1]
     assign_scaled(total, by_bag + at.bag * width, weight_at(weights, at.position), width)
-    link = part.following[link]
-    while link:
-        at = part.occurrences[link]
+    while True:
+        if width > 16:  # wide gradients outgrow the nearer caches
+            prefetch_row(by_bag + at[4].bag * width, 4 * width)
+        at += 1
+        if at == end:
+            return
         add_scaled(total, by_bag + at.bag * width, weight_at(weights, at.position), width)
-        link = part.following[link]
 
 
 cdef class Plan:
@@ -151,14 +175,14 @@ cdef class Plan:
         self.part_count = count
         run_parts(group_part, &self.grouping, count)
         for index in range(count):
-            if not self.grouping.parts[index].rows:
+            if not self.grouping.parts[index].memory:
                 raise MemoryError
             self.grouping.parts[index].earlier = self.distinct
             self.distinct += self.grouping.parts[index].distinct
 
     def __dealloc__(self):
         for index in range(self.part_count):
-            free(self.grouping.parts[index].rows)
+            free(self.grouping.parts[index].memory)
         free(self.grouping.parts)
 
     def write_rows(self, int64_t[::1] out):
@@ -167,4 +191,4 @@ cdef class Plan:
         for index in range(self.part_count):
             part = self.grouping.parts[index]
             for i in range(part.distinct):
-                out[part.earlier + i] = part.rows[part.firsts[i]]
+                out[part.earlier + i] = part.rows[i]

@@ -145,13 +145,21 @@ def ftrl_start(w: cython.float, rate: cython.float, l1: cython.float, l2: cython
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def pull_in(w: cython.float, pull: cython.float) -> cython.float:
+    """Moves towards zero, and stops there."""
+    return w - clamp(w, pull)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def shrink(w: cython.float, decay: cython.float, pull: cython.float) -> cython.float:
-    """L2 scales by 1 + decay, then L1 pulls towards zero and stops there.
+    """L2 scales by 1 + decay, then L1 pulls.
 
     `decay` comes without the 1, beside which float32 would lose most of it.
     """
-    w = w + w * decay
-    return w - clamp(w, pull)
+    return pull_in(w + w * decay, pull)
 
 
 @cython.cfunc
@@ -204,9 +212,9 @@ def coast_against_l1(
 ) -> cython.float:
     """The same under L1. It holds for a weight that does not change sides on the way."""
     moved: cython.float = coast(w, velocity, decay, reach)
-    if w > f32(0):
-        return larger(moved - pull, f32(0))
-    return smaller(moved + pull, f32(0)) if w < f32(0) else f32(0)
+    above: cython.float = larger(moved - pull, f32(0))
+    below: cython.float = smaller(moved + pull, f32(0))
+    return (above if w > f32(0) else f32(0)) + (below if w < f32(0) else f32(0))
 
 
 @cython.cfunc

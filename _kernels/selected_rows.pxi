@@ -20,8 +20,8 @@ cdef void merge_part(const void* task, int index, int count) noexcept nogil:
     cdef const Part* part = &merging.grouping.parts[index]
     cdef Py_ssize_t i
     for i in range(part.distinct):
-        sum_chain(merging.out + merging.places[part.earlier + i] * merging.width, part, part.firsts[i],
-                  merging.grouping.bags.weights, merging.values, merging.width)
+        sum_occurrences(merging.out + merging.places[part.earlier + i] * merging.width, part, i,
+                        merging.grouping.bags.weights, merging.values, merging.width)
 
 
 def merge(Plan plan not None, const float[:, ::1] by_bag, const int64_t[::1] places, float[:, ::1] out):
@@ -48,28 +48,22 @@ cdef inline float combine(int operation, float target, float source) noexcept no
 
 cdef inline void combine_rows(int operation, lanes target, const_lanes source, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t j
-    for j in range(width):
-        target[j] = combine(operation, target[j], source[j])
-
-
-cdef inline void scatter_chains(const Merging* merging, const Part* part, int operation) noexcept nogil:
-    cdef Py_ssize_t i, width = merging.width
-    cdef int32_t link
-    for i in range(part.distinct):
-        prefetch(merging.out + part.rows[part.firsts[min(i + 8, part.distinct - 1)]] * width)
-        link = part.firsts[i]
-        while link:
-            combine_rows(operation, merging.out + part.rows[link] * width,
-                         merging.values + part.occurrences[link].bag * width, width)
-            link = part.following[link]
+    cdef int known
+    for known in range(DIV_BY + 1):  # unrolled by the compiler, so that each inner loop has one operation
+        if known == operation:
+            for j in range(width):
+                target[j] = combine(known, target[j], source[j])
 
 
 cdef void scatter_part(const void* task, int index, int count) noexcept nogil:
     cdef const Merging* merging = <const Merging*>task
-    cdef int operation
-    for operation in range(DIV_BY + 1):  # unrolled by the compiler, so that each loop has one operation
-        if operation == merging.operation:
-            scatter_chains(merging, &merging.grouping.parts[index], operation)
+    cdef Part part = merging.grouping.parts[index]
+    cdef Py_ssize_t i, k, width = merging.width
+    for i in range(part.distinct):
+        prefetch_row(merging.out + part.rows[min(i + 8, part.distinct - 1)] * width, 4 * width)
+        for k in range(part.starts[i], part.starts[i + 1]):
+            combine_rows(merging.operation, merging.out + part.rows[i] * width,
+                         merging.values + part.occurrences[k].bag * width, width)
 
 
 def scatter(Plan plan not None, const float[:, ::1] values, float[:, ::1] target, str operation):

@@ -21,6 +21,7 @@ cdef struct Rule:
     # The same for the loops, in float32.
     int kind
     bint nesterov, has_velocity, shrinks_evenly, shrinks_by_rate
+    bint coasts  # whether a velocity has a closed form over idle steps
     float momentum, momentum_rest, memory, memory_rest, epsilon, clip, l1, l2, in_step_l2
 
 
@@ -40,10 +41,14 @@ cdef struct Row:
     float* b
 
 
-cdef Rule rule_of(const Settings* s) noexcept nogil:
+cdef inline Row columns_from(Row row, Py_ssize_t j) noexcept nogil:
+    return Row(row.w + j, row.m + j, row.a + j, row.b + j)
+
+
+cdef Rule rule_of(const Settings* s, bint coasts) noexcept nogil:
     cdef bint penalised = s.rule != FTRL and (s.l1 > 0 or s.l2 > 0)
     cdef bint by_rate = s.rule == ADAGRAD or s.rule == ROWWISE_ADAGRAD
-    return Rule(s.rule, s.nesterov, s.momentum > 0, penalised and not by_rate, penalised and by_rate,
+    return Rule(s.rule, s.nesterov, s.momentum > 0, penalised and not by_rate, penalised and by_rate, coasts,
                 s.momentum, 1 - s.momentum, s.memory, 1 - s.memory, s.epsilon, s.clip, s.l1, s.l2, s.in_step_l2)
 
 
@@ -132,9 +137,8 @@ cdef inline void shrink_evenly(float* out, const float* w, float decay, float pu
         out[j] = shrink(w[j], decay, pull)
 
 
-cdef void shrink_by_rate(const Rule* given, float* out, const float* w, const_lanes a, float rate_sum,
+cdef void shrink_by_rate(Rule rule, float* out, const float* w, const_lanes a, float rate_sum,
                          Py_ssize_t width) noexcept nogil:
-    cdef Rule rule = given[0]
     cdef Py_ssize_t j
     cdef float decay, pull
     if rule.kind == ROWWISE_ADAGRAD:
@@ -146,14 +150,14 @@ cdef void shrink_by_rate(const Rule* given, float* out, const float* w, const_la
         out[j] = shrink(w[j], decay, pull)
 
 
-cdef inline void step_row(const Rule* rule, const Step* step, Row row, float* g, Py_ssize_t width) noexcept nogil:
+cdef inline void step_row(Rule rule, Step step, Row row, float* g, Py_ssize_t width) noexcept nogil:
     """Clip, rule, shrink. Overwrites g."""
     cdef Py_ssize_t j
     cdef float clip = rule.clip
     if clip:
         for j in range(width):
             g[j] = clamp(g[j], clip)
-    apply_rule(rule[0], step[0], row.w, row.m, row.a, row.b, g, width)
+    apply_rule(rule, step, row.w, row.m, row.a, row.b, g, width)
     if rule.shrinks_evenly:
         shrink_evenly(row.w, row.w, step.decay, step.pull, width)
     elif rule.shrinks_by_rate:

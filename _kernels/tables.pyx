@@ -30,6 +30,7 @@ include "history.pxi"
 include "catch_up.pxi"
 include "averaging.pxi"
 include "rows.pxi"
+include "plain_rows.pxi"
 include "loops.pxi"
 
 RECORD_BYTES = sizeof(Span) + sizeof(Step)
@@ -70,9 +71,12 @@ cdef class Kernel:
         self.memory, self.table.rows = memory, address_of(memory)
         self.table.height, self.table.layout, self.table.rounding_key = height, layout, rounding_key
         self.table.catches_up, self.table.weights_move = idle.changes_row, idle.moves_weights
-        dynamics.settings, dynamics.rule = settings, rule_of(&settings)
-        dynamics.coasts, dynamics.window = idle.coasts, min(idle.window, period)
+        dynamics.settings, dynamics.rule = settings, rule_of(&settings, idle.coasts)
+        dynamics.window = min(idle.window, period)
+        dynamics.slowing = velocity_decay(&settings)
         dynamics.replay_low, dynamics.replay_high = idle.replay_range
+        self.table.plain = not (glides(dynamics.rule) or dynamics.replay_high or layout.sums or layout.half_weights
+                          or layout.half_a)
         if not idle.changes_row:
             period = 0
         self.records = np.empty((period + period // BLOCK + 2) * RECORD_BYTES, np.uint8)
@@ -102,7 +106,7 @@ cdef class Kernel:
         self.table.windows = update.windows
         if self.table.catches_up:
             mode = flush_denormals()
-            record_step(&d.history, update.step, idle_span(&d.settings, &update.step, rate, d.coasts))
+            record_step(&d.history, update.step, idle_span(&d.settings, &update.step, rate, d.rule.coasts))
             set_float_mode(mode)
         else:
             d.history.now += 1

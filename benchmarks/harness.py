@@ -1,7 +1,11 @@
 """What the benchmarks share: skewed ids, interleaved timing and Markdown tables."""
 
+import json
 import statistics
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -50,3 +54,16 @@ def print_header(*cells):
     print()
     print_row(*cells)
     print("|" + "---|" * len(cells))
+
+
+def paddle_lite(*arguments):
+    """Runs the installed command, and shows its log only if it fails."""
+    command = Path(sys.executable).with_name("paddle-lite")
+    finished = subprocess.run([command, *map(str, arguments)], capture_output=True, text=True)
+    if finished.returncode:
+        sys.exit(finished.stderr)
+
+
+def last_metrics(save_dir, event):
+    records = map(json.loads, Path(save_dir, "metrics.jsonl").read_text().splitlines())
+    return [record for record in records if record["event"] == event][-1]

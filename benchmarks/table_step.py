@@ -110,9 +110,7 @@ def measure(workload, optimizers, peers, threads, warm_up, repeats):
 @click.option("--warm-up", default=300, help="Steps before timing.")
 @click.option("--repeats", default=5)
 def main(groups, widths, skews, rows, bags, bag_size, threads, warm_up, repeats):
-    print(
-        f"ms, ours / the fastest peer's: {rows:,} rows, {bags:,} bags of {bag_size}, {threads} threads"
-    )
+    print(f"ms, ours / the fastest peer's: {rows:,} rows, {bags:,} bags of {bag_size}, {threads} threads")
     cases = [(skew, width) for skew in skews for width in widths]
     columns = [f"{f'Zipf {skew}' if skew else 'Uniform'}, {width}" for skew, width in cases]
     print_header("Rule", "Peer", *columns, "Geometric mean", "Least")

@@ -19,6 +19,15 @@ class Init:
 
 
 @dataclass(frozen=True)
+class Keyed:
+    """A table that takes any 64-bit key, and grows as keys arrive. Its limits change the result."""
+
+    min_count: int = 1  # a key enters after this many occurrences, and reads as zeros until then
+    max_age: int | None = None  # a key leaves after this many steps without one
+    max_bytes: int | None = None  # the keys that were seen longest ago leave, to keep the table within this
+
+
+@dataclass(frozen=True)
 class Parameter:
     name: str
     rows: int
@@ -26,6 +35,7 @@ class Parameter:
     init: Init
     optimizer: Optimizer | None  # None: static
     dtype: Literal["float32", "float16"] = "float32"
+    keyed: Keyed | None = None  # then `rows` is 0
 
 
 @dataclass(frozen=True)

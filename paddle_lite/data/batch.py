@@ -11,7 +11,7 @@ class SlotType:
     """What a data layer receives. The reader says so, not the config."""
 
     kind: Literal["dense", "index", "sparse_binary", "sparse_float"]
-    dim: int  # the vector's length, or the number of different ids
+    dim: int  # the vector's length, or the number of different ids; 0 if they are any 64-bit keys
     depth: int = 0  # 0: one value a sample; 1: a sequence; 2: a sequence of sequences
 
 

@@ -56,7 +56,7 @@ def row_layout(width: int, dtype: str, optimizer: Optimizer, clocked: bool) -> R
 
     _, names, formats = zip(*parts, strict=True)
     fields = {"names": names, "formats": formats, "offsets": list(offsets.values()), "itemsize": stride}
-    sizes = {"width": width, "stride": stride, "size": size}
+    sizes = {"width": width, "weights_size": formats[0].itemsize, "stride": stride, "size": size}
     halves = {"half_weights": dtype == "float16", "half_a": half_state}
     places = {slot: offsets.get(slot, 0) for slot in ("m", "a", "b", "sums", "clock")}
     return RowLayout(np.dtype(fields), places | sizes | halves)  # type: ignore[call-overload]

@@ -57,6 +57,13 @@ def track(optimizer, steps, rows=40, width=11, seed=0, gradient_scale=1.0):
     assert_allclose(table.to_numpy(), reference.w, **TOLERANCE)
 
 
+@pytest.mark.parametrize("width", [1, 16, 40])
+@pytest.mark.parametrize("extra", ["plain", "l2-stages"])
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_widths_with_loops_of_their_own(name, extra, width):
+    track(replace(OPTIMIZERS[name], **EXTRAS[extra]), steps=150, width=width)
+
+
 @pytest.mark.parametrize("extra", EXTRAS)
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_rule_tracks_dense_training(name, extra):
