@@ -5,6 +5,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from paddle_lite.columns import from_json
+from paddle_lite.config import checks
 from paddle_lite.config.draft import Draft, blaming
 from paddle_lite.config.low_level.data_sources import LibsvmData, has_samples
 from paddle_lite.errors import ConfigError
@@ -51,14 +53,38 @@ def _expanded(patterns: Sequence[str], role: str) -> tuple[str, ...]:
 
 
 def _bound_to_layers(source: DataSource, draft: Draft) -> DataSource:
-    if source.format not in ("libsvm", "generated_clicks"):
+    if source.format == "table":
+        _check_columns(source, draft)
+    if source.format not in ("libsvm", "libffm", "generated_clicks"):
         return source
+    if "group" in source.options and draft.layer(source.options["group"]).options.get("fields") != 1:
+        raise ConfigError("the group layer must hold one key a sample; declare it with group_column('qid')")
     features, label = (draft.layer(source.options[key]) for key in ("features", "label"))
     for layer in (features, label):
         if layer.type != "data":
             raise ConfigError(f"the data source fills {layer.name!r}, which is not a data layer")
-    if source.format == "libsvm":
+    if source.format != "generated_clicks":
         return replace(source, options=source.options | {"classes": label.size if label.size > 1 else 0})
     if label.size != 2:
         raise ConfigError(f"generated clicks have 2 classes, not {label.size}; give files with --train_data")
     return source
+
+
+def _check_columns(source: DataSource, draft: Draft) -> None:
+    declared = [
+        from_json(each.options["columns"]) for each in draft.layers.values() if "columns" in each.options
+    ]
+    if not declared:
+        raise ConfigError("the config declares no columns; use label_column, key_columns or numeric_columns")
+    class_labels = [columns for columns in declared if columns.class_count]
+    if len(class_labels) > 1:
+        raise ConfigError("a model has one label_column with classes; declare any others with classes=0")
+    by_file = source.options["file_labels"] is not None
+    if by_file and sum(columns.role == "label" for columns in declared) != 1:
+        raise ConfigError("file_labels needs exactly one label_column")
+    if names := source.options["names"]:
+        read = [
+            name for each in declared if not (by_file and each.role == "label") for name in each.column_names
+        ]
+        for name in [*read, *source.options["ids"]]:
+            checks.one_of("column", name, names)

@@ -1,14 +1,26 @@
 """Where the samples come from. A source with no files only says how to read --train_data or --test_data."""
 
+from dataclasses import replace
 from typing import Any
 
+from paddle_lite.columns import MISSING
 from paddle_lite.config import checks
 from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.config.user_code import current_place
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource
 
-__all__ = ["GeneratedClicks", "LibsvmData", "PyData", "SimpleData", "TestData", "TrainData"]
+__all__ = [
+    "CsvData",
+    "GeneratedClicks",
+    "LibffmData",
+    "LibsvmData",
+    "ParquetData",
+    "PyData",
+    "SimpleData",
+    "TestData",
+    "TrainData",
+]
 
 
 def TrainData(data_config: DataSource, async_load_data: bool | None = None) -> None:
@@ -79,10 +91,110 @@ def SimpleData(
 
 
 def LibsvmData(
-    paths: Any = None, features: str | LayerOutput = "features", label: str | LayerOutput = "label"
+    paths: Any = None,
+    features: str | LayerOutput = "features",
+    label: str | LayerOutput = "label",
+    group: str | LayerOutput | None = None,
+    skip_bad_lines: int = 0,
+    cache: bool = True,
 ) -> DataSource:
-    """libsvm files, as paths or globs. The label layer's size is the class count, or 1 for a real value."""
-    return DataSource("libsvm", _entries(paths), options=_layer_options(features, label))
+    """libsvm files, as paths or globs. The label layer's size is the class count, or 1 for a real value.
+
+    `features` may be a keyed data layer, and `group` is a keyed data layer of one field that gets `qid:`.
+    """
+    layers = _layer_options(**checks.given(features=features, label=label, group=group))
+    return DataSource("libsvm", _entries(paths), options=layers | _reading_options(skip_bad_lines, cache))
+
+
+def LibffmData(
+    paths: Any = None,
+    features: str | LayerOutput = "features",
+    label: str | LayerOutput = "label",
+    skip_bad_lines: int = 0,
+    cache: bool = True,
+) -> DataSource:
+    """Lines of `label field:index:value ...`. As in libffm, the index alone names a feature."""
+    return replace(LibsvmData(paths, features, label, None, skip_bad_lines, cache), format="libffm")
+
+
+def CsvData(
+    paths: Any = None,
+    names: Any = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    quoting: bool = True,
+    skip_rows: int = 0,
+    missing: Any = MISSING,
+    ids: Any = (),
+    file_labels: Any = None,
+    skip_bad_lines: int = 0,
+    cache: bool = True,
+) -> DataSource:
+    """Delimited text, for the data layers that `label_column`, `key_columns` and the like declare.
+
+    names           every column in order, for files whose header is absent or has other names.
+                    With one name and no separator, each whole line is the value
+    separator       any text; by default whichever of tab , ; | and :: fits the file
+    header          whether a header comes first; by default the first line decides
+    quoting         False makes " an ordinary character
+    skip_rows       lines to pass over at the top of each file
+    missing         what stands for a missing value, besides nothing at all
+    ids             columns that scoring passes through as text
+    file_labels     labels for files that hold none: {"*.pos*": 1, "*.neg*": 0}, or "name" for the file's name
+    skip_bad_lines  how many bad lines a pass may skip
+    cache           whether later passes read a temporary file of parsed samples
+
+    A Parquet file among the paths is read as Parquet.
+    """
+    listed = [
+        checks.text("a column's name", each) for each in ([] if names is None else checks.as_list(names))
+    ]
+    if len({name.casefold() for name in listed}) < len(listed):
+        raise ConfigError(f"names lists a column twice: {listed}")
+    if separator is not None and set(checks.text("separator", separator)) & set('\r\n"\0.+-0123456789'):
+        raise ConfigError(f"a separator cannot hold a line end, a quote or part of a number: {separator!r}")
+    options = {
+        "names": listed,
+        "separator": separator,
+        "header": None if header is None else checks.boolean("header", header),
+        "quoting": checks.boolean("quoting", quoting),
+        "skip_rows": checks.whole("skip_rows", skip_rows, least=0),
+        "missing": [checks.text("a missing value", each) for each in checks.as_list(missing) if each != ""],
+        "ids": [checks.text("an id column", each) for each in checks.as_list(ids)],
+        "file_labels": _file_labels(file_labels),
+    }
+    return DataSource("table", _entries(paths), options=options | _reading_options(skip_bad_lines, cache))
+
+
+def ParquetData(
+    paths: Any = None,
+    missing: Any = MISSING,
+    ids: Any = (),
+    file_labels: Any = None,
+    skip_bad_lines: int = 0,
+    cache: bool = True,
+) -> DataSource:
+    """Parquet files, with the arguments of `CsvData`. The model can score CSV that has a header, too."""
+    return CsvData(
+        paths, missing=missing, ids=ids, file_labels=file_labels, skip_bad_lines=skip_bad_lines, cache=cache
+    )
+
+
+def _file_labels(labels: Any) -> Any:
+    if labels is None or labels == "name":
+        return labels
+    if not isinstance(labels, dict) or not labels:
+        raise ConfigError(f'file_labels must be "name" or a dict such as {{"*.pos": 1}}, not {labels!r}')
+    return [[checks.text("a file's pattern", pattern), str(label)] for pattern, label in labels.items()]
+
+
+def _reading_options(skip_bad_lines: int, cache: bool) -> dict[str, Any]:
+    if isinstance(skip_bad_lines, bool):
+        raise ConfigError("skip_bad_lines is the most lines that a pass may skip, as in skip_bad_lines=100")
+    return {
+        "skip_bad_lines": checks.whole("skip_bad_lines", skip_bad_lines, least=0),
+        "cache": checks.boolean("cache", cache),
+    }
 
 
 def GeneratedClicks(
@@ -98,11 +210,11 @@ def GeneratedClicks(
         "ids_per_sample": checks.whole("ids_per_sample", ids_per_sample),
         "stream": checks.whole("stream", stream, least=0),
     }
-    return DataSource("generated_clicks", options=_layer_options(features, label) | options)
+    return DataSource("generated_clicks", options=_layer_options(features=features, label=label) | options)
 
 
-def _layer_options(features: str | LayerOutput, label: str | LayerOutput) -> dict[str, Any]:
+def _layer_options(**layers: str | LayerOutput) -> dict[str, Any]:
     return {
         key: layer.name if isinstance(layer, LayerOutput) else checks.text(key, layer)
-        for key, layer in {"features": features, "label": label}.items()
+        for key, layer in layers.items()
     }

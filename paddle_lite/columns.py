@@ -1,0 +1,87 @@
+"""How the columns of a table become a data layer's values. docs/columns.md defines the keys.
+
+Each declaration is kept, as JSON, in the options of the data layer that it fills, so a saved Job reads raw
+files with no config.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from paddle_lite.job import Job
+
+MISSING = ("?", "NA", "N/A", "NaN", "nan", "null", "NULL", "\\N")  # by default, besides the empty value
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One source of keys."""
+
+    kind: Literal["categorical", "bucketed", "multi_valued", "ngrams", "crossed"]
+    column: str = ""  # a cross has none
+    boundaries: tuple[float, ...] = ()  # bucketed; with none, the buckets are logarithmic
+    per_doubling: int = 0  # bucketed
+    separator: str = ""  # multi_valued
+    longest: int = 0  # ngrams
+    parts: tuple["Feature", ...] = ()  # crossed
+
+    @property
+    def gives_one_key(self) -> bool:
+        return self.kind not in ("multi_valued", "ngrams")
+
+    @property
+    def title(self) -> str:
+        return " x ".join(part.column for part in self.parts) or self.column
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What one data layer reads."""
+
+    role: Literal["label", "weight", "group", "numeric", "keys"]
+    names: tuple[str, ...] = ()  # the columns, for every role but "keys"
+    class_count: int = 0  # label; 0 for a real value
+    class_names: tuple[str, ...] = ()  # label; with none, the data decides
+    log: bool = False  # numeric
+    fill: float = 0.0  # numeric: what a missing value becomes
+    features: tuple[Feature, ...] = ()  # keys
+    combine: Literal["sum", "mean", "sqrt"] = "sum"  # keys: each of a sample's n has weight 1, 1/n or 1/√n
+
+    @property
+    def only_for_training(self) -> bool:
+        return self.role in ("label", "weight", "group")
+
+    @property
+    def simple_features(self) -> list[Feature]:
+        """The features, with each cross replaced by its parts."""
+        return [part for feature in self.features for part in feature.parts or (feature,)]
+
+    @property
+    def column_names(self) -> list[str]:
+        return [*self.names, *(feature.column for feature in self.simple_features)]
+
+    def to_json(self) -> dict[str, Any]:
+        encoded: dict[str, Any] = _with_lists(asdict(self))
+        return encoded
+
+
+def columns_of(job: Job) -> dict[str, Columns]:
+    """By data layer, for the job's inputs that read columns."""
+    declared = {layer.name: layer.options.get("columns") for layer in job.layers}
+    return {name: from_json(encoded) for name in job.inputs if (encoded := declared[name])}
+
+
+def from_json(encoded: dict[str, Any]) -> Columns:
+    return Columns(**_with_tuples(encoded))
+
+
+def _with_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_lists(item) for key, item in value.items() if item}
+    return [_with_lists(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _with_tuples(encoded: dict[str, Any]) -> dict[str, Any]:
+    def item(value: Any) -> Any:
+        return Feature(**_with_tuples(value)) if isinstance(value, dict) else value
+
+    return {key: tuple(map(item, each)) if isinstance(each, list) else each for key, each in encoded.items()}
