@@ -208,13 +208,9 @@ cdef void sweep_part(const void* given, int index, int count) noexcept nogil:
         clock_at(table, stored)[0] = 0
 
 
-cdef void start_ftrl_part(const void* given, int index, int count) noexcept nogil:
+cdef void start_part(const void* given, int index, int count) noexcept nogil:
     cdef const Task* task = <const Task*>given
-    cdef const Storage* table = &task.table
     cdef Worker worker = worker_of(task, index)
-    cdef Py_ssize_t i, j
-    cdef Row row
-    for i in range(share_start(table.height, index, count), share_start(table.height, index + 1, count)):
-        row = open_row(table, &worker, table.rows + i * table.layout.stride, table.layout.width)
-        for j in range(table.layout.width):
-            row.a[j] = ftrl_start(row.w[j], task.update.step.rate, table.dynamics.rule.l1, table.dynamics.rule.l2)
+    cdef Py_ssize_t i
+    for i in range(share_start(task.count, index, count), share_start(task.count, index + 1, count)):
+        start_row(&task.table, &worker, task.start + i, task.update.step.rate)

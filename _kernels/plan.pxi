@@ -192,3 +192,22 @@ cdef class Plan:
             part = self.grouping.parts[index]
             for i in range(part.distinct):
                 out[part.earlier + i] = part.rows[i]
+
+    def write_counts(self, int64_t[::1] out):
+        """How often each row occurs."""
+        cdef Part part
+        cdef Py_ssize_t index, i
+        for index in range(self.part_count):
+            part = self.grouping.parts[index]
+            for i in range(part.distinct):
+                out[part.earlier + i] = part.starts[i + 1] - part.starts[i]
+
+    def renumber(self, const int64_t[::1] places, int64_t[::1] out):
+        """Writes places[i] wherever the ids had the i-th row."""
+        cdef Part part
+        cdef Py_ssize_t index, i, k
+        for index in range(self.part_count):
+            part = self.grouping.parts[index]
+            for i in range(part.distinct):
+                for k in range(part.starts[i], part.starts[i + 1]):
+                    out[part.occurrences[k].position] = places[part.earlier + i]

@@ -88,6 +88,23 @@ cdef inline Row bring_up(const Storage* table, Worker* worker, uint8_t* stored, 
     return row
 
 
+cdef void start_row(const Storage* table, Worker* worker, int64_t index, float rate) noexcept nogil:
+    cdef const Layout* layout = &table.layout
+    cdef const Dynamics* d = &table.dynamics
+    cdef uint8_t* stored = table.rows + index * layout.stride
+    cdef Py_ssize_t j
+    memset(stored + layout.weights_size, 0, layout.size - layout.weights_size)
+    cdef Row row = open_row(table, worker, stored, layout.width)
+    if d.rule.kind == FTRL:
+        for j in range(layout.width):
+            row.a[j] = ftrl_start(row.w[j], rate, d.rule.l1, d.rule.l2)
+    if layout.sums:
+        add_to_sums(<double*>(stored + layout.sums), row.w, table.windows, 0, d.history.base + d.history.now,
+                    layout.width)
+    if layout.clock:
+        clock_at(table, stored)[0] = d.history.now
+
+
 cdef struct Update:
     Step step
     int64_t number

@@ -65,11 +65,9 @@ cdef class Kernel:
     cdef Storage table
     cdef object memory, records  # keep the buffers alive
 
-    def __init__(self, memory, Py_ssize_t height, Layout layout, Settings settings, idle, Py_ssize_t period,
-                 uint64_t rounding_key):
+    def __init__(self, Layout layout, Settings settings, idle, Py_ssize_t period, uint64_t rounding_key):
         cdef Dynamics* dynamics = &self.table.dynamics
-        self.memory, self.table.rows = memory, address_of(memory)
-        self.table.height, self.table.layout, self.table.rounding_key = height, layout, rounding_key
+        self.table.layout, self.table.rounding_key = layout, rounding_key
         self.table.catches_up, self.table.weights_move = idle.changes_row, idle.moves_weights
         dynamics.settings, dynamics.rule = settings, rule_of(&settings, idle.coasts)
         dynamics.window = min(idle.window, period)
@@ -84,6 +82,18 @@ cdef class Kernel:
         dynamics.history.between = dynamics.history.spans + period + 1
         dynamics.history.steps = <Step*>(dynamics.history.between + period // BLOCK + 1)
         restart_history(&dynamics.history, 0)
+
+    def use(self, memory):
+        self.memory, self.table.rows = memory, address_of(memory)
+
+    @property
+    def height(self):
+        """The rows in use."""
+        return self.table.height
+
+    @height.setter
+    def height(self, Py_ssize_t height):
+        self.table.height = height
 
     cdef run(self, PartFunction function, Task* task, int threads):
         task.table = self.table
@@ -140,10 +150,11 @@ cdef class Kernel:
         self.run_on_all_rows(update_all_part, &task, threads)
         self.record(&task.update, rate)
 
-    def start_ftrl(self, double rate, int threads):
+    def start_rows(self, Py_ssize_t start, Py_ssize_t count, double rate, int threads):
+        """Gives rows the state of having had their weights, and no gradient, until a step at `rate` now."""
         cdef Task task
-        task.update.step.rate = rate
-        self.run_on_all_rows(start_ftrl_part, &task, threads)
+        task.start, task.count, task.update.step.rate = start, count, rate
+        self.run(start_part, &task, useful_threads(count, self.table.layout.width, threads))
 
     def sweep(self, int threads):
         """Brings every row up to now, so that the records can start again."""
@@ -163,3 +174,17 @@ cdef class Kernel:
         for i in range(rates.shape[0]):
             update = self.next_update(rates[i], self.table.windows)
             self.record(&update, rates[i])
+
+
+def pool_matrix(const float[:, ::1] rows, ids, offsets, weights, float[:, ::1] out, int threads):
+    """`Kernel.pool` for rows that are nothing but weights."""
+    cdef Task task
+    memset(&task, 0, sizeof(Task))
+    cdef Py_ssize_t width = out.shape[1]
+    task.bags = bag_list(ids, offsets, weights)
+    if task.bags.bag_count:
+        task.values, task.table.rows = &out[0, 0], <uint8_t*>&rows[0, 0] if rows.shape[0] else NULL
+        task.table.layout = Layout(0, 0, 0, 0, 0, width, 4 * width, 4 * width, 4 * width, False, False)
+        threads = useful_threads(task.bags.id_count, width, threads)
+        task.scratch = scratch_memory(threads * scratch_size(width))
+        run_parts(pool_part, &task, threads)

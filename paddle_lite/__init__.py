@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from paddle_lite.errors import PaddleLiteError as PaddleLiteError
+    from paddle_lite.job import Keyed as Keyed
     from paddle_lite.optim import AdaDelta as AdaDelta
     from paddle_lite.optim import Adagrad as Adagrad
     from paddle_lite.optim import Adam as Adam
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "errors": "PaddleLiteError",
+    "job": "Keyed",
     "optim": "AdaDelta Adagrad Adam Adamax DecayedAdagrad Ftrl Momentum RMSProp RowWiseAdagrad "
     "ModelAverage Schedule",
     "tables.selected_rows": "SelectedRows merge_rows",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from paddle_lite.optim import Optimizer
+from paddle_lite.optim.ranges import check_count
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,13 @@ class Keyed:
     min_count: int = 1  # a key enters after this many occurrences, and reads as zeros until then
     max_age: int | None = None  # a key leaves after this many steps without one
     max_bytes: int | None = None  # the keys that were seen longest ago leave, to keep the table within this
+
+    def __post_init__(self) -> None:
+        for name, highest in (("min_count", 2**31 - 1), ("max_age", 2**31 - 1), ("max_bytes", 2**62)):
+            value = getattr(self, name)
+            if value is not None or name == "min_count":
+                check_count(name, value, highest)
+                object.__setattr__(self, name, int(value))
 
 
 @dataclass(frozen=True)

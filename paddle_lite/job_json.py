@@ -72,7 +72,8 @@ def _check_consistency(job: Job) -> None:
     parameters: set[str] = set()
     for parameter in job.parameters:
         _add_new("parameter", checks.parameter_name(parameter.name), parameters)
-        checks.whole(f"each dimension of {parameter.name!r}", min(parameter.rows, parameter.width))
+        rows = 1 if parameter.keyed else parameter.rows
+        checks.whole(f"each dimension of {parameter.name!r}", min(rows, parameter.width))
     layers: set[str] = set()
     for layer in job.layers:
         checks.whole(f"the size of {layer.name!r}", layer.size)

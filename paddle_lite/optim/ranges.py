@@ -23,3 +23,8 @@ def check_positive(name: str, value: object) -> None:
 
 def check_fraction(name: str, value: object) -> None:
     _check(name, value, 0, 1, "at least 0 and below 1")
+
+
+def check_count(name: str, value: object, highest: int) -> None:
+    if not isinstance(value, Real) or not 1 <= float(value) <= highest or float(value) % 1:
+        raise ConfigError(f"{name} must be a whole number from 1 to {highest:,}, not {value!r}")

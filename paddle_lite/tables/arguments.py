@@ -34,14 +34,14 @@ def _numbers(name: str, given: ArrayLike, kinds: str, wanted: str) -> Array:
     return array
 
 
-def checked_indices(name: str, given: ArrayLike, limit: int) -> Indices:
-    """A private copy, so that nothing can change it between the check and the kernel."""
+def checked_indices(name: str, given: ArrayLike, limit: int | None) -> Indices:
+    """A private copy, so that nothing can change it before the kernel runs. With no limit, they are keys."""
     array = _numbers(name, given, "iu", "integers")
     if array.ndim != 1:
         raise DataError(f"{name} must have one dimension, not the shape {array.shape}")
     indices = array.astype(np.int64)
     unsigned = indices.view(np.uint64)  # negative numbers become huge ones
-    if len(indices) and unsigned.max() >= limit:
+    if limit is not None and len(indices) and unsigned.max() >= limit:
         place = int(np.argmax(unsigned >= limit))
         raise DataError(f"{name}[{place}] is {array[place]}, outside 0 to {limit - 1}")
     return indices
@@ -61,7 +61,9 @@ def checked_floats(name: str, given: ArrayLike, shape: tuple[int | None, ...]) -
     return np.require(shaped_numbers(name, given, shape), np.float32, ["C", "A"])
 
 
-def checked_bags(ids: ArrayLike, offsets: ArrayLike | None, weights: ArrayLike | None, rows: int) -> Bags:
+def checked_bags(
+    ids: ArrayLike, offsets: ArrayLike | None, weights: ArrayLike | None, rows: int | None
+) -> Bags:
     ids = checked_indices("ids", ids, rows)
     if offsets is not None:
         offsets = checked_indices("offsets", offsets, len(ids) + 1)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paddle_lite._kernels.tables import Plan
+from paddle_lite._kernels.tables import Plan, pool_matrix
 from paddle_lite.arrays import Floats, Indices
 from paddle_lite.errors import DataError
 
@@ -24,6 +24,7 @@ class Bags:
     ids: Indices
     offsets: Indices | None = None  # None: each id is a bag
     weights: Floats | None = None  # None: all 1
+    counts: Indices | None = None  # the occurrences that each id stands for, after a merge; None: all 1
 
     def __len__(self) -> int:
         return len(self.ids) if self.offsets is None else len(self.offsets) - 1
@@ -40,12 +41,19 @@ class Lookup(NamedTuple):
     bags: Bags
 
 
+def pool(rows: Floats, bags: Bags, threads: int) -> Floats:
+    """The sum of each bag over a plain matrix."""
+    out = np.empty((len(bags), rows.shape[1]), np.float32)
+    pool_matrix(rows, bags.ids, bags.offsets, bags.weights, out, threads)
+    return out
+
+
 def join(parts: Sequence[tuple[Bags, Floats]]) -> tuple[Bags, Floats]:
     """Puts several uses of a table, each with its gradient, end to end, so that they make one step."""
     if len(parts) == 1:
         return parts[0]
     uses = [bags for bags, _ in parts]
-    offsets = weights = None
+    offsets = weights = counts = None
     if any(bags.offsets is not None for bags in uses):
         sizes = [
             np.ones(len(bags), np.int64) if bags.offsets is None else np.diff(bags.offsets) for bags in uses
@@ -55,5 +63,9 @@ def join(parts: Sequence[tuple[Bags, Floats]]) -> tuple[Bags, Floats]:
         weights = np.concatenate(
             [np.ones(len(bags.ids), np.float32) if bags.weights is None else bags.weights for bags in uses]
         )
+    if any(bags.counts is not None for bags in uses):
+        counts = np.concatenate(
+            [np.ones_like(bags.ids) if bags.counts is None else bags.counts for bags in uses]
+        )
     ids = np.concatenate([bags.ids for bags in uses])
-    return Bags(ids, offsets, weights), np.concatenate([gradient for _, gradient in parts])
+    return Bags(ids, offsets, weights, counts), np.concatenate([gradient for _, gradient in parts])

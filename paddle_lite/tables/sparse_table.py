@@ -5,9 +5,9 @@ import threading
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from paddle_lite.arrays import Floats
+from paddle_lite.arrays import Floats, Indices
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import Init, Parameter
+from paddle_lite.job import Init, Keyed, Parameter
 from paddle_lite.optim import OPTIMIZERS, Optimizer, Progress
 from paddle_lite.tables.arguments import (
     checked_bags,
@@ -16,6 +16,7 @@ from paddle_lite.tables.arguments import (
     thread_count,
     whole_number,
 )
+from paddle_lite.tables.keyed_table import KeyedTable, make_table
 from paddle_lite.tables.table import MAX_WIDTH, Table
 
 _DEFAULT_INIT = Init("normal", 0.0, 0.01)
@@ -27,11 +28,13 @@ class SparseTable:
     Weights start from `values`, or else from normal(0, 0.01²) draws that depend on `seed` and the row alone.
     With dtype float16 they are stored so, computed in float32 and rounded stochastically. Results are
     bit-identical at any number of `threads`, which defaults to the usable cores.
+
+    With `rows=Keyed()`, ids are any 64-bit keys, and `update` adds the new ones.
     """
 
     def __init__(
         self,
-        rows: int,
+        rows: int | Keyed,
         width: int,
         optimizer: Optimizer,
         *,
@@ -41,7 +44,14 @@ class SparseTable:
         seed: int = 1,
         values: ArrayLike | None = None,
     ) -> None:
-        rows, width = whole_number("rows", rows, 1), whole_number("width", width, 1, MAX_WIDTH)
+        keyed = rows if isinstance(rows, Keyed) else None
+        rows, width = (
+            0 if keyed else whole_number("rows", rows, 1),
+            whole_number("width", width, 1, MAX_WIDTH),
+        )
+        self._id_limit = None if keyed else rows
+        if keyed and values is not None:
+            raise ConfigError("a keyed table starts empty, so it takes no values")
         if not isinstance(optimizer, tuple(OPTIMIZERS.values())):
             raise ConfigError(
                 f"optimizer must be an object such as Adam(learning_rate=0.01), not {optimizer!r}"
@@ -54,8 +64,8 @@ class SparseTable:
             values = shaped_numbers("values", values, (rows, width))
         init = _DEFAULT_INIT if values is None else Init()
         half = np.dtype(dtype) == np.float16
-        parameter = Parameter("table", rows, width, init, optimizer, "float16" if half else "float32")
-        self._table = Table(
+        parameter = Parameter("table", rows, width, init, optimizer, "float16" if half else "float32", keyed)
+        self._table = make_table(
             parameter, dense=False, seed=whole_number("seed", seed, 0), threads=thread_count(threads)
         )
         if values is not None:
@@ -65,12 +75,13 @@ class SparseTable:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self._table.parameter.rows, self._table.parameter.width
+        return len(self._table), self._table.parameter.width
 
     @property
     def nbytes(self) -> int:
-        """The most memory that the weights, the optimizer's state and its records take."""
-        return Table.bytes_needed(self._table.parameter, dense=False)
+        """The memory that the weights, the optimizer's state and its records take."""
+        grown = self._table.nbytes if isinstance(self._table, KeyedTable) else 0
+        return Table.bytes_needed(self._table.parameter, dense=False) + grown
 
     def lookup(
         self,
@@ -78,16 +89,16 @@ class SparseTable:
         offsets: ArrayLike | None = None,
         *,
         weights: ArrayLike | None = None,
-        averaged: bool = False,
+        scoring: bool = False,
     ) -> Floats:
         """The sum of each bag's rows, each times its entry in `weights`. It never changes the table.
 
-        Bag b is ids[offsets[b]:offsets[b + 1]]; with no offsets, each id is a bag. `averaged` reads the
-        optimizer's model average, if it keeps one.
+        Bag b is ids[offsets[b]:offsets[b + 1]]; with no offsets, each id is a bag. `scoring` reads the
+        optimizer's model average if it keeps one, and gives zeros for unseen keys.
         """
-        bags = checked_bags(ids, offsets, weights, self.shape[0])
+        bags = checked_bags(ids, offsets, weights, self._id_limit)
         with self._lock:
-            return self._table.lookup(bags, averaged)
+            return self._table.lookup(bags, scoring)
 
     def update(
         self,
@@ -98,7 +109,7 @@ class SparseTable:
         weights: ArrayLike | None = None,
     ) -> None:
         """One optimizer step, given the gradient of `lookup`'s result. Each bag counts as a sample."""
-        bags = checked_bags(ids, offsets, weights, self.shape[0])
+        bags = checked_bags(ids, offsets, weights, self._id_limit)
         gradient = checked_floats("d_pooled", d_pooled, (len(bags), self.shape[1]))
         with self._lock:
             progress = Progress(self._progress.samples + len(bags), self._progress.passes)
@@ -111,11 +122,18 @@ class SparseTable:
             self._table.finish_pass()
             self._progress = Progress(self._progress.samples, self._progress.passes + 1)
 
-    def to_numpy(self, *, averaged: bool = False) -> Floats:
+    def to_numpy(self, *, scoring: bool = False) -> Floats:
         """A float32 copy of every row, caught up."""
         with self._lock:
-            return self._table.read(0, self.shape[0], averaged)
+            return self._table.read(0, self.shape[0], scoring)
+
+    def keys(self) -> Indices:
+        """The id of each row of `to_numpy`."""
+        with self._lock:
+            table = self._table
+            return table.read_keys(0, len(table)) if isinstance(table, KeyedTable) else np.arange(len(table))
 
     def __repr__(self) -> str:
         (rows, width), parameter = self.shape, self._table.parameter
-        return f"SparseTable({rows}, {width}, {parameter.optimizer}, dtype={parameter.dtype!r})"
+        size = parameter.keyed or rows
+        return f"SparseTable({size}, {width}, {parameter.optimizer}, dtype={parameter.dtype!r})"

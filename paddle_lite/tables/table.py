@@ -1,27 +1,29 @@
 """A parameter with its optimizer state. Arguments are trusted; `SparseTable` is the checked interface."""
 
-import contextlib
 import hashlib
-import mmap
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from paddle_lite._kernels import tables as kernels
-from paddle_lite.arrays import Array, Floats
-from paddle_lite.errors import CheckpointError, ConfigError, DataError, ResourceError, TrainingError
-from paddle_lite.job import Parameter
-from paddle_lite.machine import format_bytes, memory_limit, safe_threads
+from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.errors import CheckpointError, ConfigError, DataError, TrainingError
+from paddle_lite.job import Init, Parameter
+from paddle_lite.machine import safe_threads
 from paddle_lite.optim import Ftrl, Momentum, Progress
 from paddle_lite.optim.averaging import AverageWindows
 from paddle_lite.optim.coefficients import coefficients_of
 from paddle_lite.optim.idle import IdleSteps, idle_steps
 from paddle_lite.tables.bags import Bags
 from paddle_lite.tables.layout import RowLayout, row_layout
+from paddle_lite.tables.memory import Pages
+from paddle_lite.tables.shards import WHOLE, Shard
 
+ROWS = "rows"  # the section of the saved state that every table has
 MAX_WIDTH = 2**24
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 2**12, 2**20
+_KEYED_PERIOD = 2**18
 _VALUES_PER_DRAW = 2**18  # a chunk that stays in the cache
 _LARGEST_HALF = 65504.0
 
@@ -43,6 +45,8 @@ def _sweep_period(parameter: Parameter) -> int:
     It keeps the records under a tenth of the weights' size, and a sweep's share of a step near a microsecond.
     Checkpoints hold up to this many records, so it must never fall.
     """
+    if parameter.keyed:
+        return _KEYED_PERIOD
     return min(max(parameter.rows * parameter.width // 512, _SHORTEST_PERIOD), _LONGEST_PERIOD)
 
 
@@ -52,25 +56,12 @@ def _key(*parts: object) -> int:
     )
 
 
-def _allocate(size: int, name: str) -> Array:
-    """Zeroed memory, on huge pages where the system allows: random rows would thrash the TLB otherwise."""
-    problem = f"parameter {name!r} needs {format_bytes(size)} with its optimizer state"
-    remedy = "use fewer or narrower rows, float16, or a rule with less state"
-    if size > memory_limit():
-        raise ResourceError(f"{problem}, but there are {format_bytes(memory_limit())} of memory; {remedy}")
-    try:
-        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    except OSError as error:
-        raise ResourceError(f"{problem}, which the system refused ({error.strerror}); {remedy}") from None
-    with contextlib.suppress(AttributeError, OSError):
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(memory, np.uint8)
-
-
 class Table:
     """A `dense` one has every row updated at every step, so that its weights can be used where they lie."""
 
-    def __init__(self, parameter: Parameter, *, dense: bool, seed: int, threads: int) -> None:
+    def __init__(
+        self, parameter: Parameter, *, dense: bool, seed: int, threads: int, shard: Shard = WHOLE
+    ) -> None:
         if dense and parameter.dtype != "float32":
             raise ConfigError(
                 f"parameter {parameter.name!r} cannot be {parameter.dtype}: only tables can, "
@@ -79,64 +70,78 @@ class Table:
         self.parameter = parameter
         self._optimizer = parameter.optimizer or Momentum()
         self._threads = threads
-        idle, layout = _describe(parameter, dense)
-        memory = _allocate(parameter.rows * layout.dtype.itemsize, parameter.name)
-        self.rows: Array = memory.view(layout.dtype)
-        self.weights: Array = self.rows["weights"]
-
+        self._shard = shard
+        self._initial_key = _key(seed, "initial", parameter.name)
         self.step = 0
         self._swept_at = 0
         self._rates = np.empty(_sweep_period(parameter))
         self._windows = AverageWindows()
+
+        idle, layout = _describe(parameter, dense)
+        self._row_dtype = layout.dtype
         rule = coefficients_of(self._optimizer)
         settings = rule._asdict() | {"rule": kernels.RULES.index(rule.rule)}
-        rounding_key = _key(seed, "rounding", parameter.name)
-        self._kernel = kernels.Kernel(
-            memory, parameter.rows, layout.for_kernel, settings, idle, len(self._rates), rounding_key
-        )
-        self._initialise(_key(seed, "initial", parameter.name))
+        rounding_key = _key(seed, "rounding", parameter.name, *([] if shard == WHOLE else [shard.index]))
+        self._kernel = kernels.Kernel(layout.for_kernel, settings, idle, len(self._rates), rounding_key)
+        height = shard.height(parameter.rows)
+        self._use(Pages(max(height, 1) * layout.dtype.itemsize, parameter.name))
+        self._kernel.height = height
+        if parameter.init != Init():
+            chunk = max(1, _VALUES_PER_DRAW // parameter.width)
+            for start in range(0, height, chunk):
+                self._draw(start, shard.global_rows(start, min(start + chunk, height)))
+
+    def _use(self, pages: Pages) -> None:
+        self._pages = pages
+        self.rows: Array = pages.bytes.view(self._row_dtype)
+        self.weights: Array = self.rows["weights"]
+        self._kernel.use(pages.bytes)
 
     @staticmethod
-    def bytes_needed(parameter: Parameter, dense: bool) -> int:
+    def bytes_needed(parameter: Parameter, dense: bool, shard: Shard = WHOLE) -> int:
+        """For a keyed table, before any key has arrived."""
         idle, layout = _describe(parameter, dense)
         records = _sweep_period(parameter) * (8 + kernels.RECORD_BYTES * idle.changes_row)
-        return parameter.rows * layout.dtype.itemsize + records
+        return shard.height(parameter.rows) * layout.dtype.itemsize + records
 
     @property
     def threads(self) -> int:
         return safe_threads(self._threads)
 
-    def _initialise(self, key: int) -> None:
-        init, rows, width = self.parameter.init, self.parameter.rows, self.parameter.width
-        if not init.spread and not init.mean:
-            return
-        chunk = np.empty((min(rows, max(1, _VALUES_PER_DRAW // width)), width), np.float32)
-        for start in range(0, rows, len(chunk)):
-            ids = np.arange(start, min(start + len(chunk), rows))
-            values = chunk[: len(ids)]
-            kernels.draw_rows(values, ids, key, init.kind == "uniform", init.mean, init.spread, self.threads)
-            self.write(start, values)
+    def __len__(self) -> int:
+        return self._kernel.height
+
+    def _stored(self, start: int, stop: int) -> range:
+        """Where a range of rows lies in `rows`."""
+        return range(len(self))[start:stop]
+
+    def _draw(self, start: int, ids: Indices) -> None:
+        """Stores the initial values of `ids`."""
+        init, values = self.parameter.init, np.empty((len(ids), self.parameter.width), np.float32)
+        uniform = init.kind == "uniform"
+        kernels.draw_rows(values, ids, self._initial_key, uniform, init.mean, init.spread, self.threads)
+        self._set_weights(start, values)
+
+    def _set_weights(self, start: int, values: Array) -> None:
+        if self.parameter.dtype == "float16" and np.abs(values).max(initial=0) > _LARGEST_HALF:
+            raise DataError(f"parameter {self.parameter.name!r} is float16, which holds no more than ±65,504")
+        self.weights[start : start + len(values)] = values
 
     def write(self, start: int, values: Array) -> None:
         """Sets weights, before the first step."""
-        if self.parameter.dtype == "float16" and np.abs(values).max(initial=0) > _LARGEST_HALF:
-            raise DataError(
-                f"parameter {self.parameter.name!r} is float16, and holds no value beyond ±65,504"
-            )
-        self.weights[start : start + len(values)] = values
+        self._set_weights(self._stored(start, start + len(values)).start, values)
 
-    def read(self, start: int, stop: int, averaged: bool = False) -> Floats:
-        """A caught-up copy of these rows."""
-        rows = range(self.parameter.rows)[start:stop]
+    def read(self, start: int, stop: int, scoring: bool = False) -> Floats:
+        """A caught-up copy of these rows. Scoring reads the model average, if one is kept."""
+        rows = self._stored(start, stop)
         out = np.empty((len(rows), self.parameter.width), np.float32)
-        self._kernel.read(rows.start, out, averaged and self._has_average(), self.threads)
+        self._kernel.read(rows.start, out, scoring and self._has_average(), self.threads)
         return out
 
-    def lookup(self, bags: Bags, averaged: bool = False) -> Floats:
+    def lookup(self, bags: Bags, scoring: bool = False) -> Floats:
         out = np.empty((len(bags), self.parameter.width), np.float32)
-        self._kernel.pool(
-            bags.ids, bags.offsets, bags.weights, out, averaged and self._has_average(), self.threads
-        )
+        averaged = scoring and self._has_average()
+        self._kernel.pool(bags.ids, bags.offsets, bags.weights, out, averaged, self.threads)
         return out
 
     def _has_average(self) -> bool:
@@ -163,7 +168,7 @@ class Table:
             if rate < np.finfo(np.float32).tiny:  # FTRL divides by it
                 return None
             if not self.step:
-                self._kernel.start_ftrl(rate, self.threads)
+                self._kernel.start_rows(0, self._kernel.height, rate, self.threads)
         if self.step - self._swept_at == len(self._rates):
             self._kernel.sweep(self.threads)
             self._swept_at = self.step
@@ -176,6 +181,25 @@ class Table:
     def finish_pass(self) -> None:
         self._windows.finish_pass(self.step)
 
+    def state_dtype(self, section: str = ROWS) -> np.dtype[Any]:
+        """A saved row: named fields with no padding, so that it does not depend on the layout in memory."""
+        return np.dtype([(name, self._row_dtype[name]) for name in sorted(self._row_dtype.names or ())])
+
+    def state_length(self, section: str = ROWS) -> int:
+        return len(self)
+
+    def read_state(self, section: str, start: int, stop: int) -> Array:
+        rows = self._stored(start, stop)
+        state = np.empty(len(rows), self.state_dtype())
+        for name in self._row_dtype.names or ():
+            state[name] = self.rows[name][rows.start : rows.stop]
+        return state
+
+    def write_state(self, section: str, start: int, state: Array) -> None:
+        rows = self._stored(start, start + len(state))
+        for name in self._row_dtype.names or ():
+            self.rows[name][rows.start : rows.stop] = state[name]
+
     @property
     def step_rates(self) -> Array:
         """The rate of each step since the last sweep, from which the kernel's records can be rebuilt."""
@@ -185,9 +209,13 @@ class Table:
         return {"step": self.step, "average_windows": asdict(self._windows)}
 
     def restore(self, scalars: dict[str, Any], step_rates: Array) -> None:
-        """Completes a resume, once `rows` has been filled."""
+        """Completes a resume, after `write_state`."""
         count, step = len(step_rates), scalars["step"]
-        latest = self.rows["clock"].max() if "clock" in (self.rows.dtype.names or ()) else 0
+        latest = (
+            self.rows["clock"][: self._kernel.height].max(initial=0)
+            if "clock" in (self.rows.dtype.names or ())
+            else 0
+        )
         if not latest <= count <= min(step, len(self._rates)):
             raise CheckpointError(
                 f"the clocks of parameter {self.parameter.name!r} do not match its step records"

@@ -5,23 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from paddle_lite.arrays import Array, Floats
+from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import ResourceError
 from paddle_lite.job import Parameter
 from paddle_lite.machine import format_bytes, memory_limit
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags, Lookup, join
+from paddle_lite.tables.keyed_table import KeyedTable, make_table
+from paddle_lite.tables.shards import WHOLE, Shard
 from paddle_lite.tables.table import Table
 from paddle_lite.training.store import History
 
 _NO_BAGS = Bags(np.empty(0, np.int64))
 
 
-def check_memory(parameters: Sequence[Parameter], tables: Collection[str] | None = None) -> None:
+def check_memory(
+    parameters: Sequence[Parameter], tables: Collection[str] | None = None, shards: Mapping[str, Shard] = {}
+) -> None:
     """Until the data has shown which parameters are `tables`, each counts in its smaller form."""
     needs = {
         parameter: min(
-            Table.bytes_needed(parameter, dense)
+            Table.bytes_needed(parameter, dense, shards.get(parameter.name, WHOLE))
             for dense in ((False, True) if tables is None else (parameter.name not in tables,))
         )
         for parameter in parameters
@@ -36,12 +40,26 @@ def check_memory(parameters: Sequence[Parameter], tables: Collection[str] | None
 
 
 class LocalStore:
-    """A ParameterStore. Parameters named in `tables` are read by lookups, and the others whole."""
+    """A ParameterStore. Parameters named in `tables` are read by lookups, and the others whole.
 
-    def __init__(self, parameters: Sequence[Parameter], tables: Collection[str], *, seed: int, threads: int):
-        check_memory(parameters, tables)
+    Of a parameter in `shards` it holds only that shard, and speaks in the shard's own rows.
+    """
+
+    def __init__(
+        self,
+        parameters: Sequence[Parameter],
+        tables: Collection[str],
+        *,
+        seed: int,
+        threads: int,
+        shards: Mapping[str, Shard] = {},
+    ):
+        check_memory(parameters, tables, shards)
         self._tables = {
-            p.name: Table(p, dense=p.name not in tables, seed=seed, threads=threads) for p in parameters
+            p.name: make_table(
+                p, dense=p.name not in tables, seed=seed, threads=threads, shard=shards.get(p.name, WHOLE)
+            )
+            for p in parameters
         }
         dense = [p for p in parameters if p.name not in tables]
         self._weights = {p.name: self._tables[p.name].weights for p in dense}
@@ -55,7 +73,7 @@ class LocalStore:
         return self._weights | {p.name: self.read(p.name, 0, p.rows) for p in self._averaged_dense}
 
     def lookup(self, lookups: Sequence[Lookup], training: bool) -> list[Floats]:
-        return [self._tables[name].lookup(bags, averaged=not training) for name, bags in lookups]
+        return [self._tables[name].lookup(bags, scoring=not training) for name, bags in lookups]
 
     def update(
         self,
@@ -74,32 +92,44 @@ class LocalStore:
         for parameter in self._trained_dense:
             gradient = d_weights.get(parameter.name)
             if gradient is None:
-                gradient = np.zeros((parameter.rows, parameter.width), np.float32)
+                gradient = np.zeros((self.row_count(parameter.name), parameter.width), np.float32)
             self._tables[parameter.name].update_dense(gradient, progress)
 
     def finish_pass(self) -> None:
         for parameter in self._trained_tables + self._trained_dense:
             self._tables[parameter.name].finish_pass()
 
+    def _keyed(self, name: str) -> KeyedTable:
+        table = self._tables[name]
+        assert isinstance(table, KeyedTable)
+        return table
+
+    def row_count(self, name: str) -> int:
+        return len(self._tables[name])
+
     def read(self, name: str, start: int, stop: int) -> Floats:
-        return self._tables[name].read(start, stop, averaged=True)
+        return self._tables[name].read(start, stop, scoring=True)
 
-    def write(self, name: str, start: int, values: Floats) -> None:
-        self._tables[name].write(start, values)
+    def read_keys(self, name: str, start: int, stop: int) -> Indices:
+        return self._keyed(name).read_keys(start, stop)
 
-    def state_dtype(self, name: str) -> np.dtype[Any]:
-        padded = self._tables[name].rows.dtype
-        return np.dtype([(field, padded[field]) for field in sorted(padded.names or ())])
+    def write(self, name: str, start: int, values: Floats, keys: Indices | None = None) -> None:
+        if keys is None:
+            self._tables[name].write(start, values)
+        else:
+            self._keyed(name).append(keys, values)
 
-    def read_state(self, name: str, start: int, stop: int) -> Array:
-        rows = np.empty(stop - start, self.state_dtype(name))
-        for field in rows.dtype.names or ():
-            rows[field] = self._tables[name].rows[field][start:stop]
-        return rows
+    def state_dtype(self, name: str, section: str) -> np.dtype[Any]:
+        return self._tables[name].state_dtype(section)
 
-    def write_state(self, name: str, start: int, rows: Array) -> None:
-        for field in rows.dtype.names or ():
-            self._tables[name].rows[field][start : start + len(rows)] = rows[field]
+    def state_length(self, name: str, section: str) -> int:
+        return self._tables[name].state_length(section)
+
+    def read_state(self, name: str, section: str, start: int, stop: int) -> Array:
+        return self._tables[name].read_state(section, start, stop)
+
+    def write_state(self, name: str, section: str, start: int, rows: Array) -> None:
+        self._tables[name].write_state(section, start, rows)
 
     def history(self, name: str) -> History:
         return History(self._tables[name].scalars(), self._tables[name].step_rates)

@@ -5,9 +5,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from paddle_lite.arrays import Array, Floats
+from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.job import Parameter
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Lookup
+from paddle_lite.tables.keyed_table import WAITING
+from paddle_lite.tables.table import ROWS
 
 
 class History(NamedTuple):
@@ -15,6 +18,11 @@ class History(NamedTuple):
 
     scalars: dict[str, Any]  # JSON values
     step_rates: Array
+
+
+def state_sections(parameter: Parameter) -> tuple[str, ...]:
+    """The raw rows with their optimizer state and clocks; and the keys that have yet to reach min_count."""
+    return (ROWS, WAITING) if parameter.keyed else (ROWS,)
 
 
 class ParameterStore(Protocol):
@@ -35,20 +43,27 @@ class ParameterStore(Protocol):
 
     def finish_pass(self) -> None: ...
 
-    # Checkpoints move ranges of rows, so that neither side needs a copy of a whole table.
+    # Checkpoints move ranges of rows, so that neither side needs a copy of a whole table. A keyed table's
+    # rows are in an order of its own, and writes to it append.
+
+    def row_count(self, name: str) -> int: ...
 
     def read(self, name: str, start: int, stop: int) -> Floats:
         """Those rows' weights as a test sees them: caught up, and averaged if an average is kept."""
 
-    def write(self, name: str, start: int, values: Floats) -> None:
+    def read_keys(self, name: str, start: int, stop: int) -> Indices: ...
+
+    def write(self, name: str, start: int, values: Floats, keys: Indices | None = None) -> None:
         """Sets weights, before the first step."""
 
-    def state_dtype(self, name: str) -> np.dtype[Any]:
-        """A raw row without padding: one named field for each of its weights, optimizer state and clock."""
+    def state_dtype(self, name: str, section: str) -> np.dtype[Any]:
+        """One record of a section in `state_sections`. A keyed table's have a "key" field."""
 
-    def read_state(self, name: str, start: int, stop: int) -> Array: ...
+    def state_length(self, name: str, section: str) -> int: ...
 
-    def write_state(self, name: str, start: int, rows: Array) -> None: ...
+    def read_state(self, name: str, section: str, start: int, stop: int) -> Array: ...
+
+    def write_state(self, name: str, section: str, start: int, rows: Array) -> None: ...
 
     def history(self, name: str) -> History: ...
 

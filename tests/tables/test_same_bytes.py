@@ -26,9 +26,9 @@ def trained_digest(name, threads=1, dtype="float32", width=19, reading=False):
         digest.update(table.lookup(ids, offsets))
         table.update(ids, d_pooled, offsets)
         if reading:
-            table.to_numpy(), table.lookup(np.arange(3000), averaged=True)
+            table.to_numpy(), table.lookup(np.arange(3000), scoring=True)
     digest.update(table.to_numpy())
-    digest.update(table.to_numpy(averaged=True))
+    digest.update(table.to_numpy(scoring=True))
     return digest.hexdigest()
 
 

@@ -78,7 +78,7 @@ def test_model_average(name, average, monkeypatch):
     monkeypatch.setattr("paddle_lite.tables.table._sweep_period", lambda parameter: 150)
     random = np.random.default_rng(0)
     table = pl.SparseTable(30, 5, replace(OPTIMIZERS[name], average=average))
-    assert_array_equal(table.to_numpy(averaged=True), table.to_numpy())
+    assert_array_equal(table.to_numpy(scoring=True), table.to_numpy())
     counted, settled = [], np.zeros(30, int)  # each step's weights; how many of them are final for each row
     old, current, longest = 0, 0, average.max_window or np.inf
     shortest = min(10_000, longest)
@@ -96,11 +96,11 @@ def test_model_average(name, average, monkeypatch):
         if current >= shortest and current >= min(longest, int(average.window * step)):
             old, current = current, 0
         expected = np.mean(counted[-old - current :], axis=0)
-        assert_allclose(table.to_numpy(averaged=True), expected, atol=1e-6, err_msg=f"step {step}")
+        assert_allclose(table.to_numpy(scoring=True), expected, atol=1e-6, err_msg=f"step {step}")
         if step % 40 == 0:
             table.finish_pass()
             longest, shortest = average.max_window or 40, min(shortest, step)
-    assert_array_equal(table.lookup([3, 1], averaged=True), table.to_numpy(averaged=True)[[3, 1]])
+    assert_array_equal(table.lookup([3, 1], scoring=True), table.to_numpy(scoring=True)[[3, 1]])
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)

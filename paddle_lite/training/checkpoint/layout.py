@@ -14,7 +14,8 @@ from paddle_lite.training.checkpoint import manifest
 DONE = "done"
 CONFIG_POINTER = "path.txt"
 STATE = "state"
-_RESERVED = ("", ".", "..", DONE, CONFIG_POINTER, STATE, manifest.FILE_NAME)
+KEYS = "keys"
+_RESERVED = ("", ".", "..", DONE, CONFIG_POINTER, STATE, KEYS, manifest.FILE_NAME)
 _LONGEST_NAME = 240  # bytes; file systems allow 255, and the state files add a suffix
 _NAME = re.compile(r"pass-([0-9]{5,})(?:-([0-9]{3,}))?")
 
@@ -40,8 +41,12 @@ def saved_places(save_dir: Path) -> list[Place]:
     return sorted(filter(None, map(place_of, save_dir.glob("pass-*"))))
 
 
-def rows_file(parameter: str) -> str:
-    return f"{STATE}/{parameter}.rows.npy"
+def keys_file(parameter: str) -> str:
+    return f"{KEYS}/{parameter}.npy"
+
+
+def state_file(parameter: str, section: str) -> str:
+    return f"{STATE}/{parameter}.{section}.npy"
 
 
 def rates_file(parameter: str) -> str:

@@ -1,12 +1,13 @@
 """Reads a checkpoint into a store: its weights alone, or all that resuming needs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from paddle_lite.arrays import Array
+from paddle_lite.arrays import Array, Indices
 from paddle_lite.errors import CheckpointError
 from paddle_lite.job import Init, Parameter
 from paddle_lite.training.checkpoint import layout
@@ -14,7 +15,7 @@ from paddle_lite.training.checkpoint.files import DamagedCheckpoint, open_npy, r
 from paddle_lite.training.checkpoint.manifest import FILE_NAME, Manifest, read_manifest
 from paddle_lite.training.checkpoint.parameter_file import load_parameter
 from paddle_lite.training.log import Log
-from paddle_lite.training.store import History, ParameterStore
+from paddle_lite.training.store import History, ParameterStore, state_sections
 
 
 def open_model(path: Path) -> Manifest | None:
@@ -41,7 +42,18 @@ def open_whole(path: Path) -> Manifest | None:
 
 def left_blank(parameters: Sequence[Parameter]) -> list[Parameter]:
     """For a store that a load will overwrite, so that no time goes into drawing initial values."""
-    return [replace(parameter, init=Init()) for parameter in parameters]
+    return [parameter if parameter.keyed else replace(parameter, init=Init()) for parameter in parameters]
+
+
+def read_keys(path: Path, manifest: Manifest | None, parameter: str) -> Indices:
+    """The key of each row in a keyed table's parameter file."""
+    name = layout.keys_file(parameter)
+    if manifest and name in manifest.files:
+        verify(path / name, manifest.files[name])
+    keys = read_npy(path / name)
+    if keys.ndim != 1 or keys.dtype not in (np.int64, np.uint64):
+        raise DamagedCheckpoint(path / name, "it is not a list of 64-bit keys")
+    return keys.view(np.int64)
 
 
 def load_weights(
@@ -66,7 +78,8 @@ def load_weights(
                 )
             if manifest and parameter.name in manifest.files:
                 verify(file, manifest.files[parameter.name])
-            load_parameter(file, store, parameter)
+            keys = read_keys(path, manifest, parameter.name) if parameter.keyed else None
+            load_parameter(file, store, parameter, keys)
         elif missing == "fail":
             raise CheckpointError(
                 f"{file} is missing; to go on without it, pass --load_missing_parameter_strategy=rand or zero"
@@ -84,20 +97,27 @@ def load_state(
 ) -> None:
     """`manifest` comes from `open_whole`."""
     for parameter in parameters:
-        rows_path, expected = path / layout.rows_file(parameter.name), store.state_dtype(parameter.name)
-        with open_npy(rows_path) as (file, dtype, shape):
-            if (dtype, shape) != (expected, (parameter.rows,)):
-                raise CheckpointError(
-                    f"{rows_path} holds {shape} rows of {dtype}, but this job needs {parameter.rows} of "
-                    f"{expected}; --init_model_path takes the weights alone"
-                )
-            for start, stop in row_ranges(parameter.rows, dtype.itemsize):
-                store.write_state(parameter.name, start, np.fromfile(file, dtype, stop - start))
-        step_rates = read_npy(path / layout.rates_file(parameter.name))
+        for section in state_sections(parameter):
+            _load_section(path / layout.state_file(parameter.name, section), store, parameter, section)
+        rates_path = path / layout.rates_file(parameter.name)
+        step_rates = read_npy(rates_path)
         try:
             store.restore(parameter.name, History(manifest.scalars[parameter.name], step_rates))
         except (ValueError, KeyError, TypeError) as error:
-            raise DamagedCheckpoint(rows_path, f"it does not fit {FILE_NAME} ({error})") from error
+            raise DamagedCheckpoint(rates_path, f"it does not fit {FILE_NAME} ({error})") from error
+
+
+def _load_section(path: Path, store: ParameterStore, parameter: Parameter, section: str) -> None:
+    expected = store.state_dtype(parameter.name, section)
+    with open_npy(path) as (file, dtype, shape):
+        rows = math.prod(shape) if parameter.keyed else parameter.rows
+        if (dtype, shape) != (expected, (rows,)):
+            raise CheckpointError(
+                f"{path} holds {shape} rows of {dtype}, but this job needs {rows} of {expected}; "
+                "--init_model_path takes the weights alone"
+            )
+        for start, stop in row_ranges(rows, dtype.itemsize):
+            store.write_state(parameter.name, section, start, np.fromfile(file, dtype, stop - start))
 
 
 def load_evaluations(path: Path, manifest: Manifest) -> list[dict[str, Array]]:

@@ -28,7 +28,7 @@ class Setup:
 
     job: Job
     slots: dict[str, SlotType]
-    classes: list[float] | None
+    classes: list[float] | list[str] | None
     tables: list[str]  # the parameters that are read by lookups
     seed: int
     build: dict[str, str]  # what may change rounding

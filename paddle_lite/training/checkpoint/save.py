@@ -5,13 +5,14 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from paddle_lite.arrays import Array
-from paddle_lite.job import Parameter
 from paddle_lite.training.checkpoint import layout, manifest
 from paddle_lite.training.checkpoint.files import npy_header, reporting, row_ranges, sync_folder, write_file
 from paddle_lite.training.checkpoint.parameter_file import parameter_pieces
 from paddle_lite.training.position import Position
-from paddle_lite.training.store import ParameterStore
+from paddle_lite.training.store import ParameterStore, state_sections
 
 UNFINISHED_PREFIX = ".unfinished-"
 
@@ -29,7 +30,12 @@ def save_checkpoint(
     for parameter in setup.job.parameters:
         scalars[parameter.name], step_rates = store.history(parameter.name)
         contents[parameter.name] = parameter_pieces(store, parameter)
-        contents[layout.rows_file(parameter.name)] = _row_pieces(store, parameter)
+        if parameter.keyed:
+            contents[layout.keys_file(parameter.name)] = _key_pieces(store, parameter.name)
+        for section in state_sections(parameter):
+            contents[layout.state_file(parameter.name, section)] = _state_pieces(
+                store, parameter.name, section
+            )
         contents[layout.rates_file(parameter.name)] = _array_pieces(step_rates)
     for number, arrays in enumerate(evaluations):
         for index, array in enumerate(arrays.values()):
@@ -61,11 +67,18 @@ def delete_checkpoint(path: Path) -> None:
             shutil.rmtree(path.rename(path.with_name(UNFINISHED_PREFIX + path.name)))
 
 
-def _row_pieces(store: ParameterStore, parameter: Parameter) -> Iterator[bytes | Array]:
-    dtype = store.state_dtype(parameter.name)
-    yield npy_header(dtype, (parameter.rows,))
-    for start, stop in row_ranges(parameter.rows, dtype.itemsize):
-        yield store.read_state(parameter.name, start, stop)
+def _key_pieces(store: ParameterStore, name: str) -> Iterator[bytes | Array]:
+    count = store.row_count(name)
+    yield npy_header(np.dtype(np.int64), (count,))
+    for start, stop in row_ranges(count, 8):
+        yield store.read_keys(name, start, stop)
+
+
+def _state_pieces(store: ParameterStore, name: str, section: str) -> Iterator[bytes | Array]:
+    dtype, count = store.state_dtype(name, section), store.state_length(name, section)
+    yield npy_header(dtype, (count,))
+    for start, stop in row_ranges(count, dtype.itemsize):
+        yield store.read_state(name, section, start, stop)
 
 
 def _array_pieces(array: Array) -> list[bytes | Array]:

@@ -1,0 +1,118 @@
+"""From 64-bit keys to rows, and from rows to servers."""
+
+include "intrinsics.pxi"
+include "random.pxi"
+
+cdef enum:
+    AHEAD = 16
+
+
+cdef struct Entry:
+    int64_t key
+    int32_t row  # 0: the entry is free; below 0: the key waits, and has occurred −row times
+    uint32_t seen  # the last step that had the key
+
+
+cdef inline uint64_t home_of(int64_t key, uint64_t mask) noexcept nogil:
+    cdef uint64_t x = <uint64_t>key * 0xBF58476D1CE4E5B9ULL
+    return ((x ^ (x >> 32)) * 0x94D049BB133111EBULL >> 28) & mask
+
+
+cdef inline Entry* entry_for(Entry* entries, uint64_t mask, int64_t key) noexcept nogil:
+    """The key's entry, or the free one that it would take. The caller keeps some free."""
+    cdef uint64_t at = home_of(key, mask)
+    while entries[at].key != key and entries[at].row:
+        at = (at + 1) & mask
+    return entries + at
+
+
+def find(Entry[::1] index, const int64_t[::1] keys, int64_t[::1] rows, int64_t[::1] absent):
+    """Writes each key's row, or 0 if it has none. Lists the positions of the latter, and returns their count."""
+    cdef Entry* entries = &index[0]
+    cdef uint64_t mask = index.shape[0] - 1
+    cdef Py_ssize_t i, missing = 0, count = keys.shape[0]
+    cdef int32_t row
+    with nogil:
+        for i in range(count):
+            prefetch(entries + home_of(keys[min(i + AHEAD, count - 1)], mask))
+            row = max(entry_for(entries, mask, keys[i]).row, 0)
+            rows[i], absent[missing] = row, i
+            missing += row == 0
+    return missing
+
+
+def admit(Entry[::1] index, const int64_t[::1] keys, const int64_t[::1] counts, int64_t min_count,
+          int64_t[::1] row_keys, int32_t next_row, int64_t[::1] rows):
+    """Counts keys that have no row, then gives one, in their order, to each that has reached `min_count`.
+
+    Writes each key's row, or 0 if it still waits. Returns the number of new entries, and the next free row.
+    """
+    cdef Entry* entries = &index[0]
+    cdef Entry* entry
+    cdef uint64_t mask = index.shape[0] - 1
+    cdef Py_ssize_t i, added = 0
+    for i in range(keys.shape[0]):
+        entry = entry_for(entries, mask, keys[i])
+        added += entry.row == 0
+        entry.key = keys[i]
+        entry.row = -min(min_count, (1 if counts is None else max(1, min(counts[i], min_count))) - entry.row)
+    for i in range(keys.shape[0]):
+        entry = entry_for(entries, mask, keys[i])
+        if entry.row == -min_count:
+            entry.row, row_keys[next_row] = next_row, keys[i]
+            next_row += 1
+        rows[i] = max(entry.row, 0)
+    return added, next_row
+
+
+def stamp(Entry[::1] index, const int64_t[::1] keys, uint32_t step):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(keys.shape[0]):
+            entry_for(&index[0], index.shape[0] - 1, keys[i]).seen = step
+
+
+def fetch(Entry[::1] index, const int64_t[::1] keys, Entry[::1] out):
+    cdef Py_ssize_t i
+    for i in range(keys.shape[0]):
+        out[i] = entry_for(&index[0], index.shape[0] - 1, keys[i])[0]
+
+
+def place(Entry[::1] index, const Entry[::1] given):
+    """Copies the entries that are not free into `index`. Returns how many of their keys were new to it."""
+    cdef Entry* entry
+    cdef Py_ssize_t i, added = 0, count = given.shape[0]
+    with nogil:
+        for i in range(count):
+            prefetch(&index[0] + home_of(given[min(i + AHEAD, count - 1)].key, index.shape[0] - 1))
+            if given[i].row:
+                entry = entry_for(&index[0], index.shape[0] - 1, given[i].key)
+                added += entry.row == 0
+                entry[0] = given[i]
+    return added
+
+
+cdef inline uint64_t mixed_below(uint64_t value, uint64_t limit) noexcept nogil:
+    return (subkey(0, value) >> 32) * limit >> 32
+
+
+def deal_keys(const int64_t[::1] keys, uint64_t count, int64_t[::1] servers):
+    cdef Py_ssize_t i
+    for i in range(keys.shape[0]):
+        servers[i] = mixed_below(keys[i], count)
+
+
+def deal_rows(const int64_t[::1] rows, uint64_t count, int64_t[::1] servers, int64_t[::1] local_rows):
+    """Each run of `count` rows is dealt round the servers, starting at one that a hash of the run chooses."""
+    cdef Py_ssize_t i
+    cdef uint64_t run, server
+    for i in range(rows.shape[0]):
+        run = <uint64_t>rows[i] // count
+        server = rows[i] - run * count + mixed_below(run, count)
+        servers[i], local_rows[i] = server - count * (server >= count), run
+
+
+def undeal_rows(int64_t start, uint64_t server, uint64_t count, int64_t[::1] rows):
+    cdef Py_ssize_t i
+    for i in range(rows.shape[0]):
+        rows[i] = (start + i) * count + (server + count - mixed_below(start + i, count)) % count

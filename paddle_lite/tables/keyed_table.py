@@ -1,0 +1,200 @@
+"""A table that takes any 64-bit key, and grows as keys arrive."""
+
+from typing import Any
+
+import numpy as np
+
+from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.errors import CheckpointError, ResourceError
+from paddle_lite.job import Parameter
+from paddle_lite.machine import memory_limit
+from paddle_lite.optim import Progress
+from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.key_index import MOST_BYTES_PER_KEY, KeyIndex, entries_of
+from paddle_lite.tables.memory import Pages
+from paddle_lite.tables.shards import WHOLE, Shard
+from paddle_lite.tables.table import ROWS, Table
+
+WAITING = "waiting"
+MAX_KEYS = 2**31 - 1
+
+# A key with no row reads row 0, which stays zero, and sends its gradient to row 1, which nothing reads.
+_SINK, _FIRST = 1, 2
+_WAITING_KEY = np.dtype([("count", "i4"), ("key", "i8"), ("seen", "u4")])
+_AGE_CHECKS = 8  # in each max_age steps
+_FILL_AFTER_EVICTION = 7 / 8  # of max_bytes, so that evictions are rare
+
+
+class KeyedTable(Table):
+    """Only `update` adds keys. Rows are in the order of arrival, until evictions move some."""
+
+    def __init__(self, parameter: Parameter, *, seed: int, threads: int, shard: Shard = WHOLE) -> None:
+        assert parameter.keyed
+        super().__init__(parameter, dense=False, seed=seed, threads=threads, shard=shard)
+        self._limits = parameter.keyed
+        self._index = KeyIndex(parameter.name)
+        self._keys = np.zeros(0, np.int64)  # of each row
+        self._end = 0
+        self._reserve(_FIRST)
+        self._end = self._kernel.height = _FIRST
+        self._found: tuple[Indices, Indices, Indices] | None = None  # the last keys, their rows, the absent
+        self._waiting: Array | None = None
+
+    def __len__(self) -> int:
+        return self._end - _FIRST
+
+    @property
+    def bytes_per_key(self) -> int:
+        """At most, with its share of the index."""
+        return int(self.rows.itemsize + self._keys.itemsize + MOST_BYTES_PER_KEY)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._end * (self.rows.itemsize + self._keys.itemsize) + self._index.nbytes)
+
+    def _reserve(self, more: int) -> None:
+        needed, name, stride = self._end + more, self.parameter.name, self.rows.itemsize
+        if needed <= len(self._keys):
+            return
+        most = min(MAX_KEYS, memory_limit() // self.bytes_per_key)
+        if needed > most:
+            raise ResourceError(
+                f"parameter {name!r} has outgrown the {most:,} keys that it can hold here; "
+                "set its min_count, max_age or max_bytes, or use parameter servers"
+            )
+        capacity = min(max(2 * needed, 1024), most)
+        pages, keys = Pages(capacity * stride, name), np.empty(capacity, np.int64)
+        self._pages.move_to(pages, self._end * stride)
+        keys[: self._end] = self._keys[: self._end]
+        self._keys = keys
+        self._use(pages)
+
+    def _find(self, keys: Indices) -> tuple[Indices, Indices]:
+        if self._found is None or self._found[0] is not keys:
+            self._found = keys, *self._index.find(keys)
+        return self._found[1:]
+
+    def _start_rows(self, start: int, keys: Indices, rate: float) -> None:
+        self._draw(start, keys)
+        self._kernel.start_rows(start, len(keys), rate, self.threads)
+
+    def lookup(self, bags: Bags, scoring: bool = False) -> Floats:
+        """An unseen key reads as zeros, but in training as the values that it is about to start with."""
+        rows, absent = self._find(bags.ids)
+        init = self.parameter.init
+        if len(absent) and not scoring and self._limits.min_count == 1 and (init.spread or init.mean):
+            self._reserve(len(absent))  # spare rows past the end hold those values for now
+            self._start_rows(self._end, bags.ids[absent], rate=1)
+            rows = rows.copy()
+            rows[absent] = np.arange(self._end, self._end + len(absent))
+        return super().lookup(Bags(rows, bags.offsets, bags.weights), scoring)
+
+    def update(self, bags: Bags, d_pooled: Floats, progress: Progress) -> None:
+        rows, absent = self._find(bags.ids)
+        self._reserve(len(absent))
+        if not (step := self._begin_step(progress)):
+            return
+        self._found = self._waiting = None
+        if len(absent):
+            counts = None if bags.counts is None else bags.counts[absent]
+            start = self._end
+            admitted, self._end = self._index.admit(
+                bags.ids[absent], counts, self._limits.min_count, self._keys, start
+            )
+            self._start_rows(start, self._keys[start : self._end], rate=step[0])
+            self._kernel.height = self._end
+            rows[absent] = np.maximum(admitted, _SINK)
+        plan = Bags(rows, bags.offsets, bags.weights).plan(self.parameter.width, self.threads)
+        self._kernel.update(plan, d_pooled, *step)
+        if self._limits.max_age or self._limits.max_bytes:
+            self._index.stamp(bags.ids, self.step)
+            self._evict()
+
+    def _evict(self) -> None:
+        max_age, max_bytes = self._limits.max_age, self._limits.max_bytes
+        if max_age and self.step >= max_age and self.step % max(1, max_age // _AGE_CHECKS) == 0:
+            entries = self._index.entries()
+            if (stale := entries["seen"] <= self.step - max_age).any():
+                self._keep_only(entries[~stale])
+        waiting = len(self._index) - len(self)
+        budget = (max_bytes or np.inf) / self._shard.count
+        if len(self) * self.bytes_per_key + waiting * MOST_BYTES_PER_KEY > budget:
+            entries = self._index.entries()
+            entries = entries[np.lexsort((entries["key"], entries["seen"]))[::-1]]
+            totals = np.where(entries["row"] > 0, self.bytes_per_key, MOST_BYTES_PER_KEY).cumsum()
+            self._keep_only(entries[totals <= budget * _FILL_AFTER_EVICTION])
+
+    def _keep_only(self, entries: Array) -> None:
+        """The last rows move into the gaps."""
+        places = entries["row"]
+        self._end = self._kernel.height = _FIRST + int(np.count_nonzero(places > 0))
+        movers = np.flatnonzero(places >= self._end)
+        movers = movers[np.argsort(places[movers])]
+        gaps = np.setdiff1d(np.arange(_FIRST, self._end), places[places > 0], assume_unique=True)
+        self.rows[gaps], self._keys[gaps] = self.rows[places[movers]], entries["key"][movers]
+        places[movers] = gaps
+        self._index = KeyIndex(self.parameter.name)
+        self._index.add(entries)
+
+    def _stored(self, start: int, stop: int) -> range:
+        return range(_FIRST, self._end)[start:stop]
+
+    def read_keys(self, start: int, stop: int) -> Indices:
+        return self._keys[_FIRST : self._end][start:stop].copy()
+
+    def _add_entries(self, entries: Array) -> None:
+        self._found = self._waiting = None
+        if not self._index.add(entries):
+            raise CheckpointError(f"a key of parameter {self.parameter.name!r} is given twice")
+
+    def _append(self, keys: Array, seen: Array | int = 0) -> int:
+        """Adds rows for new keys, and returns the number of the first."""
+        self._reserve(len(keys))
+        first, rows = len(self), np.arange(self._end, self._end + len(keys))
+        self._add_entries(entries_of(keys, rows, seen))
+        self._keys[rows] = keys
+        self._end = self._kernel.height = self._end + len(keys)
+        return first
+
+    def append(self, keys: Indices, values: Array) -> None:
+        """Adds keys with their weights, before the first step."""
+        self.write(self._append(keys), values)
+
+    def _waiting_keys(self) -> Array:
+        """In the order of the keys, which unlike that of the index does not depend on the past."""
+        if self._waiting is None:
+            entries = self._index.entries(waiting_only=True)
+            entries = entries[np.argsort(entries["key"])]
+            self._waiting = np.empty(len(entries), _WAITING_KEY)
+            self._waiting["count"] = -entries["row"]
+            self._waiting[["key", "seen"]] = entries[["key", "seen"]]
+        return self._waiting
+
+    def state_dtype(self, section: str = ROWS) -> np.dtype[Any]:
+        if section == WAITING:
+            return _WAITING_KEY
+        return np.dtype([*super().state_dtype().descr, ("key", "i8"), ("seen", "u4")])
+
+    def state_length(self, section: str = ROWS) -> int:
+        return len(self._index) - len(self) if section == WAITING else len(self)
+
+    def read_state(self, section: str, start: int, stop: int) -> Array:
+        if section == WAITING:
+            return self._waiting_keys()[start:stop]
+        state = super().read_state(section, start, stop)
+        state[["key", "seen"]] = self._index.entries_for(self.read_keys(start, stop))[["key", "seen"]]
+        return state
+
+    def write_state(self, section: str, start: int, state: Array) -> None:
+        """Appends, wherever `start` is."""
+        if section == WAITING:
+            counts = np.clip(state["count"], 1, self._limits.min_count)
+            self._add_entries(entries_of(state["key"], -counts, state["seen"]))
+        else:
+            super().write_state(section, self._append(state["key"], state["seen"]), state)
+
+
+def make_table(parameter: Parameter, *, dense: bool, seed: int, threads: int, shard: Shard = WHOLE) -> Table:
+    if parameter.keyed:
+        return KeyedTable(parameter, seed=seed, threads=threads, shard=shard)
+    return Table(parameter, dense=dense, seed=seed, threads=threads, shard=shard)

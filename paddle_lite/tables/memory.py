@@ -1,0 +1,38 @@
+"""Memory for rows that are read at random."""
+
+import contextlib
+import mmap
+
+import numpy as np
+
+from paddle_lite.arrays import Array
+from paddle_lite.errors import ResourceError
+from paddle_lite.machine import format_bytes, memory_limit
+
+_MOVE_BYTES = 32 << 20
+
+
+class Pages:
+    """Zeroed bytes that cost nothing until written. They lie on huge pages where the system allows."""
+
+    def __init__(self, size: int, parameter: str) -> None:
+        problem = f"parameter {parameter!r} needs {format_bytes(size)} with its optimizer state"
+        remedy = "use fewer or narrower rows, float16, or a rule with less state"
+        if size > memory_limit():
+            raise ResourceError(
+                f"{problem}, but there are {format_bytes(memory_limit())} of memory; {remedy}"
+            )
+        try:
+            self._map = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        except OSError as error:
+            raise ResourceError(f"{problem}, which the system refused ({error.strerror}); {remedy}") from None
+        with contextlib.suppress(AttributeError, OSError):
+            self._map.madvise(mmap.MADV_HUGEPAGE)
+        self.bytes: Array = np.frombuffer(self._map, np.uint8)
+
+    def move_to(self, larger: "Pages", size: int) -> None:
+        """Releases each piece once it is copied, so that growing does not double the memory in use."""
+        for start in range(0, size, _MOVE_BYTES):
+            stop = min(start + _MOVE_BYTES, size)
+            larger.bytes[start:stop] = self.bytes[start:stop]
+            self._map.madvise(mmap.MADV_DONTNEED, start, stop - start)
