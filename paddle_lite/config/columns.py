@@ -72,7 +72,7 @@ def key_columns(features: Any, fields: bool = False, combine: str = "sum", name:
     """The keys of many features in one layer, whose weights are keyed tables. A string is a categorical.
 
     The keys are a bag, which `fc_layer` sums; `combine` "mean" and "sqrt" divide by their count or its root.
-    With `fields=True` each feature gives exactly one key, in order, and the layer serves `embedding_layer` too.
+    With `fields=True` each feature gives exactly one key, in order, as `embedding_layer` needs.
     """
     listed = tuple(map(_feature, checks.as_list(features)))
     if not listed:
