@@ -305,3 +305,6 @@ def sequence_max(const float[:, ::1] values, const int64_t[::1] starts, int thre
                 row == starts[sequence], width,
             )
     return maxima, winning_rows
+
+
+include "pair_products.pxi"

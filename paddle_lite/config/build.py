@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from paddle_lite.config.draft import Draft
 from paddle_lite.config.graph import input_names, output_names
+from paddle_lite.config.low_level.parameters import KEY_LIMITS
 from paddle_lite.config.optimizers import SettingsReader, optimizer_of
 from paddle_lite.config.sources import resolve_sources
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import ClusterSettings, Job, Parameter
+from paddle_lite.job import ClusterSettings, Job, Keyed, Parameter
 
 
 def build_job(draft: Draft, train_data: Sequence[str], test_data: Sequence[str]) -> Job:
@@ -55,4 +56,6 @@ def _parameter(name: str, draft: Draft, settings: SettingsReader) -> Parameter:
         )
     optimizer = optimizer_of(declared, draft, settings)
     dtype = declared.attributes.get("dtype", "float32")
-    return Parameter(name, declared.rows, declared.width, declared.init, optimizer, dtype)
+    limits = {key: value for key, value in declared.attributes.items() if key in KEY_LIMITS}
+    keyed = None if declared.rows else Keyed(**limits)
+    return Parameter(name, declared.rows, declared.width, declared.init, optimizer, dtype, keyed)

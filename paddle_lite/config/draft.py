@@ -18,6 +18,8 @@ class LayerOutput:
 
     name: str
     size: int
+    keyed: bool = False  # it holds any 64-bit keys, and has size 0
+    fields: int = 0  # it holds exactly this many keys a row, each with a meaning of its own
 
 
 @dataclass(frozen=True)

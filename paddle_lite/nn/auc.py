@@ -10,7 +10,7 @@ MAX_BINS = 1 << 14
 _MAX_WAITING = 1 << 17
 
 
-def _narrow_bins(scores: Array) -> Indices:
+def narrow_bins(scores: Array) -> Indices:
     """Even in the log odds, so that scores crowded near 0 or 1 stay apart; still rising outside [0, 1]."""
     score = np.nan_to_num(scores).astype(np.float64)
     log_odds = np.arcsinh(score * 1e30) - np.arcsinh((1 - score) * 1e30)
@@ -65,7 +65,7 @@ class ScoreHistogram:
         self._waiting, self._waiting_count = [], 0
         order = scores.argsort()
         positive, weights = positive[order], weights[order]
-        self._absorb(_narrow_bins(scores[order]), np.stack([weights * ~positive, weights * positive]))
+        self._absorb(narrow_bins(scores[order]), np.stack([weights * ~positive, weights * positive]))
 
     def _absorb(self, bins: Indices, weights: Array) -> None:
         if not len(bins):

@@ -89,3 +89,9 @@ class Cpu:
 
     def sequence_max(self, values: Floats, starts: Indices) -> tuple[Floats, Array]:
         return kernels.sequence_max(values, starts, self._threads)
+
+    def pair_products(self, vectors: Floats, starts: Indices) -> tuple[Floats, Floats]:
+        return kernels.pair_products(vectors, starts, self._threads)
+
+    def pair_products_backward(self, d: Floats, vectors: Floats, sums: Floats, starts: Indices) -> Floats:
+        return kernels.pair_products_backward(d, vectors, sums, starts, self._threads)

@@ -42,3 +42,9 @@ class Device(Protocol):
 
     def sequence_max(self, values: Floats, starts: Indices) -> tuple[Floats, Array]:
         """Each sequence's column maxima and the first rows that hold them; 0 and -1 if it is empty."""
+
+    def pair_products(self, vectors: Floats, starts: Indices) -> tuple[Floats, Floats]:
+        """For each range of rows, the sum of the dot products of its pairs, and the sum of its rows."""
+
+    def pair_products_backward(self, d: Floats, vectors: Floats, sums: Floats, starts: Indices) -> Floats:
+        """The gradient of `vectors`."""

@@ -11,7 +11,7 @@ from paddle_lite.data.batch import SlotType
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Evaluator, Job
 from paddle_lite.nn.layer import require_dense
-from paddle_lite.nn.metrics import METRICS, Auc, Metric
+from paddle_lite.nn.metrics import METRICS, Metric, Ranking
 from paddle_lite.nn.slots import check_aligned, check_label_type, label_matrix
 
 if TYPE_CHECKING:
@@ -27,18 +27,21 @@ def _metric(evaluator: Evaluator) -> Metric:
 
 def check_evaluator(evaluator: Evaluator, types: Mapping[str, SlotType]) -> None:
     metric, names = _metric(evaluator), evaluator.inputs
-    place, required = metric.place, 1 + metric.labelled
+    place, required = metric.place, 1 + metric.references
     if len(names) not in (required, required + 1):
         raise ConfigError(f"{place} takes {required} input(s) and an optional weight, not {len(names)}")
     output = types[names[0]]
-    if metric.labelled or output.kind != "index":  # ids can be summed
+    if metric.references or output.kind != "index":  # ids can be summed
         require_dense(place, names[0], output)
-    if metric.labelled:
+    if metric.references:
         label = types[names[1]]
-        if not (isinstance(metric, Auc) and label.kind == "dense" and label.dim == 1):
+        if not (isinstance(metric, Ranking) and label.kind == "dense" and label.dim == 1):
             check_label_type(place, names[1], label, output.dim)
         if evaluator.options.get("top_k", 1) > 1 and (label.kind != "index" or output.dim == 1):
             raise ConfigError(f"{place}: top_k needs an integer label and a column for each class")
+    for group in names[2:required]:
+        if types[group].kind == "dense":
+            raise ConfigError(f"{place} needs an id or key for each row's group, but {group!r} is dense")
     for weight in names[required:]:
         check_label_type(place, weight, types[weight], 1)
     if (positive := evaluator.options.get("positive_label", -1)) >= max(output.dim, 2):
@@ -59,11 +62,11 @@ class Evaluation:
             slots = [run.slots[name] for name in names]
             check_aligned(metric.place, names, slots)
             output = label_matrix(np, metric.place, slots[0], 1)
-            if len(slots) > 1 + metric.labelled:
+            if len(slots) > 1 + metric.references:
                 weights = label_matrix(np, metric.place, slots[-1], 1)[:, 0].astype(np.float64)
             else:
                 weights = np.ones(len(output))
-            metric.add(output, slots[metric.labelled], weights)
+            metric.add(output, slots[1 : 1 + metric.references], weights)
 
     def merge(self, other: "Evaluation") -> None:
         self.samples += other.samples

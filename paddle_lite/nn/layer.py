@@ -36,7 +36,7 @@ class Node:
     inputs: tuple[str, ...]
     wanted: tuple[bool, ...]  # for each input: does something that learns lie behind it?
     learns: bool  # has this layer any gradient to compute?
-    skips_softmax: bool  # its first input's gradient is with respect to what that layer's softmax received
+    skips_activation: bool  # its first input's gradient is with respect to what that layer's activation got
 
     @property
     def place(self) -> str:

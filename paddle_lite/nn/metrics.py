@@ -1,20 +1,25 @@
 """The evaluator types. Each keeps totals that add up exactly across batches and trainers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import ClassVar, Self
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from paddle_lite.arrays import Array, Floats
 from paddle_lite.data.batch import Slot
+from paddle_lite.errors import DataError
 from paddle_lite.job import Evaluator
 from paddle_lite.nn.auc import ScoreHistogram
+from paddle_lite.nn.group_auc import GroupHistograms
+from paddle_lite.nn.log_loss import TINY, binary_log_loss
 from paddle_lite.nn.slots import class_ids, holds_ids, label_matrix
+
+Histogram = TypeVar("Histogram", ScoreHistogram, GroupHistograms)
 
 
 class Metric(ABC):
-    labelled: ClassVar[bool] = True
+    references: ClassVar[int] = 1  # the inputs between the output and the weight; the first is the label
 
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator = evaluator
@@ -22,7 +27,7 @@ class Metric(ABC):
         self._totals: Array = np.zeros(())  # takes its shape from the first batch
 
     @abstractmethod
-    def add(self, output: Floats, label: Slot, weights: Array) -> None:
+    def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
         """`weights` has a float64 for each row."""
 
     @abstractmethod
@@ -47,26 +52,23 @@ class _Mean(Metric):
     """The weighted mean of one number a row."""
 
     @abstractmethod
-    def _measure(self, output: Floats, label: Slot) -> Array: ...
+    def _measure(self, output: Floats, references: Sequence[Slot]) -> Array: ...
 
-    def add(self, output: Floats, label: Slot, weights: Array) -> None:
+    def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
         self._totals = self._totals + np.array(
-            [(self._measure(output, label) * weights).sum(), weights.sum()]
+            [weights.dot(self._measure(output, references)), weights.sum()]
         )
 
     def results(self) -> dict[str, float]:
         total, weight = np.broadcast_to(self._totals, 2)
         top_k = self.evaluator.options.get("top_k", 1)
-        return {
-            f"top_{top_k}_error" if top_k > 1 else self.evaluator.name: float(total / weight)
-            if weight
-            else 0.0
-        }
+        name = f"top_{top_k}_error" if top_k > 1 else self.evaluator.name
+        return {name: float(total / weight) if weight else 0.0}
 
 
 class ClassificationError(_Mean):
-    def _measure(self, output: Floats, label: Slot) -> Array:
-        width, top_k = output.shape[1], self.evaluator.options.get("top_k", 1)
+    def _measure(self, output: Floats, references: Sequence[Slot]) -> Array:
+        (label,), width, top_k = references, output.shape[1], self.evaluator.options.get("top_k", 1)
         if width == 1 or not holds_ids(label):
             predicted, true = self._decisions(output, label)
             wrong = (predicted != true).mean(axis=1)
@@ -80,26 +82,57 @@ class ClassificationError(_Mean):
         return np.asarray(wrong)
 
 
-class Sum(_Mean):
-    labelled = False
+class LogLoss(_Mean):
+    def _measure(self, output: Floats, references: Sequence[Slot]) -> Array:
+        (label,), width = references, output.shape[1]
+        if width > 1 and holds_ids(label):
+            chosen = output[np.arange(len(output)), class_ids(self.place, label, width)]
+            return np.asarray(-np.log(chosen + TINY))
+        truth = label_matrix(np, self.place, label, width, binary=True)
+        return binary_log_loss(np, output, truth, certain=holds_ids(label))[:, 0]
 
-    def _measure(self, output: Floats, label: Slot) -> Array:
+
+class Rmse(_Mean):
+    def _measure(self, output: Floats, references: Sequence[Slot]) -> Array:
+        error = output - label_matrix(np, self.place, references[0], output.shape[1])
+        return np.asarray(np.einsum("rw,rw->r", error, error, dtype=np.float64) / output.shape[1])
+
+    def results(self) -> dict[str, float]:
+        return {name: mean**0.5 for name, mean in super().results().items()}
+
+
+class Calibration(Metric):
+    """The predicted total of the last column over its true total."""
+
+    def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
+        truth = label_matrix(np, self.place, references[0], output.shape[1])
+        self._totals = self._totals + np.array([weights.dot(output[:, -1]), weights.dot(truth[:, -1])])
+
+    def results(self) -> dict[str, float]:
+        predicted, true = np.broadcast_to(self._totals, 2)
+        return {self.evaluator.name: float(predicted / true) if true else 0.0}
+
+
+class Sum(_Mean):
+    references = 0
+
+    def _measure(self, output: Floats, references: Sequence[Slot]) -> Array:
         sums: Array = output.sum(axis=1, dtype=np.float64)
         return sums
 
 
 class LastColumnSum(_Mean):
-    labelled = False
+    references = 0
 
-    def _measure(self, output: Floats, label: Slot) -> Array:
+    def _measure(self, output: Floats, references: Sequence[Slot]) -> Array:
         return output[:, -1]
 
 
 class PrecisionRecall(Metric):
     """For each class, totals the weight of its hits, its predictions and its true rows."""
 
-    def add(self, output: Floats, label: Slot, weights: Array) -> None:
-        width = output.shape[1]
+    def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
+        (label,), width = references, output.shape[1]
         if width > 1 and not holds_ids(label):
             predicted, true = self._decisions(output, label)
             counts = [weights @ each for each in (predicted & true, predicted, true)]
@@ -133,17 +166,15 @@ def _scores(prefix: str, totals: Array) -> dict[str, float]:
     }
 
 
-class Auc(Metric):
-    def __init__(self, evaluator: Evaluator) -> None:
-        super().__init__(evaluator)
-        self._histogram = ScoreHistogram()
+class Ranking(Metric, Generic[Histogram]):
+    """Asks how well the last column ranks the rows with a label above 0 before the others."""
 
-    def add(self, output: Floats, label: Slot, weights: Array) -> None:
+    _histogram: Histogram
+
+    def _positives(self, output: Floats, label: Slot) -> Array:
         if holds_ids(label):
-            positive = class_ids(self.place, label, max(output.shape[1], 2)) > 0
-        else:
-            positive = label_matrix(np, self.place, label, output.shape[1])[:, -1] > 0
-        self._histogram.add(output[:, -1], positive, weights)
+            return class_ids(self.place, label, max(output.shape[1], 2)) > 0
+        return label_matrix(np, self.place, label, output.shape[1])[:, -1] > 0
 
     def results(self) -> dict[str, float]:
         return {self.evaluator.name: self._histogram.area()}
@@ -158,9 +189,37 @@ class Auc(Metric):
         self._histogram.restore(state)
 
 
+class Auc(Ranking[ScoreHistogram]):
+    def __init__(self, evaluator: Evaluator) -> None:
+        super().__init__(evaluator)
+        self._histogram = ScoreHistogram()
+
+    def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
+        self._histogram.add(output[:, -1], self._positives(output, references[0]), weights)
+
+
+class GroupAuc(Ranking[GroupHistograms]):
+    references = 2
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        super().__init__(evaluator)
+        self._histogram = GroupHistograms()
+
+    def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
+        label, group = references
+        assert group.ids is not None
+        if group.offsets is not None and (np.diff(group.offsets) != 1).any():
+            raise DataError(f"{self.place}: each row needs exactly one key in {self.evaluator.inputs[2]!r}")
+        self._histogram.add(group.ids, output[:, -1], self._positives(output, label), weights)
+
+
 METRICS: dict[str, type[Metric]] = {
     "classification_error": ClassificationError,
     "last-column-auc": Auc,
+    "group_auc": GroupAuc,
+    "log_loss": LogLoss,
+    "calibration": Calibration,
+    "rmse": Rmse,
     "precision_recall": PrecisionRecall,
     "sum": Sum,
     "last-column-sum": LastColumnSum,

@@ -50,11 +50,11 @@ class Run:
         context = self._context
         context.d_weights, context.d_pooled = {}, {}
         d_outputs: dict[str, Floats] = {}
-        d_softmax_inputs: dict[str, Floats] = {}
+        d_activation_inputs: dict[str, Floats] = {}
         with context.device.computing():
             for node, backward, finish_backward in reversed(self._tape):
                 name = node.layer.name
-                d, d_inner = d_outputs.pop(name, None), d_softmax_inputs.pop(name, None)
+                d, d_inner = d_outputs.pop(name, None), d_activation_inputs.pop(name, None)
                 if node.type.is_cost:
                     d = context.device.xp.full_like(
                         self.slots[name].values, node.layer.options.get("coeff", 1)
@@ -63,7 +63,7 @@ class Run:
                     d = finish_backward(d, d_inner)
                 if d is None:
                     continue
-                gradients = d_softmax_inputs if node.skips_softmax else d_outputs
+                gradients = d_activation_inputs if node.skips_activation else d_outputs
                 for source, wanted, gradient in zip(node.inputs, node.wanted, backward(d), strict=False):
                     if wanted and gradient is not None:
                         accumulate(gradients, source, gradient)

@@ -9,8 +9,8 @@ from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Job, Layer, LayerInput, Parameter
 from paddle_lite.nn.activations import check_finish, is_plain
 from paddle_lite.nn.layer import LAYER_TYPES, Node
-from paddle_lite.nn.layers.costs import CROSS_ENTROPY
-from paddle_lite.nn.layers.lookup import is_pooled
+from paddle_lite.nn.layers.costs import MATCHING_ACTIVATIONS
+from paddle_lite.nn.layers.lookup import LOOKUP_PROJECTIONS, check_lookup, is_pooled
 from paddle_lite.nn.layers.projections import DEFAULT_PROJECTIONS
 
 
@@ -33,7 +33,8 @@ def make_plan(job: Job, slots: Mapping[str, SlotType]) -> Plan:
             layers.append(layer)
     layers = _pool_in_lookups(layers, watched)
     learned = frozenset(name for name, parameter in parameters.items() if parameter.optimizer is not None)
-    return Plan(tuple(_nodes(layers, types, learned)), types, _tables(layers, slots), learned)
+    tables = _tables(layers, slots) | {name for name, parameter in parameters.items() if parameter.keyed}
+    return Plan(tuple(_nodes(layers, types, learned)), types, tables, learned)
 
 
 def _fed_layers(job: Job, slots: Mapping[str, SlotType], watched: set[str]) -> Iterator[Layer]:
@@ -55,6 +56,8 @@ def _fed_layers(job: Job, slots: Mapping[str, SlotType], watched: set[str]) -> I
 
 
 def _check_data_layer(layer: Layer, given: SlotType) -> None:
+    if given.kind == "dense" and layer.options.get("keyed"):
+        raise ConfigError(f"data layer {layer.name!r} takes keys, but its data has dense values")
     if given.kind == "dense" and given.dim != layer.size:
         raise ConfigError(
             f"data layer {layer.name!r} has size {layer.size}, but its data has {given.dim} values"
@@ -79,19 +82,15 @@ def _split_off_lookups(
     sources = list(layer.inputs)
     for index, source in enumerate(layer.inputs):
         given = types[source.layer]
-        if source.projection not in ("fc", "table") or given.kind == "dense":
+        if source.projection not in LOOKUP_PROJECTIONS or given.kind == "dense":
             continue
         weight = parameters[str(source.parameter)]
-        if given.dim > weight.rows:
-            raise ConfigError(
-                f"layer {layer.name!r}: {source.layer!r} has {given.dim} different ids, but the weight "
-                f"{weight.name!r} has {weight.rows} rows; give {source.layer!r} the size {given.dim}"
-            )
-        if len(sources) == 1:
+        check_lookup(f"layer {layer.name!r}", source, given, weight)
+        if len(sources) == 1 and layer.type in DEFAULT_PROJECTIONS:
             yield replace(layer, type="lookup", options={})
             return
         name = f"{source.layer}@{layer.name}.{index}"
-        yield Layer(name, "lookup", weight.width, (source,))
+        yield Layer(name, "lookup", weight.width * source.options.get("fields", 1), (source,))
         sources[index] = LayerInput(name, projection="looked_up")
     yield replace(layer, inputs=tuple(sources))
 
@@ -112,7 +111,7 @@ def _pool_in_lookups(layers: Sequence[Layer], watched: set[str]) -> list[Layer]:
     for layer in layers:
         before = kept.get(layer.inputs[0].layer) if layer.type == "average" else None
         is_embedding = before and before.type == "lookup" and is_plain(before) and not is_pooled(before)
-        if before and is_embedding and readers[before.name] == 1:
+        if before and is_embedding and readers[before.name] == 1 and before.inputs[0].projection != "fields":
             del kept[before.name]
             options = {"strategy": "average", **layer.options}
             layer = replace(layer, type="lookup", inputs=before.inputs, options=options)
@@ -133,10 +132,8 @@ def _tables(layers: Sequence[Layer], slots: Mapping[str, SlotType]) -> frozenset
 
 def _nodes(layers: Sequence[Layer], types: Mapping[str, SlotType], learned: frozenset[str]) -> Iterator[Node]:
     takes_gradient: set[str] = set()
-    bare_softmaxes = {
-        layer.name
-        for layer in layers
-        if layer.activation == "softmax" and not (layer.drop_rate or layer.error_clip)
+    bare_activations = {
+        layer.name: layer.activation for layer in layers if not (layer.drop_rate or layer.error_clip)
     }
     for layer in layers:
         kind, inputs = LAYER_TYPES[layer.type], tuple(source.layer for source in layer.inputs)
@@ -146,6 +143,6 @@ def _nodes(layers: Sequence[Layer], types: Mapping[str, SlotType], learned: froz
         # A cost starts the backward pass, so it takes no gradient from layers that read it.
         if learns and types[layer.name].kind == "dense" and not kind.is_cost:
             takes_gradient.add(layer.name)
-        yield Node(
-            layer, kind, inputs, wanted, learns, layer.type == CROSS_ENTROPY and inputs[0] in bare_softmaxes
-        )
+        matching = MATCHING_ACTIVATIONS.get(layer.type)
+        skips_activation = matching is not None and bare_activations.get(inputs[0]) == matching
+        yield Node(layer, kind, inputs, wanted, learns, skips_activation)

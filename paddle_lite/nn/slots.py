@@ -59,6 +59,8 @@ def check_aligned(place: str, names: Sequence[str], slots: Sequence[Slot]) -> No
 
 
 def check_label_type(place: str, name: str, label: SlotType, width: int) -> None:
+    if not label.dim and label.kind != "index":
+        raise ConfigError(f"{place}: {name!r} holds keys; it needs integers or vectors of {width}")
     if label.kind != "index" and label.dim != width:
         raise ConfigError(
             f"{place}: {name!r} holds vectors of {label.dim} values; it needs integers or vectors of {width}"

@@ -8,6 +8,7 @@ from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource
 from paddle_lite.optim import OPTIMIZERS
 
+READING = {"skip_bad_lines": 0, "cache": True}
 MODEL = "\noutputs(mse_cost(fc_layer(x, 4), y))\n"
 
 
@@ -86,7 +87,7 @@ def test_data_flags_become_a_providers_entries(load, refusal):
     [
         ("SimpleData(files='a.list', feat_dim=100)", "simple", {"feat_dim": 100}),
         ("PyData('a.list', 'm', 'f', 'k')", "legacy_provider", {"module": "m", "object": "f", "args": "k"}),
-        ("LibsvmData('a*', x, 'y')", "libsvm", {"features": "x", "label": "y", "classes": 4}),
+        ("LibsvmData('a*', x, 'y')", "libsvm", {"features": "x", "label": "y", "classes": 4} | READING),
     ],
 )
 def test_test_data_reuses_the_training_format(load, source, format, options):
@@ -109,7 +110,7 @@ def test_sparse_mlp_defaults_to_generated_clicks():
 def test_sparse_mlp_on_files():
     arguments = {"features": "50", "classes": "20", "hidden": "0", "l1": "0.5"}
     job = load_config("sparse_mlp", arguments, train_data=["a*"]).job
-    options = {"features": "features", "label": "label", "classes": 20}
+    options = {"features": "features", "label": "label", "classes": 20} | READING
     assert (job.train_data, job.test_data) == (DataSource("libsvm", ("a*",), None, options), None)
     assert [(each.rows, each.width, each.optimizer.l1) for each in job.parameters] == [
         (51, 20, 0.5),

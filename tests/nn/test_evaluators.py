@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from support.networks import Model
 
+from paddle_lite.data.batch import Slot
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Evaluator
+from paddle_lite.nn import group_auc
 from paddle_lite.nn.auc import MAX_BINS, ScoreHistogram
 from paddle_lite.nn.evaluators import Evaluation
 
@@ -15,17 +17,19 @@ MANY = (P + RANDOM.normal(0, 0.3, P.shape) > 0.5).astype(int)
 WEIGHTS = RANDOM.random(300, np.float32)
 
 
-def evaluate(kind, p, y, weights, copies=1, **options):
+def evaluate(kind, p, y, weights, copies=1, groups=None, **options):
     """In three batches, by way of a merge and of a saved state."""
     parts = []
     for rows in np.array_split(np.arange(len(p)), 3):
         model = Model()
         if y is not None:
             model.ids("y", y[rows], 4) if y.ndim == 1 else model.sparse("y", y[rows])
+        if groups is not None:
+            model.keys("group", Slot(ids=groups[rows], offsets=np.arange(len(rows) + 1)))
         if weights is not None:
             model.dense("weight", weights[rows, None])
         model.dense("p", p[rows])
-        inputs = tuple(name for name in ("p", "y", "weight") if name in model.slots)
+        inputs = tuple(name for name in ("p", "y", "group", "weight") if name in model.slots)
         model.evaluators += [Evaluator(name, kind, inputs, options) for name in "ef"[:copies]]
         parts.append(model.run())
     first, resumed, other, total = (Evaluation(model.job()) for _ in range(4))
@@ -88,6 +92,55 @@ def test_sums(weights):
 def test_auc(weights, p):
     expected = metrics.roc_auc_score(MANY[:, 3], p[:, 3], sample_weight=weights)
     assert evaluate("last-column-auc", p, MANY[:, 3], weights) == {"e": pytest.approx(expected)}
+
+
+def test_log_loss_calibration_and_rmse(weights):
+    def check(kind, p, y, expected):
+        assert evaluate(kind, p, y, weights) == {"e": pytest.approx(expected, rel=1e-5)}
+
+    shares, p, y = P / P.sum(axis=1, keepdims=True), P[:, :1], MANY[:, 0]
+    check("log_loss", shares, Y, metrics.log_loss(Y, shares, sample_weight=weights))
+    for label in (y, y[:, None]):
+        check("log_loss", p, label, metrics.log_loss(y, p, sample_weight=weights))
+    for scores in (p, np.hstack([1 - p, p])):
+        check("calibration", scores, y, np.average(p[:, 0], weights=weights) / np.average(y, weights=weights))
+    check("rmse", p, Y, metrics.root_mean_squared_error(Y, p, sample_weight=weights))
+    check("rmse", P, MANY, metrics.mean_squared_error(MANY, P, sample_weight=weights) ** 0.5)
+
+
+def mean_auc_of_groups(groups, scores, y, weights):
+    members = [rows for group in np.unique(groups) if len(set(y[rows := groups == group])) == 2]
+    areas = [metrics.roc_auc_score(y[rows], scores[rows], sample_weight=weights[rows]) for rows in members]
+    return np.average(areas, weights=[weights[rows].sum() for rows in members])
+
+
+@pytest.mark.parametrize("p", [P, P.round(1)], ids=["distinct", "ties"])
+def test_group_auc_joins_groups_across_batches(weights, p):
+    groups = np.random.default_rng(2).integers(-40, 40, 300) << 56
+    expected = mean_auc_of_groups(groups, p[:, 3], MANY[:, 3], np.ones(300) if weights is None else weights)
+    assert evaluate("group_auc", p, MANY[:, 3], weights, groups=groups) == {"e": pytest.approx(expected)}
+
+
+@pytest.mark.parametrize(("group_count", "tolerance"), [(2, 1e-3), (100, 0.02)])
+def test_group_auc_of_many_rows_is_bounded_and_independent_of_order(monkeypatch, group_count, tolerance):
+    monkeypatch.setattr(group_auc, "MAX_ENTRIES", 5000)
+    random = np.random.default_rng(1)
+    groups, positive, ones = (
+        random.integers(0, group_count, 30_000),
+        random.random(30_000) < 0.3,
+        np.ones(30_000),
+    )
+    scores = (1 / (1 + np.exp(-random.normal(positive, 1)))).astype(np.float32)
+    whole, merged = group_auc.GroupHistograms(), group_auc.GroupHistograms()
+    for rows in np.array_split(np.arange(30_000), 40):
+        whole.add(groups[rows], scores[rows], positive[rows], ones[rows])
+    for rows in np.array_split(scores.argsort(), 7):
+        part = group_auc.GroupHistograms()
+        part.add(groups[rows], scores[rows], positive[rows], ones[rows])
+        merged.merge(part)
+    np.testing.assert_equal(whole.state(), merged.state())
+    assert whole.area() == pytest.approx(mean_auc_of_groups(groups, scores, positive, ones), abs=tolerance)
+    assert len(whole.state()["bins"]) <= 5000
 
 
 def test_auc_is_zero_without_both_classes():

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from paddle_lite.data.batch import Batch, Slot, SlotType
-from paddle_lite.job import Init, Job, Layer, LayerInput, Parameter
+from paddle_lite.job import Init, Job, Keyed, Layer, LayerInput, Parameter
 from paddle_lite.nn.network import Network
 from paddle_lite.optim import Adam
 
@@ -56,9 +56,14 @@ class Model:
         samples = len(sequences["starts"]) - 1 if sequences else len(matrix)
         self.data(name, "sparse_float", matrix.shape[1], slot, samples)
 
-    def weight(self, name, rows, width, *, values=None, static=False):
-        """Its rows are strided and read-only, as a store's are."""
-        self.parameters.append(Parameter(name, rows, width, Init(), None if static else Adam()))
+    def keys(self, name, slot):
+        samples = len(slot.offsets if slot.starts is None else slot.starts) - 1
+        self.data(name, "sparse_float", 0, slot, samples)
+
+    def weight(self, name, rows, width, *, values=None, static=False, keyed=False):
+        """Its rows are strided and read-only, as a store's are. A keyed one has the keys below `rows`."""
+        optimizer, limits = None if static else Adam(), Keyed() if keyed else None
+        self.parameters.append(Parameter(name, 0 if keyed else rows, width, Init(), optimizer, keyed=limits))
         weight = np.full((rows, width + 3), np.nan, np.float32)[:, :width]
         weight[:] = self.random.normal(0, 0.5, (rows, width)) if values is None else values
         weight.flags.writeable = False

@@ -13,7 +13,10 @@ __all__ = ["ExtraAttr", "ExtraLayerAttribute", "ParamAttr", "ParameterAttribute"
 
 
 class ParameterAttribute:
-    """With no `initial_*`, values start normal, with a deviation of 1/√(the parameter's first dimension)."""
+    """With no `initial_*`, values start normal, with a deviation of 1/√(the parameter's first dimension).
+
+    A keyed table has no such dimension, and takes 0.01. It alone takes min_count, max_age and max_bytes.
+    """
 
     def __init__(
         self,
@@ -31,6 +34,9 @@ class ParameterAttribute:
         sparse_update: bool = False,
         optimizer: LearningMethod | str | None = None,
         dtype: str | None = None,
+        min_count: int | None = None,
+        max_age: int | None = None,
+        max_bytes: int | None = None,
     ) -> None:
         self.attr = checked_attributes(
             {
@@ -44,6 +50,9 @@ class ParameterAttribute:
                 "sparse_update": sparse_update,
                 "optimizer": optimizer,
                 "dtype": dtype,
+                "min_count": min_count,
+                "max_age": max_age,
+                "max_bytes": max_bytes,
                 **_initial_values(initial_mean, initial_std, initial_min, initial_max),
             }
         )

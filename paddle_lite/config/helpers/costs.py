@@ -14,6 +14,7 @@ __all__ = [
     "cross_entropy",
     "huber_classification_cost",
     "huber_cost",
+    "logistic_cost",
     "mse_cost",
     "multi_binary_label_cross_entropy",
     "rank_cost",
@@ -41,6 +42,22 @@ def classification_cost(
     for each in checks.as_list(evaluator or []):
         each(input=input, label=label, weight=weight, name=each.__name__)
     return cost
+
+
+def logistic_cost(
+    input: LayerOutput,
+    label: LayerOutput,
+    weight: LayerOutput | None = None,
+    name: str | None = None,
+    coeff: float = 1.0,
+    layer_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    """The log loss of two classes, where `input` is the probability of the positive one."""
+    prediction = current().layer(input)
+    if (prediction.activation, prediction.size) != ("sigmoid", 1):
+        raise ConfigError(f"logistic_cost needs size 1 and act=SigmoidActivation() on {prediction.name!r}")
+    cost = _labelled_cost("logistic_cost", "multi_binary_label_cross_entropy")
+    return cost(input, label, name, coeff, weight, layer_attr)
 
 
 def _labelled_cost(function_name: str, type: str) -> Callable[..., LayerOutput]:

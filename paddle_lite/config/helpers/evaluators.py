@@ -1,5 +1,6 @@
 """Evaluators, which log a value beside the cost."""
 
+from collections.abc import Callable
 from typing import Any
 
 from paddle_lite.config.draft import LayerOutput, current
@@ -7,9 +8,13 @@ from paddle_lite.config.low_level.evaluators import Evaluator
 
 __all__ = [
     "auc_evaluator",
+    "calibration_evaluator",
     "classification_error_evaluator",
     "column_sum_evaluator",
+    "group_auc_evaluator",
+    "log_loss_evaluator",
     "precision_recall_evaluator",
+    "rmse_evaluator",
     "sum_evaluator",
 ]
 
@@ -34,10 +39,31 @@ def classification_error_evaluator(
     _evaluator(name, type, type, inputs, top_k=top_k, classification_threshold=threshold)
 
 
-def auc_evaluator(
-    input: LayerOutput, label: LayerOutput, name: str | None = None, weight: LayerOutput | None = None
+def _labelled_evaluator(prefix: str, type: str) -> Callable[..., None]:
+    def evaluator(
+        input: LayerOutput, label: LayerOutput, name: str | None = None, weight: LayerOutput | None = None
+    ) -> None:
+        _evaluator(name, prefix, type, with_weight([input, label], weight))
+
+    evaluator.__name__ = evaluator.__qualname__ = f"{prefix}_evaluator"
+    return evaluator
+
+
+auc_evaluator = _labelled_evaluator("auc", "last-column-auc")
+calibration_evaluator = _labelled_evaluator("calibration", "calibration")
+log_loss_evaluator = _labelled_evaluator("log_loss", "log_loss")
+rmse_evaluator = _labelled_evaluator("rmse", "rmse")
+
+
+def group_auc_evaluator(
+    input: LayerOutput,
+    label: LayerOutput,
+    group: LayerOutput,
+    name: str | None = None,
+    weight: LayerOutput | None = None,
 ) -> None:
-    _evaluator(name, "auc", "last-column-auc", with_weight([input, label], weight))
+    """The mean AUC within groups, such as users or queries. `group` holds one id or key a row."""
+    _evaluator(name, "group_auc", "group_auc", with_weight([input, label, group], weight))
 
 
 def precision_recall_evaluator(

@@ -13,10 +13,11 @@ from paddle_lite.config.helpers.attributes import (
     helper_layer,
     weight_attributes,
 )
+from paddle_lite.config.helpers.pooling import BasePoolingType
 from paddle_lite.config.low_level.layer_types.costs import COST_TYPES
 from paddle_lite.config.low_level.layers import Inputs, Outputs
 from paddle_lite.config.low_level.parameters import Input
-from paddle_lite.config.low_level.projections import Projection, TableProjection
+from paddle_lite.config.low_level.projections import FieldsProjection, Projection, TableProjection
 from paddle_lite.errors import ConfigError
 
 __all__ = [
@@ -24,8 +25,10 @@ __all__ = [
     "concat_layer",
     "cos_sim",
     "data_layer",
+    "dot_prod_layer",
     "dropout_layer",
     "embedding_layer",
+    "factorization_machine",
     "fc_layer",
     "inputs",
     "maxid_layer",
@@ -35,14 +38,17 @@ __all__ = [
 
 def data_layer(
     name: str,
-    size: int,
+    size: int = 0,
     height: int | None = None,
     width: int | None = None,
     layer_attr: ExtraAttr | None = None,
+    *,
+    keyed: bool = False,
+    fields: int = 0,
 ) -> LayerOutput:
-    return helper_layer(
-        name, "data", "data", [], size=size, height=height, width=width, layer_attr=layer_attr
-    )
+    """A `keyed` layer holds bags of any 64-bit keys. With `fields`, each bag has exactly that many."""
+    keys: dict[str, Any] = {"size": size, "height": height, "width": width, "keyed": keyed, "fields": fields}
+    return helper_layer(name, "data", "data", [], layer_attr=layer_attr, **keys)
 
 
 def fc_layer(
@@ -76,9 +82,22 @@ def embedding_layer(
     name: str | None = None,
     param_attr: ParamAttr | None = None,
     layer_attr: ExtraAttr | None = None,
+    *,
+    pooling_type: BasePoolingType | None = None,
 ) -> LayerOutput:
-    table = TableProjection(input, **weight_attributes(param_attr))
-    return helper_layer(name, "embedding", "mixed", table, size=size, layer_attr=layer_attr)
+    """Fields give their rows side by side, and other bags their sum. `pooling_type` pools either."""
+    attributes, size = weight_attributes(param_attr), checks.whole("size", size)
+    table: Projection
+    if pooling_type is not None:
+        pooling = checks.instance("pooling_type", pooling_type, BasePoolingType, "AvgPooling()")
+        if pooling.layer_type != "average":
+            raise ConfigError("a bag is pooled by SumPooling(), AvgPooling() or SquareRootNPooling()")
+        table = TableProjection(input, size, pooling.keys["average_strategy"], **attributes)
+    elif current().layer(input).options.get("fields"):
+        table = FieldsProjection(input, size, **attributes)
+    else:
+        table = TableProjection(input, size, **attributes)
+    return helper_layer(name, "embedding", "mixed", table, layer_attr=layer_attr)
 
 
 def concat_layer(
@@ -117,6 +136,32 @@ def cos_sim(
     if size != 1:
         raise ConfigError(unsupported.refusal("cos_sim with a size other than 1"))
     return helper_layer(name, "cos_sim", "cos", [a, b], cos_scale=scale, layer_attr=layer_attr)
+
+
+def dot_prod_layer(
+    input1: LayerOutput, input2: LayerOutput, name: str | None = None, layer_attr: ExtraAttr | None = None
+) -> LayerOutput:
+    return helper_layer(name, "dot_prod_layer", "dot_prod", [input1, input2], layer_attr=layer_attr)
+
+
+def factorization_machine(
+    input: LayerOutput,
+    factor_size: int,
+    act: BaseActivation | None = None,
+    name: str | None = None,
+    param_attr: ParamAttr | None = None,
+    layer_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    """The sum of the dot products of all pairs of vectors, each of `factor_size` values.
+
+    Each feature of a sparse data layer gets one. Any other `input` holds them side by side.
+    """
+    has_weight = param_attr is not None or current().layer(input).type == "data"
+    source, type = (
+        Input(input, **weight_attributes(param_attr) if has_weight else {}),
+        "factorization_machine",
+    )
+    return helper_layer(name, type, type, source, factor_size=factor_size, act=act, layer_attr=layer_attr)
 
 
 def maxid_layer(

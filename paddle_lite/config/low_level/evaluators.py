@@ -15,6 +15,10 @@ __all__ = ["Evaluator"]
 _TYPES = {
     "classification_error": (2, ("top_k", "threshold")),
     "last-column-auc": (2, ()),
+    "group_auc": (3, ()),
+    "log_loss": (2, ()),
+    "calibration": (2, ()),
+    "rmse": (2, ()),
     "precision_recall": (2, ("positive_label", "threshold")),
     "sum": (1, ()),
     "last-column-sum": (1, ()),

@@ -13,7 +13,7 @@ from paddle_lite.config.low_level.layer_types.registry import (
     check_input_count,
 )
 from paddle_lite.config.low_level.parameters import Bias, Input, declare_parameter
-from paddle_lite.config.low_level.projections import Projection
+from paddle_lite.config.low_level.projections import FullMatrixProjection, Projection
 from paddle_lite.config.low_level.settings import fraction
 from paddle_lite.config.user_code import current_place
 from paddle_lite.errors import ConfigError, did_you_mean
@@ -68,7 +68,7 @@ def Layer(
         )
     if device is not None:
         draft.ignored.append("device")
-    return LayerOutput(name, final_size)
+    return LayerOutput(name, final_size, options.get("keyed", False), options.get("fields", 0))
 
 
 def _layer_type(name: str, own_keys: dict[str, Any]) -> LayerType:
@@ -92,6 +92,12 @@ def _inputs(items: Any, kind: LayerType) -> list[Input]:
         if isinstance(each, Projection) and not kind.takes_projections:
             raise ConfigError(
                 f"it takes no projection; pass {each.layer.name!r} itself, or use a mixed layer"
+            )
+        if each.layer.options.get("keyed") and not (
+            kind.takes_keys or isinstance(each, FullMatrixProjection)
+        ):
+            raise ConfigError(
+                f"its input {each.layer.name!r} holds keys; put an fc or embedding between them"
             )
     return inputs
 

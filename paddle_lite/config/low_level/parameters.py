@@ -27,6 +27,9 @@ __all__ = [
     "default_num_batches_regularization",
 ]
 
+KEY_LIMITS = ("min_count", "max_age", "max_bytes")
+_SMALL_SPREAD = 0.01
+
 
 def _strategy(what: str, value: Any) -> int:
     if value not in (0, 1):
@@ -54,6 +57,7 @@ _ATTRIBUTES: dict[str, Check] = {
     "is_static": checks.boolean,
     "optimizer": as_learning_method,
     "dtype": partial(checks.one_of, known=("float32", "float16")),
+    **dict.fromkeys(KEY_LIMITS, checks.whole),
     "sparse_update": checks.boolean,
     "sparse_remote_update": checks.boolean,
     "num_batches_regularization": unchecked,
@@ -117,13 +121,18 @@ default_num_batches_regularization = _default_setter("num_batches_regularization
 
 
 def declare_parameter(default_name: str, rows: int, width: int, attributes: dict[str, Any]) -> str:
-    """Returns the parameter's name. A name that is already declared shares that parameter."""
+    """Returns the parameter's name. A name that is already declared shares that parameter.
+
+    With 0 rows it is a keyed table.
+    """
     draft = current()
     name = checks.parameter_name(attributes.get("parameter_name", default_name))
     draft.ignored += [
         note for key, note in _WITHOUT_EFFECT.items() if attributes.get(key, False) is not False
     ]
     own = {key: value for key, value in attributes.items() if key not in (*_WITHOUT_EFFECT, "parameter_name")}
+    if rows and (limit := next((key for key in KEY_LIMITS if key in own), None)):
+        raise ConfigError(f"{limit} needs a weight that is fed by keys, but {name!r} has {rows} fixed rows")
     if name in draft.parameters:
         _share(name, rows, width, own)
         return name
@@ -159,7 +168,7 @@ def _share(name: str, rows: int, width: int, attributes: dict[str, Any]) -> None
 
 
 def _init(rows: int, attributes: dict[str, Any]) -> Init:
-    mean, spread = attributes.get("initial_mean", 0.0), attributes.get("initial_std", 0.01)
+    mean, spread = attributes.get("initial_mean", 0.0), attributes.get("initial_std", _SMALL_SPREAD)
     if attributes.get("initial_smart"):
-        mean, spread = 0.0, 1 / math.sqrt(rows)
+        mean, spread = 0.0, 1 / math.sqrt(rows) if rows else _SMALL_SPREAD
     return Init("uniform" if attributes.get("initial_strategy") else "normal", mean, spread)

@@ -9,6 +9,7 @@ from paddle_lite.errors import ConfigError
 
 __all__ = [
     "DotMulProjection",
+    "FieldsProjection",
     "FullMatrixProjection",
     "IdentityOffsetProjection",
     "IdentityProjection",
@@ -16,6 +17,8 @@ __all__ = [
     "TableProjection",
     "TransposedFullMatrixProjection",
 ]
+
+STRATEGIES = ("average", "sum", "squarerootn")
 
 
 class Projection(Input):
@@ -45,7 +48,37 @@ class FullMatrixProjection(Projection):
 
 
 class TableProjection(FullMatrixProjection):
+    """The row of an id. The rows of a bag of ids are summed, or pooled by another `strategy`."""
+
     kind = "table"
+
+    def __init__(
+        self, input_layer_name: str | LayerOutput, size: int = 0, strategy: str = "sum", **attributes: Any
+    ) -> None:
+        super().__init__(input_layer_name, size, **attributes)
+        self.strategy = checks.one_of("strategy", strategy, STRATEGIES)
+
+    def options(self, size: int) -> dict[str, Any]:
+        return {} if self.strategy == "sum" else {"strategy": self.strategy}
+
+
+class FieldsProjection(FullMatrixProjection):
+    """The rows of all the fields, side by side. `size` is that of one row."""
+
+    kind = "fields"
+
+    def __init__(self, input_layer_name: str | LayerOutput, size: int, **attributes: Any) -> None:
+        super().__init__(input_layer_name, **attributes)
+        self.fields: int = self.layer.options.get("fields", 0)
+        if not self.fields:
+            raise ConfigError(f"{self.layer.name!r} has no fields; use a table projection")
+        self.size = self.fields * checks.whole("size", size)
+
+    def weight_shape(self, size: int) -> tuple[int, int]:
+        return self.layer.size, size // self.fields
+
+    def options(self, size: int) -> dict[str, Any]:
+        return {"fields": self.fields}
 
 
 class TransposedFullMatrixProjection(Projection):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Slot, SlotType
+from paddle_lite.errors import ConfigError
 from paddle_lite.job import Layer
 from paddle_lite.nn.layer import Backward, Context, Node, layer_type, row_by_row
 from paddle_lite.nn.slots import dense, with_values
@@ -31,6 +32,40 @@ def cosine(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, 
         return [d_a, None if d_b is None else d_b.reshape(dense(inputs[1]).shape)]
 
     return with_values(inputs[0], scale * cosines[:, :, 0]), backward
+
+
+@layer_type("dot_prod", output=row_by_row)
+def dot_product(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
+    a, b = dense(inputs[0]), dense(inputs[1])
+
+    def backward(d: Floats) -> list[Floats | None]:
+        return [d * other if wanted else None for other, wanted in zip((b, a), node.wanted, strict=True)]
+
+    return with_values(inputs[0], context.device.xp.einsum("rw,rw->r", a, b)[:, None]), backward
+
+
+def _pair_sum(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
+    if (source := layer.inputs[0]).parameter:  # the plan has moved any other weight into a lookup
+        raise ConfigError(
+            f"layer {layer.name!r} needs sparse vectors or keys, but {source.layer!r} holds dense values"
+        )
+    return row_by_row(layer, inputs)
+
+
+@layer_type("factorization_machine", output=_pair_sum)
+def factorization_machine(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
+    """Σ vᵢ·vⱼ over i < j, for the vectors that lie side by side in a row, or that its offsets mark out."""
+    (slot,), device, width = inputs, context.device, node.layer.options["factor_size"]
+    x, starts = dense(slot), slot.offsets
+    vectors = x.reshape(-1, width)
+    if starts is None:
+        starts = device.xp.arange(0, len(vectors) + 1, x.shape[1] // width)
+    products, sums = device.pair_products(vectors, starts)
+
+    def backward(d: Floats) -> list[Floats]:
+        return [device.pair_products_backward(d, vectors, sums, starts).reshape(x.shape)]
+
+    return with_values(slot, products), backward
 
 
 def _ids(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:

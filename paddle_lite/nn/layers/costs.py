@@ -8,10 +8,13 @@ from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Layer
 from paddle_lite.nn.layer import Backward, Context, Node, layer_type, require_dense
+from paddle_lite.nn.log_loss import TINY, binary_log_loss
 from paddle_lite.nn.slots import check_label_type, class_ids, dense, holds_ids, label_matrix, with_values
 
-CROSS_ENTROPY = "multi-class-cross-entropy"
-_TINY = 1e-35  # keeps the logarithm of 0 finite, and lies below anything that softmax or sigmoid gives
+_CROSS_ENTROPY = "multi-class-cross-entropy"
+_BINARY_CROSS_ENTROPIES = ("multi_binary_label_cross_entropy", "soft_binary_class_cross_entropy")
+# Behind this activation, a cost gives the gradient p − y of the activation's input, which never vanishes.
+MATCHING_ACTIVATIONS = {_CROSS_ENTROPY: "softmax", **dict.fromkeys(_BINARY_CROSS_ENTROPIES, "sigmoid")}
 
 # Maps (xp, node, inputs) to the unweighted [rows, 1] costs and the way back from them.
 _Cost: TypeAlias = Callable[[Any, Node, Sequence[Slot]], tuple[Array, Backward]]
@@ -50,9 +53,9 @@ def _cost(
     return register
 
 
-@_cost(CROSS_ENTROPY)
+@_cost(_CROSS_ENTROPY)
 def cross_entropy(xp: Any, node: Node, inputs: Sequence[Slot]) -> tuple[Array, Backward]:
-    """−ln p[y]. Behind a softmax the gradient is p − y, which survives however small p[y] is."""
+    """−ln p[y]."""
     if not holds_ids(inputs[1]):
         return _soft_cross_entropy(xp, node, inputs)
     p = dense(inputs[0])
@@ -60,11 +63,11 @@ def cross_entropy(xp: Any, node: Node, inputs: Sequence[Slot]) -> tuple[Array, B
     chosen = p.take(positions)[:, None]
 
     def backward(d: Floats) -> list[Floats]:
-        d_p = p * d if node.skips_softmax else xp.zeros_like(p)
-        d_p.put(positions, d * (chosen - 1) if node.skips_softmax else -d / (chosen + _TINY))
+        d_p = p * d if node.skips_activation else xp.zeros_like(p)
+        d_p.put(positions, d * (chosen - 1) if node.skips_activation else -d / (chosen + TINY))
         return [d_p]
 
-    return -xp.log(chosen + _TINY), backward
+    return -xp.log(chosen + TINY), backward
 
 
 def _soft_cross_entropy(xp: Any, node: Node, inputs: Sequence[Slot]) -> tuple[Array, Backward]:
@@ -73,9 +76,9 @@ def _soft_cross_entropy(xp: Any, node: Node, inputs: Sequence[Slot]) -> tuple[Ar
     y = label_matrix(xp, node.place, inputs[1], p.shape[1])
 
     def backward(d: Floats) -> list[Array]:
-        return [d * (p * y.sum(axis=1, keepdims=True) - y) if node.skips_softmax else -d * y / (p + _TINY)]
+        return [d * (p * y.sum(axis=1, keepdims=True) - y) if node.skips_activation else -d * y / (p + TINY)]
 
-    return -(y * xp.log(p + _TINY)).sum(axis=1, keepdims=True), backward
+    return -(y * xp.log(p + TINY)).sum(axis=1, keepdims=True), backward
 
 
 @_cost("square_error")
@@ -86,14 +89,16 @@ def square_error(xp: Any, node: Node, inputs: Sequence[Slot]) -> tuple[Array, Ba
     return xp.einsum("rw,rw->r", error, error)[:, None], lambda d: [2 * d * error]
 
 
-@_cost("multi_binary_label_cross_entropy", "soft_binary_class_cross_entropy")
+@_cost(*_BINARY_CROSS_ENTROPIES)
 def binary_cross_entropy(xp: Any, node: Node, inputs: Sequence[Slot]) -> tuple[Array, Backward]:
     """−Σ[y·ln p + (1 − y)·ln(1 − p)]."""
     p = dense(inputs[0])
     y = label_matrix(xp, node.place, inputs[1], p.shape[1], binary=True)
-    yes, no = p + _TINY, (1 - p) + _TINY
-    costs = -(y * xp.log(yes) + (1 - y) * xp.log(no)).sum(axis=1, keepdims=True)
-    return costs, lambda d: [d * ((1 - y) / no - y / yes)]
+
+    def backward(d: Floats) -> list[Array]:
+        return [d * (p - y) if node.skips_activation else d * ((1 - y) / (1 - p + TINY) - y / (p + TINY))]
+
+    return binary_log_loss(xp, p, y, certain=holds_ids(inputs[1])), backward
 
 
 @_cost("rank-cost", predictions=2, one_column=True)

@@ -9,7 +9,7 @@ from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Layer
 from paddle_lite.nn.layer import Backward, Context, Node, layer_type, row_by_row
-from paddle_lite.nn.slots import dense, sample_starts
+from paddle_lite.nn.slots import bag_offsets, dense, sample_starts
 from paddle_lite.tables.bags import Bags
 
 # A sequence's sum is divided by its length to this power.
@@ -31,7 +31,8 @@ def _output(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
             ("nested sequences", "_sub_sequence") if _pools_inner(layer) else ("sequences", "_sequence")
         )
         raise ConfigError(
-            f"{place} pools {needed}, but {layer.inputs[0].layer!r} holds none; give its data a {suffix} type"
+            f"{place} pools {needed}, but {layer.inputs[0].layer!r} holds none; give its data a "
+            f"{suffix} type, or pool a bag with embedding_layer(pooling_type=)"
         )
     if strategy not in _LENGTH_POWERS:
         raise ConfigError(f"{place}: the strategy {strategy!r} is none of {', '.join(_LENGTH_POWERS)}")
@@ -51,12 +52,17 @@ def pooled_slot(layer: Layer, slot: Slot, values: Floats) -> Slot:
 
 def pool_bags(layer: Layer, slot: Slot, rows: Bags) -> Bags:
     """Merges the bag of each row of `slot` into one for each sequence, weighted by `layer`'s strategy."""
-    starts, weights = _starts(layer, slot), rows.weights
-    offsets = starts if rows.offsets is None else rows.offsets[starts]
-    if power := _LENGTH_POWERS[layer.options.get("strategy", "average")]:
-        scales = (np.maximum(np.diff(starts), 1) ** -power).astype(np.float32).repeat(np.diff(offsets))
-        weights = scales if weights is None else weights * scales
-    return Bags(rows.ids, offsets, weights)
+    starts = _starts(layer, slot)
+    merged = Bags(rows.ids, starts if rows.offsets is None else rows.offsets[starts], rows.weights)
+    return scale_bags(merged, starts, layer.options.get("strategy", "average"))
+
+
+def scale_bags(bags: Bags, starts: Indices, strategy: str) -> Bags:
+    """Turns sums into what `strategy` asks for, where bag b counts as starts[b + 1] − starts[b] long."""
+    if not (power := _LENGTH_POWERS[strategy]):
+        return bags
+    scales = (np.maximum(np.diff(starts), 1) ** -power).astype(np.float32).repeat(np.diff(bag_offsets(bags)))
+    return Bags(bags.ids, bags.offsets, scales if bags.weights is None else bags.weights * scales)
 
 
 def _sum_rows(context: Context, node: Node, slot: Slot, bags: Bags) -> tuple[Slot, Backward]:

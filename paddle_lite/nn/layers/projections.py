@@ -83,7 +83,7 @@ DEFAULT_PROJECTIONS = {
 def _output(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
     for source in layer.inputs:
         name, place = str(source.projection), f"layer {layer.name!r}"
-        if name == "table":
+        if name in ("table", "fields"):
             raise ConfigError(
                 f"{place}: a table projection needs ids, but {source.layer!r} holds dense values"
             )

@@ -3,16 +3,29 @@
 from paddle_lite.config import checks
 from paddle_lite.config.draft import current
 from paddle_lite.config.low_level.layer_types.registry import Declaration, SizeAndOptions, layer_type
+from paddle_lite.errors import ConfigError
 from paddle_lite.job import LayerInput
 
 
 @layer_type("data", inputs=(0, 0), activates=False)
-def data(layer: Declaration, height: int | None = None, width: int | None = None) -> SizeAndOptions:
+def data(
+    layer: Declaration,
+    height: int | None = None,
+    width: int | None = None,
+    keyed: bool = False,
+    fields: int = 0,
+) -> SizeAndOptions:
+    if checks.boolean("keyed", keyed):
+        if layer.size or height or width:
+            raise ConfigError("it takes any key, so it has no size, height or width")
+        return 0, {"keyed": True, "fields": checks.whole("fields", fields, least=0)}
+    if fields:
+        raise ConfigError("fields needs keyed=True")
     current().ignored += [f"{key} of {layer.name}" for key in checks.given(height=height, width=width)]
     return layer.required_size(), {}
 
 
-@layer_type("fc", bias=True)
+@layer_type("fc", bias=True, takes_keys=True)
 def fully_connected(layer: Declaration) -> SizeAndOptions:
     size = layer.required_size()
     for index, each in enumerate(layer.inputs):
@@ -34,6 +47,23 @@ def concat(layer: Declaration) -> SizeAndOptions:
 def cosine(layer: Declaration, cos_scale: float = 1) -> SizeAndOptions:
     layer.common_size()
     return 1, {"scale": checks.number("the scale", cos_scale)}
+
+
+@layer_type("dot_prod", inputs=(2, 2), bias=False)
+def dot_product(layer: Declaration) -> SizeAndOptions:
+    layer.common_size()
+    return 1, {}
+
+
+@layer_type("factorization_machine", inputs=(1, 1), bias=False, takes_keys=True)
+def factorization_machine(layer: Declaration, factor_size: int | None = None) -> SizeAndOptions:
+    """A data layer's features get vectors of their own. Any other input is vectors side by side."""
+    source, width = layer.inputs[0].layer, checks.whole("factor_size", factor_size)
+    if source.type == "data":
+        layer.connections[0] = LayerInput(source.name, layer.weight(0, source.size, width), "each")
+    elif source.size % width or source.size == width:
+        raise ConfigError(f"{source.name!r} has size {source.size}, which is not several vectors of {width}")
+    return 1, {"factor_size": width}
 
 
 @layer_type("maxid", inputs=(1, 1), activates=False)

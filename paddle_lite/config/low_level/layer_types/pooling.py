@@ -2,6 +2,7 @@
 
 from paddle_lite.config import checks, unsupported
 from paddle_lite.config.low_level.layer_types.registry import Declaration, SizeAndOptions, layer_type
+from paddle_lite.config.low_level.projections import STRATEGIES
 from paddle_lite.errors import ConfigError
 
 
@@ -17,5 +18,5 @@ def average(
     layer: Declaration, average_strategy: str = "average", trans_type: str = "non-seq", stride: int = -1
 ) -> SizeAndOptions:
     size, options = select(layer, trans_type, stride)
-    strategy = checks.one_of("average_strategy", average_strategy, ("average", "sum", "squarerootn"))
+    strategy = checks.one_of("average_strategy", average_strategy, STRATEGIES)
     return size, {"strategy": strategy, **options}

@@ -62,6 +62,7 @@ class LayerType:
     bias: bool | None  # whether it has one by default; None: it takes no bias
     activates: bool  # whether it takes an activation and dropout
     takes_projections: bool
+    takes_keys: bool
 
 
 LAYER_TYPES: dict[str, LayerType] = {}
@@ -73,10 +74,11 @@ def layer_type(
     bias: bool | None = None,
     activates: bool = True,
     takes_projections: bool = False,
+    takes_keys: bool = False,
 ) -> Callable[[Define], Define]:
     def register(define: Define) -> Define:
         LAYER_TYPES.update(
-            dict.fromkeys(names, LayerType(define, *inputs, bias, activates, takes_projections))
+            dict.fromkeys(names, LayerType(define, *inputs, bias, activates, takes_projections, takes_keys))
         )
         return define
 
