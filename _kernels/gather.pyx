@@ -8,18 +8,20 @@ include "intrinsics.pxi"
 
 cdef enum:
     ROWS_AHEAD = 8
+    IDS_AHEAD = 64  # of a row; the processor follows a longer one by itself
 
 
 def gather_rows(const int64_t[::1] offsets, const int64_t[::1] ids, const float[::1] values, const int64_t[::1] rows):
     """Returns the offsets, ids and values of `rows`, in that order of rows. `values` may be None."""
     cdef Py_ssize_t i, count = rows.shape[0]
-    cdef int64_t first, length
+    cdef int64_t first, length, line
     cdef bint weighted = values is not None
     out_offsets = np.empty(count + 1, np.int64)
     cdef int64_t[::1] new_offsets = out_offsets
     new_offsets[0] = 0
-    for i in range(count):
-        new_offsets[i + 1] = new_offsets[i] + offsets[rows[i] + 1] - offsets[rows[i]]
+    with nogil:
+        for i in range(count):
+            new_offsets[i + 1] = new_offsets[i] + offsets[rows[i] + 1] - offsets[rows[i]]
     out_ids = np.empty(new_offsets[count], np.int64)
     out_values = np.empty(new_offsets[count], np.float32) if weighted else None
     if new_offsets[count] == 0:
@@ -30,7 +32,8 @@ def gather_rows(const int64_t[::1] offsets, const int64_t[::1] ids, const float[
         for i in range(count):
             if i + ROWS_AHEAD < count:
                 first = offsets[rows[i + ROWS_AHEAD]]
-                prefetch(&ids[0] + first)
+                for line in range(first, min(offsets[rows[i + ROWS_AHEAD] + 1], first + IDS_AHEAD) + 7, 8):
+                    prefetch(&ids[0] + line)
                 if weighted:
                     prefetch(&values[0] + first)
             first = offsets[rows[i]]

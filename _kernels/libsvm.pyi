@@ -1,7 +1,7 @@
 from paddle_lite.arrays import Array, Floats, Indices
 
-class BadLine(Exception): ...
-
 def parse(
-    text: bytes, rows: int = 0, width: int = 0
-) -> tuple[Array, Indices, Indices, Indices | None, Floats | None, int]: ...
+    text: bytes, last_index: int = 0, width: int = 0, fields: bool = False, needs_label: bool = True
+) -> tuple[
+    Array, Indices, Indices, Indices | None, Floats | None, int, Indices | None, list[tuple[str, int, int]]
+]: ...

@@ -1,10 +1,12 @@
-"""Parses whole lines of labelled text: libsvm's sparse form, and the dense form of SimpleData."""
+"""Parses whole lines of labelled text: libsvm's and libffm's sparse forms, and the dense form of SimpleData."""
 
 import numpy as np
 
 include "intrinsics.pxi"
 include "decimals.pxi"
+include "xxh64.pxi"
 
+from libc.math cimport NAN
 from libc.string cimport strncmp
 
 cdef enum Fault:
@@ -13,17 +15,16 @@ cdef enum Fault:
 FAULT_NAMES = [None, "label", "pair", "range", "value", "width"]
 
 
-class BadLine(Exception):
-    """Its arguments are the kind of fault, the line (from 0) and the position of the field in the text."""
-
-
 cdef struct Parser:
     const char* at  # after a fault, the field that has it
     const char* end
-    uint64_t rows
+    uint64_t last_index
     int64_t width  # 0: index:value pairs
+    bint fields, needs_label
     int64_t line, samples, count
     bint all_ones
+    uint64_t group_seed
+    uint64_t* groups
     double* labels
     int64_t* lines
     int64_t* offsets
@@ -48,24 +49,39 @@ cdef inline const char* skip_blanks(const char* at) noexcept nogil:
     return at
 
 
+cdef inline bint overflows(const char* digits, int64_t count) noexcept nogil:
+    return count > 20 or strncmp(digits, "18446744073709551615", 20) > 0
+
+
 cdef inline Fault parse_pairs(Parser* parser) noexcept nogil:
     cdef const char* field = parser.at
     cdef const char* at
     cdef int64_t* ids = parser.ids
     cdef float* values = parser.values
     cdef int64_t count = parser.count
-    cdef uint64_t index, rows = parser.rows
+    cdef const char* digits
+    cdef uint64_t index, last_index = parser.last_index
+    cdef bint fields = parser.fields
     cdef Fault fault = NONE
+    parser.groups[parser.samples] = 0
     if field[0] == c'q' and strncmp(field, "qid:", 4) == 0:
-        while not kind(field):
-            field += 1
-        field = skip_blanks(field)
+        at = field = field + 4
+        while not kind(at):
+            at += 1
+        parser.groups[parser.samples] = xxh64(field, at - field, parser.group_seed)
+        field = skip_blanks(at)
     while kind(field) != LINE_END:
-        at = read_whole(field, parser.end, &index)
-        if at[0] != c':' or at == field:
+        digits = field
+        if fields:
+            digits = read_whole(field, parser.end, &index) + 1
+            if (digits - 1)[0] != c':' or digits == field + 1:
+                fault = PAIR
+                break
+        at = read_whole(digits, parser.end, &index)
+        if at[0] != c':' or at == digits:
             fault = PAIR
             break
-        if index >= rows or at - field > MANTISSA_DIGITS:
+        if index > last_index or (at - digits > MANTISSA_DIGITS and overflows(digits, at - digits)):
             fault = RANGE
             break
         if is_digit(at[1]) and kind(at + 2):  # most sparse data holds ones and small counts
@@ -96,32 +112,47 @@ cdef inline Fault parse_values(Parser* parser) noexcept nogil:
     return NONE if parser.count - first == parser.width else WIDTH
 
 
+cdef inline void next_line(Parser* parser) noexcept nogil:
+    cdef const char* at = parser.at
+    while at < parser.end and at[0] != c'\n' and at[0] != c'\r':
+        at += 1
+    parser.at = at + 1 + (at[0] == c'\r' and at[1] == c'\n')
+    parser.line += 1
+
+
+cdef inline bint is_pair(const char* at) noexcept nogil:
+    while not kind(at) and at[0] != c':':
+        at += 1
+    return at[0] == c':'
+
+
 cdef Fault parse_lines(Parser* parser) noexcept nogil:
+    """Goes on to the end of the text, or to a fault."""
     cdef const char* at
     cdef double label
     cdef Fault fault
-    parser.offsets[0] = 0
     while parser.at < parser.end:
         parser.at = skip_blanks(parser.at)
+        if parser.at[0] == 0 and parser.at < parser.end:
+            return LABEL
         if kind(parser.at) != LINE_END:
-            at = read_double(parser.at, &label)
-            if at == NULL or not kind(at) or fabs(label) > FLT_MAX:
-                return LABEL
-            parser.at = skip_blanks(at)
+            if not parser.needs_label and is_pair(parser.at):
+                label = NAN
+            else:
+                at = read_double(parser.at, &label)
+                if at == NULL or not kind(at) or fabs(label) > FLT_MAX:
+                    return LABEL
+                parser.at = skip_blanks(at)
             fault = parse_values(parser) if parser.width else parse_pairs(parser)
             if fault != NONE:
                 return fault
+            if parser.at[0] == 0 and parser.at < parser.end:
+                return VALUE
             parser.labels[parser.samples] = label
             parser.lines[parser.samples] = parser.line
             parser.samples += 1
             parser.offsets[parser.samples] = parser.count
-        at = parser.at
-        if at[0] == 0 and at < parser.end:
-            return VALUE
-        while at < parser.end and at[0] != c'\n' and at[0] != c'\r':  # a comment
-            at += 1
-        parser.at = at + 1 + (at[0] == c'\r' and at[1] == c'\n')
-        parser.line += 1
+        next_line(parser)
     return NONE
 
 
@@ -133,29 +164,38 @@ cdef bint all_ones(const float* values, int64_t count) noexcept nogil:
     return True
 
 
-def parse(bytes text not None, uint64_t rows=0, int64_t width=0):
-    """Returns (labels, each sample's line from 0, offsets, ids, values, the number of lines).
+def parse(bytes text not None, uint64_t last_index=0, int64_t width=0, bint fields=False, bint needs_label=True):
+    """Returns (labels, each sample's line from 0, offsets, ids, values, the number of lines, groups, faults).
 
-    With a `width`, lines hold that many plain values and there are no ids. Without, they hold pairs whose
-    indices are below `rows`, and `values` is None if all are 1.
+    With a `width`, lines hold that many plain values and there are no ids. Without, they hold pairs, or triples
+    with `fields`, and `values` is None if all are 1. A label that is absent is NaN, and a group 0.
+    A bad line gives no sample, but a fault: (its kind, the line from 0, the position of the field in the text).
     """
     # A label or a value takes at least two bytes with its separator, and a pair four.
     cdef Py_ssize_t most = len(text) // 2 + 2
     cdef double[::1] labels = np.empty(most, np.float64)
     cdef int64_t[::1] lines = np.empty(most, np.int64)
+    cdef int64_t[::1] groups = np.empty(most, np.int64)
     cdef int64_t[::1] offsets = np.empty(most, np.int64)
     cdef int64_t[::1] ids = np.empty(most // 2, np.int64)
     cdef float[::1] values = np.empty(most, np.float32)
     cdef const char* start = text
     cdef Parser parser = Parser(
-        start, start + len(text), rows, width, 0, 0, 0, False, &labels[0], &lines[0], &offsets[0], &ids[0], &values[0]
+        start, start + len(text), last_index, width, fields, needs_label, 0, 0, 0, False, xxh64("qid", 3, 0),
+        <uint64_t*>&groups[0], &labels[0], &lines[0], &offsets[0], &ids[0], &values[0],
     )
     cdef Fault fault
-    with nogil:
-        fault = parse_lines(&parser)
-        parser.all_ones = not width and all_ones(parser.values, parser.count)
-    if fault != NONE:
-        raise BadLine(FAULT_NAMES[<int>fault], parser.line, parser.at - start)
+    offsets[0] = 0
+    faults = []
+    while True:
+        with nogil:
+            fault = parse_lines(&parser)
+            parser.all_ones = fault == NONE and not width and all_ones(parser.values, parser.count)
+        if fault == NONE:
+            break
+        faults.append((FAULT_NAMES[<int>fault], parser.line, parser.at - start))
+        parser.count = offsets[parser.samples]
+        next_line(&parser)
     return (
         np.array(labels[: parser.samples]),
         np.array(lines[: parser.samples]),
@@ -163,4 +203,6 @@ def parse(bytes text not None, uint64_t rows=0, int64_t width=0):
         None if width else np.array(ids[: parser.count]),
         None if parser.all_ones else np.array(values[: parser.count]),
         parser.line,
+        None if width else np.array(groups[: parser.samples]),
+        faults,
     )

@@ -3,6 +3,7 @@
 import glob
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from paddle_lite.errors import DataError
@@ -37,6 +38,15 @@ def files_of(source: DataSource) -> list[str]:
 def is_stream(path: str) -> bool:
     """Whether the bytes can be read only once."""
     return path == STANDARD_INPUT or stat.S_ISFIFO(os.stat(path).st_mode)
+
+
+def starts_with(path: str, mark: bytes) -> bool:
+    """False for a pipe, and for a file that cannot be read."""
+    with suppress(OSError):
+        if not is_stream(path):
+            with open(path, "rb") as file:
+                return file.read(len(mark)) == mark
+    return False
 
 
 def display_name(path: str) -> str:

@@ -15,6 +15,7 @@ from paddle_lite.data.prefetch import prefetched, stop_if_abandoned
 from paddle_lite.data.samples import between, concatenate, numbers_per_sample, running_total, take
 
 POOL_NUMBERS = 1 << 22  # the ids and values that a file reader shuffles together
+_RUN_SAMPLES = 2048
 WEIGHT_SLOT = "@weight"  # an index slot: each sample's share of a batch. No layer's name has an @.
 
 
@@ -37,10 +38,6 @@ class Capacity:
     overshoot: bool = True  # whether the sample that crosses the total is taken or left for the next
 
 
-def pools_of(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
-    return _regroup(((chunk, None) for chunk in chunks), capacity)
-
-
 def ordered_batches(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
     for batch in pools_of(chunks, capacity):
         yield _finish(batch)
@@ -49,8 +46,18 @@ def ordered_batches(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Bat
 def shuffled_batches(pools: Iterable[Batch], capacity: Capacity, rng: np.random.Generator) -> Iterator[Batch]:
     """Empties each pool in a random order, while a thread fills the next one."""
     with prefetched(pools, ahead=1) as ready:
-        for batch in _regroup(((pool, rng.permutation(pool.size)) for pool in ready), capacity):
-            yield _finish(batch)
+        yield from ordered_batches(_shuffled_runs(ready, capacity.total, rng), capacity)
+
+
+def _shuffled_runs(pools: Iterable[Batch], batch_size: int, rng: np.random.Generator) -> Iterator[Batch]:
+    """Gathers several small batches at once. A run ends where a batch does, so batches are views of it."""
+    run = batch_size * max(_RUN_SAMPLES // batch_size, 1)
+    done = 0
+    for pool in pools:
+        order = rng.permutation(pool.size)
+        for part in np.split(order, range(run - done % run, pool.size, run)):
+            yield take(pool, part)
+        done += pool.size
 
 
 def streamed_batches(chunks: Iterable[Batch], size: int, rng: np.random.Generator | None) -> Iterator[Batch]:
@@ -61,14 +68,13 @@ def streamed_batches(chunks: Iterable[Batch], size: int, rng: np.random.Generato
     return shuffled_batches(pools, Capacity(size), rng)
 
 
-def _regroup(chunks: Iterable[tuple[Batch, Indices | None]], capacity: Capacity) -> Iterator[Batch]:
-    """Cuts a stream of chunks, each read in the order that comes with it, into full groups and a last one."""
+def pools_of(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
+    """Cuts a stream of chunks into full groups and a last one."""
     held: list[Batch] = []
     room = capacity.total
-    for chunk, order in chunks:
+    for chunk in chunks:
         stop_if_abandoned()
-        sizes = capacity.measure(chunk)
-        totals = running_total(sizes if order is None else sizes[order])
+        totals = running_total(capacity.measure(chunk))
         start = 0
         while start < chunk.size:
             limit = totals[start] + room
@@ -82,7 +88,7 @@ def _regroup(chunks: Iterable[tuple[Batch, Indices | None]], capacity: Capacity)
                     stop += 1
             stop = min(stop, chunk.size)
             if stop > start:
-                held.append(between(chunk, start, stop) if order is None else take(chunk, order[start:stop]))
+                held.append(between(chunk, start, stop))
                 room -= int(totals[stop] - totals[start])
             if full:
                 group, held, room = concatenate(held), [], capacity.total

@@ -26,7 +26,7 @@ def import_provider(module_name: str, object_name: str) -> Provider:
         if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
             raise ConfigError(
                 f"the provider module {module_name!r} is not in the working directory, {os.getcwd()}, "
-                "or on PYTHONPATH"
+                "in the config's folder, or on PYTHONPATH"
             ) from None
         raise ConfigError(v1_compat.user_code_error(error, f"provider {module_name}")) from None
     if not hasattr(module, object_name):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from paddle_lite.data.batch import Batch, SlotType
+from paddle_lite.data.labels import Classes
 from paddle_lite.errors import DataError
 from paddle_lite.job import Job
 
@@ -13,7 +14,7 @@ from paddle_lite.job import Job
 class Reader(ABC):
     slots: dict[str, SlotType]  # by data layer
     description: str  # names the data in messages
-    classes: list[float] | None = None  # label values in class order, if the model must remember them
+    classes: Classes | None = None  # label values in class order, if the model must remember them
     one_pass_only: bool = False  # standard input or a pipe
     ignored: tuple[str, ...] = ()  # provider keywords with no effect
 

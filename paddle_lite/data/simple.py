@@ -4,35 +4,44 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from paddle_lite.data.batch import Batch, Slot, SlotType
-from paddle_lite.data.labelled_text import TextFileReader, read_lines
+from paddle_lite.data.bad_lines import Report
+from paddle_lite.data.batch import Slot, SlotType
+from paddle_lite.data.file_reader import FileReader, Purpose, Rows
+from paddle_lite.data.labelled_text import Lines, Syntax, read_lines
 from paddle_lite.data.reader import layer_size
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource, Job
 
 
-class SimpleReader(TextFileReader):
-    def __init__(self, source: DataSource, job: Job, *, training: bool, seed: int) -> None:
-        super().__init__(source, job, training=training, seed=seed)
+class SimpleReader(FileReader):
+    def __init__(self, source: DataSource, job: Job, purpose: Purpose) -> None:
+        super().__init__(source, job, purpose)
         if len(job.inputs) not in (1, 2):
             raise ConfigError(
                 f"SimpleData gives features, then a label, but the inputs are {list(job.inputs)}"
             )
         self._features, *label = job.inputs
-        self._label = label[0] if label else None
+        self.label = label[0] if label and purpose.labelled else None
         self.slots = {self._features: SlotType("dense", source.options["feat_dim"])}
-        if self._label:
-            self.slots[self._label] = SlotType("index", _class_count(job, self._label))
+        if self.label:
+            self.slots[self.label] = SlotType("index", _class_count(job, self.label))
 
-    def read_file(self, path: str) -> Iterator[Batch]:
-        for lines in read_lines(path, width=self.slots[self._features].dim):
-            labels, slots = lines.labels, {self._features: lines.features}
-            if self._label:
-                classes = self.slots[self._label].dim
-                valid = (labels >= 0) & (labels < classes) & (labels == np.floor(labels))
-                lines.require_labels(valid, f"is not a whole number from 0 to {classes - 1}")
-                slots[self._label] = Slot(ids=labels.astype(np.int64))
-            yield Batch(slots, len(labels))
+    def read_file(self, path: str, report: Report) -> Iterator[Rows]:
+        syntax = Syntax(width=self.slots[self._features].dim)
+        return (self._rows(lines, report) for lines in read_lines(path, syntax))
+
+    def _rows(self, lines: Lines, report: Report) -> Rows:
+        labels, slots = lines.labels, {self._features: lines.features}
+        valid, classes = np.ones(len(labels), bool), 0
+        if self.label:
+            classes = self.slots[self.label].dim
+            valid = (labels >= 0) & (labels < classes) & (labels == np.floor(labels))
+            slots[self.label] = Slot(ids=np.where(valid, labels, 0).astype(np.int64))
+
+        def problem(row: int) -> str:
+            return f"label {labels[row]:.15g} is not a whole number from 0 to {classes - 1}"
+
+        return lines.rows(slots, valid, problem, report)
 
 
 def _class_count(job: Job, label: str) -> int:

@@ -1,35 +1,81 @@
 """Opens the reader that a job's data source names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+from paddle_lite.data.bad_lines import Report
+from paddle_lite.data.file_reader import FileReader, Purpose
 from paddle_lite.data.generated_clicks import GeneratedClicks
+from paddle_lite.data.labels import Classes
 from paddle_lite.data.libsvm import LibsvmReader
 from paddle_lite.data.provider_reader import ProviderReader
 from paddle_lite.data.reader import Reader, layer_size
 from paddle_lite.data.simple import SimpleReader
+from paddle_lite.data.table_reader import TableReader
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource, Job
 
+_FILE_READERS: dict[str, Callable[[DataSource, Job, Purpose], FileReader]] = {
+    "table": TableReader,
+    "libsvm": LibsvmReader,
+    "libffm": LibsvmReader,
+    "simple": SimpleReader,
+}
+
 
 def open_source(
-    source: DataSource, job: Job, *, training: bool, seed: int, classes: Sequence[float] | None = None
+    source: DataSource, job: Job, *, training: bool, seed: int, classes: Classes | None = None
 ) -> Reader:
     """`classes` are those of the training data's reader, or of a saved model."""
     reader: Reader
-    match source.format:
-        case "provider" | "legacy_provider":
-            reader = ProviderReader(source, job, training=training, seed=seed)
-        case "libsvm":
-            reader = LibsvmReader(source, job, training=training, seed=seed, classes=classes)
-        case "simple":
-            reader = SimpleReader(source, job, training=training, seed=seed)
-        case "generated_clicks":
-            reader = GeneratedClicks(source, job, training=training, seed=seed)
-        case unknown:
-            raise ConfigError(f"there is no reader for the data format {unknown!r}")
+    if source.format in _FILE_READERS:
+        reader = _FILE_READERS[source.format](source, job, Purpose(training, seed, classes))
+    elif source.format in ("provider", "legacy_provider"):
+        reader = ProviderReader(source, job, training=training, seed=seed)
+    elif source.format == "generated_clicks":
+        reader = GeneratedClicks(source, job, training=training, seed=seed)
+    else:
+        raise ConfigError(f"there is no reader for the data format {source.format!r}")
     for name in job.inputs:
         _check_slot(reader, job, name)
     return reader
+
+
+def open_for_scoring(job: Job, paths: Sequence[str], classes: Classes | None = None) -> FileReader:
+    """Its `rows()` give one sample for each row of the files, which have the training data's format.
+
+    Its `slots` have no label, weight or group, which the files may lack. No line is ever skipped.
+    """
+    source = job.train_data or job.test_data
+    if source is not None and source.format == "generated_clicks":
+        source = replace(source, format="libsvm", options=source.options | {"classes": 2})
+    source = replace(_readable(source), files=tuple(paths), list_file=None)
+    return _FILE_READERS[source.format](source, job, Purpose(classes=classes, labelled=False))
+
+
+def open_for_tables(job: Job, classes: Classes | None = None) -> TableReader:
+    """Like `open_for_scoring`, for the `rows_of_table` of data in memory."""
+    source = job.train_data or job.test_data
+    if source is None or source.format != "table":
+        raise ConfigError("this model declares no columns, so it cannot read a table")
+    return TableReader(source, job, Purpose(classes=classes, labelled=False), has_files=False)
+
+
+def open_for_checking(
+    source: DataSource, job: Job, on_bad_line: Report, *, training: bool, classes: Classes | None = None
+) -> FileReader:
+    """Its `rows()` hold what training would read, in order. `on_bad_line` gets the lines left out."""
+    purpose = Purpose(training, classes=classes, on_bad_line=on_bad_line)
+    reader = _FILE_READERS[_readable(source).format](source, job, purpose)
+    for name in job.inputs:
+        _check_slot(reader, job, name)
+    return reader
+
+
+def _readable(source: DataSource | None) -> DataSource:
+    if source is None or source.format not in _FILE_READERS:
+        raise ConfigError("this model's data does not come from CSV, Parquet, libsvm or SimpleData files")
+    return source
 
 
 def _check_slot(reader: Reader, job: Job, name: str) -> None:

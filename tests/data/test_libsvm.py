@@ -117,12 +117,10 @@ def test_decimals_beside_a_tie_are_correctly_rounded():
     st.lists(st.sampled_from([*"0129:.-+e #\t\r\n\0", "qid:", "1 2:3"])).map("".join), st.sampled_from([0, 2])
 )
 def test_any_text_is_parsed_or_refused(text, width):
-    try:
-        labels, _, offsets, ids, _, _ = libsvm.parse(text.encode(), 10, width)
-    except libsvm.BadLine as bad:
-        assert 0 <= bad.args[2] <= len(text)
-        return
-    lines = [fields for line in text.splitlines() if (fields := line.partition("#")[0].split())]
+    labels, _, offsets, ids, *_, faults = libsvm.parse(text.encode(), 9, width)
+    assert all(0 <= position <= len(text) for _, _, position in faults)
+    kept = [line for i, line in enumerate(text.splitlines()) if i not in {fault[1] for fault in faults}]
+    lines = [fields for line in kept if (fields := line.partition("#")[0].split())]
     assert labels.tolist() == pytest.approx([float(line[0]) for line in lines])
     if not width:
         pairs = [[field for field in line[1:] if not field.startswith("qid:")] for line in lines]

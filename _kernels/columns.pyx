@@ -1,0 +1,286 @@
+"""Turns cells of text into numbers and keys. Every table format arrives here, so all give the same ones."""
+
+import numpy as np
+
+from libc.math cimport copysign, log1p, log2
+from libc.string cimport memcmp
+
+include "intrinsics.pxi"
+include "decimals.pxi"
+include "xxh64.pxi"
+
+cdef enum Kind:
+    CATEGORICAL, BUCKETED, MULTI_VALUED, NGRAMS, CROSSED
+
+cdef enum:
+    SMALL_NUMBERS = 2048  # the keys of whole numbers below this are worked out in advance
+    LONGEST_NGRAM = 8
+
+KINDS = ["categorical", "bucketed", "multi_valued", "ngrams", "crossed"]
+
+
+cdef struct Text:
+    const char* at
+    const char* end
+
+
+cdef struct Step:
+    Kind kind
+    int64_t column
+    uint64_t seed
+    int64_t count  # of boundaries, of the separator's bytes, of words in an n-gram, or of a cross's parts
+    int64_t per_doubling
+    const double* boundaries
+    const char* separator
+    uint64_t* small_keys
+
+
+cdef struct Table:
+    const char* text
+    const char* end
+    const char* missing  # the words for a missing value, each after its length
+    uint8_t[256] needs_care  # the first bytes of those words, and blanks
+
+
+cdef inline bint is_space(char byte) noexcept nogil:
+    return byte == c' ' or byte == c'\t'
+
+
+cdef inline Text trimmed(Text text) noexcept nogil:
+    while text.at < text.end and is_space(text.at[0]):
+        text.at += 1
+    while text.at < text.end and is_space((text.end - 1)[0]):
+        text.end -= 1
+    return text
+
+
+cdef Text cleaned(const Table* table, Text text) noexcept nogil:
+    cdef const char* word = table.missing
+    text = trimmed(text)
+    while word[0]:
+        if <uint8_t>word[0] == text.end - text.at and memcmp(word + 1, text.at, text.end - text.at) == 0:
+            return Text(text.at, text.at)
+        word += <uint8_t>word[0] + 1
+    return text
+
+
+cdef inline Text cell(const Table* table, const int32_t* bounds) noexcept nogil:
+    """Without the spaces around it, and empty if it is missing."""
+    cdef Text text = Text(table.text + bounds[0], table.text + bounds[1])
+    cdef bint filled = text.end > text.at
+    if filled & (table.needs_care[<uint8_t>text.at[0]] | is_space((text.end - filled)[0])):
+        return cleaned(table, text)
+    return text
+
+
+cdef inline bint read_number(Text text, double* number) noexcept nogil:
+    return read_double(text.at, number) == text.end and fabs(number[0]) <= FLT_MAX
+
+
+cdef uint64_t bucket_key(const Step* step, double number) noexcept nogil:
+    cdef int64_t bucket = 0, above = step.count, middle
+    cdef char[24] digits
+    cdef char* end = digits + 24
+    cdef char* at = end
+    while bucket < above:
+        middle = (bucket + above) // 2
+        if step.boundaries[middle] <= number:
+            bucket = middle + 1
+        else:
+            above = middle
+    if not step.count:
+        bucket = <int64_t>(step.per_doubling * log2(1 + fabs(number)))
+    cdef bint negative = not step.count and bucket and number < 0
+    while bucket or at == end:
+        at -= 1
+        at[0] = c'0' + bucket % 10
+        bucket //= 10
+    if negative:
+        at -= 1
+        at[0] = c'-'
+    return xxh64(at, end - at, step.seed)
+
+
+cdef uint64_t* add_parts(const Step* step, Text text, uint64_t* keys) noexcept nogil:
+    cdef const char* at = text.at
+    cdef Text part
+    while at <= text.end:
+        if at == text.end or (text.end - at >= step.count and memcmp(at, step.separator, step.count) == 0):
+            part = trimmed(Text(text.at, at))
+            if part.at < part.end:
+                keys[0] = xxh64(part.at, part.end - part.at, step.seed)
+                keys += 1
+            if at == text.end:
+                break
+            at = text.at = at + step.count
+        else:
+            at += 1
+    return keys
+
+
+cdef uint8_t[256] LOWER_CASE = list(bytes(range(256)).lower())
+cdef uint8_t[256] IN_WORD = [byte > 127 or bytes([byte]).isalnum() for byte in range(256)]
+
+
+cdef uint64_t* add_ngrams(const Step* step, Text text, char* words, uint64_t* keys) noexcept nogil:
+    """Writes the words to `words` with one space between them, and hashes the runs that end with each."""
+    cdef char* starts[LONGEST_NGRAM]
+    cdef int64_t count = 0, back
+    cdef char* start
+    while text.at < text.end:
+        if <uint8_t>text.at[0] <= 32:
+            text.at += 1
+            continue
+        starts[count % LONGEST_NGRAM] = start = words
+        while text.at < text.end and IN_WORD[<uint8_t>text.at[0]]:
+            words[0] = LOWER_CASE[<uint8_t>text.at[0]]
+            words += 1
+            text.at += 1
+        if words == start:  # a punctuation mark is a word by itself
+            words[0] = text.at[0]
+            words += 1
+            text.at += 1
+        for back in range(min(count + 1, step.count)):
+            start = starts[(count - back) % LONGEST_NGRAM]
+            keys[0] = xxh64(start, words - start, step.seed)
+            keys += 1
+        words[0] = c' '
+        words += 1
+        count += 1
+    return keys
+
+
+def key_of(bytes text not None, uint64_t seed=0):
+    return xxh64(text, len(text), seed)
+
+
+cdef class Recipe:
+    """The steps that give a row's keys, from (feature, the place of its column) pairs. A cross follows its parts."""
+
+    cdef Step* steps
+    cdef int64_t count
+    cdef list owners  # of the memory that the steps point to
+
+    def __init__(self, features):
+        cdef Step* step
+        cdef int64_t i, number
+        self.owners, self.count = [], len(features)
+        self.steps = <Step*>self.keep(np.zeros(self.count * sizeof(Step), np.uint8))
+        for i, (feature, column) in enumerate(features):
+            step = self.steps + i
+            separator = feature.separator.encode()
+            step.kind, step.column = <Kind><int>KINDS.index(feature.kind), column
+            step.seed = key_of(feature.column.encode())
+            step.count = len(feature.boundaries or separator or feature.parts) or min(feature.longest, LONGEST_NGRAM)
+            step.per_doubling = feature.per_doubling
+            step.separator = <char*>self.keep(np.frombuffer(separator, np.uint8))
+            step.boundaries = <double*>self.keep(np.array(feature.boundaries, np.float64))
+            if step.kind == BUCKETED:
+                step.count = len(feature.boundaries)
+                step.small_keys = <uint64_t*>self.keep(np.empty(SMALL_NUMBERS, np.uint64))
+                for number in range(SMALL_NUMBERS):
+                    step.small_keys[number] = bucket_key(step, number)
+            elif step.kind == MULTI_VALUED and not separator or step.kind == CROSSED and step.count > i:
+                raise ValueError(f"{feature} is incomplete")
+
+    cdef void* keep(self, array) except? NULL:
+        self.owners.append(array)
+        return <void*><size_t>array.ctypes.data
+
+
+cdef class Cells:
+    """Rows of cells, as `delimited.split` describes them. No cell is followed by what could go on its number.
+
+    `faults[row]` becomes the place of a column whose cell should hold a number and does not; it is -1 until then.
+    """
+
+    cdef Table table
+    cdef bytes text, missing
+    cdef const int32_t[:, ::1] bounds
+    cdef const int64_t[::1] firsts
+    cdef int64_t[::1] fault_view
+    cdef readonly object faults
+
+    def __init__(self, bytes text not None, bounds, firsts, missing):
+        words = [word for each in missing if 0 < len(word := each.encode()) < 256]
+        self.text, self.bounds, self.firsts = text, bounds, firsts
+        self.missing = b"".join([bytes([len(word)]) + word for word in words])
+        self.fault_view = self.faults = np.full(len(firsts), -1, np.int64)
+        self.table.text, self.table.missing = self.text, self.missing
+        self.table.end = self.table.text + len(text)
+        for word in [*words, b" ", b"\t"]:
+            self.table.needs_care[word[0]] = 1
+
+    def numbers(self, const int64_t[::1] columns, bint log, double fill):
+        """float32 [rows, columns]."""
+        result = np.empty((self.firsts.shape[0], columns.shape[0]), np.float32)
+        cdef float[:, ::1] values = result
+        cdef int64_t row, i
+        cdef double number = 0
+        cdef Text text
+        with nogil:
+            for row in range(self.firsts.shape[0]):
+                for i in range(columns.shape[0]):
+                    text = cell(&self.table, &self.bounds[self.firsts[row] + columns[i], 0])
+                    if text.at == text.end:
+                        number = fill
+                    elif not read_number(text, &number):
+                        self.fault_view[row], number = columns[i], 0
+                    values[row, i] = copysign(log1p(fabs(number)), number) if log else number
+        return result
+
+    def keys(self, Recipe recipe not None):
+        """Returns the keys as int64, and the offsets of each row's."""
+        cdef int64_t rows = self.firsts.shape[0], row, most = rows * recipe.count, longest = 0, length, i
+        cdef const int32_t* bounds
+        cdef const Step* step
+        for i in range(recipe.count):
+            step = recipe.steps + i
+            if step.kind == MULTI_VALUED or step.kind == NGRAMS:
+                for row in range(rows):
+                    bounds = &self.bounds[self.firsts[row] + step.column, 0]
+                    length = bounds[1] - bounds[0]
+                    most += length * (step.count if step.kind == NGRAMS else 1)
+                    longest = max(longest, length)
+        ids, offsets = np.empty(most + 1, np.int64), np.zeros(rows + 1, np.int64)
+        cdef int64_t[::1] id_view = ids, offset_view = offsets
+        cdef uint8_t[::1] words = np.empty(2 * longest + 1, np.uint8)
+        cdef uint64_t* first = <uint64_t*>&id_view[0]
+        cdef uint64_t* keys = first
+        with nogil:
+            for row in range(rows):
+                bounds = &self.bounds[self.firsts[row], 0]
+                keys = add_keys(&self.table, bounds, recipe.steps, recipe.count, <char*>&words[0], keys, &self.fault_view[row])
+                offset_view[row + 1] = keys - first
+        used = ids[: keys - first]
+        return used.copy() if longest else used, offsets
+
+
+cdef uint64_t* add_keys(
+    const Table* table, const int32_t* bounds, const Step* steps, int64_t count, char* words, uint64_t* keys, int64_t* fault
+) noexcept nogil:
+    cdef const Step* step
+    cdef Text text
+    cdef uint64_t whole
+    cdef double number = 0
+    cdef int64_t i
+    for i in range(count):
+        step = steps + i
+        text = cell(table, bounds + 2 * step.column)
+        if step.kind == CATEGORICAL or (step.kind == BUCKETED and text.at == text.end):
+            keys[0] = xxh64(text.at, text.end - text.at, step.seed)
+        elif step.kind == BUCKETED:
+            if read_whole(text.at, table.end, &whole) == text.end and text.end - text.at < 8 and whole < SMALL_NUMBERS:
+                keys[0] = step.small_keys[whole]
+            elif read_number(text, &number):
+                keys[0] = bucket_key(step, number)
+            else:
+                keys[0], fault[0] = 0, step.column
+        elif step.kind == CROSSED:
+            keys -= step.count
+            keys[0] = xxh64(<const char*>keys, 8 * step.count, 0)
+        else:
+            keys = add_ngrams(step, text, words, keys) if step.kind == NGRAMS else add_parts(step, text, keys)
+            continue
+        keys += 1
+    return keys

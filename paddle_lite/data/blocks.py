@@ -1,0 +1,43 @@
+"""Rows of text cells: the form that CSV, Parquet and Arrow data share."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from paddle_lite._kernels.columns import Cells
+from paddle_lite.arrays import Array, Indices
+from paddle_lite.data.bad_lines import BadLine
+
+
+@dataclass(frozen=True)
+class Block:
+    source: str
+    text: bytes
+    bounds: Array  # int32 [cells, 2]: where each cell begins and ends in the text
+    firsts: Indices  # each row's first cell
+    width: int
+    places: dict[str, int]  # of the columns in a row
+    lines: Indices  # each row's number in messages
+    unsplit: Iterable[BadLine] = ()  # the lines between the rows
+    unit: str = "line"
+
+    def cells(self, missing: Sequence[str] = ()) -> Cells:
+        return Cells(self.text, self.bounds, self.firsts, missing)
+
+    def value(self, row: int, place: int) -> str:
+        begin, end = self.bounds[self.firsts[row] + place].tolist()
+        return self.text[begin:end].decode().strip(" \t")
+
+    def values(self, column: str) -> list[str]:
+        text, spans = self.text, self.bounds[self.firsts + self.places[column]].T.tolist()
+        return [text[begin:end].decode().strip(" \t") for begin, end in zip(*spans, strict=True)]
+
+    def is_blank(self, row: int) -> bool:
+        """Spreadsheets save an empty row as its separators."""
+        return self.unit == "line" and not any(self.value(row, place) for place in range(self.width))
+
+    def bad_line(self, row: int, column: str, problem: str) -> BadLine:
+        field = self.places[column] + 1 if self.unit == "line" else None
+        return BadLine(self.source, int(self.lines[row]), field, f"column {column!r}: {problem}", self.unit)
+
+    def keeping(self, rows: Indices) -> "Block":
+        return replace(self, firsts=self.firsts[rows], lines=self.lines[rows])

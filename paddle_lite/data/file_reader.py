@@ -1,0 +1,126 @@
+"""What the readers of files share: passes, mixing, the cache, bad lines and class labels."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from paddle_lite.arrays import Indices
+from paddle_lite.data.bad_lines import Report, Skipper, ignore
+from paddle_lite.data.batch import Batch
+from paddle_lite.data.cache import FileCache
+from paddle_lite.data.files import describe, files_of, is_stream
+from paddle_lite.data.labels import Classes, Label, Labeller, find_classes
+from paddle_lite.data.mixing import in_turns, mixed_pools
+from paddle_lite.data.pipeline import Capacity, ordered_batches, shuffled_batches
+from paddle_lite.data.reader import Reader
+from paddle_lite.errors import DataError
+from paddle_lite.job import DataSource, Job
+
+
+@dataclass(frozen=True)
+class Purpose:
+    training: bool = False
+    seed: int = 0
+    classes: Classes | None = None  # those of the training data's reader, or of a saved model
+    labelled: bool = True  # False: labels, weights and groups are not read, and may be absent
+    on_bad_line: Report | None = None  # replaces the source's `skip_bad_lines`
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Consecutive samples of a file, in order."""
+
+    batch: Batch
+
+    def ids(self) -> dict[str, list[str]]:
+        """The text of each column that scoring passes through."""
+        return {}
+
+    def keys(self) -> dict[tuple[str, str], Indices]:
+        """Every key or index of the samples' features, by (data layer, column)."""
+        slots = self.batch.slots.items()
+        return {
+            (name, name): slot.ids
+            for name, slot in slots
+            if slot.ids is not None and slot.offsets is not None
+        }
+
+
+class FileReader(Reader):
+    label: str | None = None  # the label's data layer, if it is read
+
+    def __init__(self, source: DataSource, job: Job, purpose: Purpose, *, has_files: bool = True) -> None:
+        super().__init__(job, training=purpose.training, seed=purpose.seed)
+        self.purpose = purpose
+        self.paths = files_of(source) if has_files else []
+        self.description = describe(self.paths) if has_files else "the table"
+        self.one_pass_only = any(map(is_stream, self.paths))
+        self._skip_limit: int = source.options.get("skip_bad_lines", 0) if purpose.labelled else 0
+        wants_cache = source.options.get("cache", True) and job.num_passes > 1
+        self._cache = FileCache() if wants_cache and not self.one_pass_only else None
+        self._started = False
+
+    @abstractmethod
+    def read_file(self, path: str, report: Report) -> Iterator[Rows]:
+        """The file's samples, but for those on the lines that it reports."""
+
+    def rows(self) -> Iterator[Rows]:
+        """All the files once, in order, in pieces of about a mebibyte of text. No piece is empty."""
+        skipper = self._start()
+        for path in self.paths:
+            yield from self._filled_rows(path, skipper)
+        skipper.log_count(self.description)
+
+    def read_pass(self, rng: np.random.Generator) -> Iterator[Batch]:
+        skipper, capacity = self._start(), Capacity(self.batch_size)
+        files = [(rows.batch for rows in self._filled_rows(path, skipper)) for path in self.paths]
+        chunks: list[Iterator[Batch]] = [*files]
+        if self._cache:
+            self._cache.check(self.paths)
+            chunks = list(map(self._cache.chunks, self.paths, files))
+        if self.training:
+            mixing_rng, order_rng = rng.spawn(2)
+            turns = in_turns([chunks[i] for i in rng.permutation(len(chunks))])
+            pools = mixed_pools(turns, None if self.one_pass_only else self.label, mixing_rng)
+            yield from shuffled_batches(pools, capacity, order_rng)
+        else:
+            yield from ordered_batches((chunk for file in chunks for chunk in file), capacity)
+        skipper.log_count(self.description)
+
+    def settle_classes(
+        self, count: int, scan: Iterable[Iterable[Label]], *, reads_files: bool = True
+    ) -> None:
+        """Sets `classes`. `scan` yields the data's labels, and is started only if they are needed."""
+        if self.purpose.classes is not None:
+            self.classes = self.purpose.classes
+        elif not self.purpose.labelled or (count == 2 and not self.training):
+            self.classes = None  # test data must not bring a meaning of its own to the labels
+        elif self.one_pass_only and reads_files:
+            self.classes = None if count == 2 else [float(label) for label in range(count)]
+        else:
+            self.classes = find_classes(scan, count, self.description)
+        if self.classes and len(self.classes) > count:
+            raise DataError(f"the model knows {len(self.classes)} labels, but classes={count}")
+
+    def scanning_report(self) -> Report:
+        return ignore if self.purpose.on_bad_line else Skipper(self._skip_limit)
+
+    def unknown_label(self, labeller: Labeller, label: Label) -> str:
+        unscanned = self.one_pass_only and self.training
+        return (
+            labeller.complaint(label)
+            + "; a pipe cannot be scanned for other labels, but a file can" * unscanned
+        )
+
+    def _start(self) -> Skipper:
+        if self.one_pass_only and self._started:
+            raise DataError(f"{self.description} can be read only once; save the data in a file")
+        self._started = True
+        return Skipper(self._skip_limit)
+
+    def _filled_rows(self, path: str, skipper: Skipper) -> Iterator[Rows]:
+        for rows in self.read_file(path, self.purpose.on_bad_line or skipper):
+            if rows.batch.size:
+                yield rows

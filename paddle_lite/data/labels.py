@@ -1,0 +1,100 @@
+"""Class labels: finding them in the training data, and numbering them."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+import numpy as np
+
+from paddle_lite.arrays import Array, Indices
+from paddle_lite.errors import DataError
+
+Classes: TypeAlias = list[float] | list[str]  # labels in class order
+Label: TypeAlias = float | str
+
+_MOST_LABELS_COUNTED = 100_000  # beyond the model's classes; real-valued labels would fill memory
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,2})?")
+_TRUTH = {"false": 0.0, "true": 1.0}
+
+
+def meaning(label: Label) -> Label:
+    """What the spellings of a label share: its number, or its text in lower case with no full stop."""
+    if not isinstance(label, str):
+        return label + 0.0  # turns -0 into 0
+    text = label.casefold()
+    return float(text) + 0.0 if _NUMBER.fullmatch(text) else _TRUTH.get(text, text.removesuffix("."))
+
+
+def find_classes(scan: Iterable[Iterable[Label]], count: int, description: str) -> Classes | None:
+    """The labels in ascending order, or None for two classes labelled 0/1 or -1/+1."""
+    found: dict[Label, Label] = {}  # each spelling's meaning
+    numbers: set[float] = set()
+    for labels in scan:
+        new = {label: meaning(label) for label in labels if label not in found and label != ""}
+        found |= new
+        numbers |= {each for each in new.values() if isinstance(each, float)}
+        if count == 2 and numbers in ({0, 1}, {-1, 1}):
+            return None
+        if len(found) > count + _MOST_LABELS_COUNTED:
+            break
+    classes: Classes
+    if all(isinstance(each, float) for each in found.values()):
+        if count == 2 and len(numbers) < 2 and numbers <= {-1, 0, 1}:
+            return None
+        classes = sorted(numbers)
+    else:
+        classes = sorted(map(str, found))
+        if len(classes) > count:  # only then are "a" and "A" taken for one class
+            classes = sorted({found[name]: name for name in reversed(classes)}.values(), key=str.casefold)
+    if len(classes) > count:
+        least = "at least " if len(found) > count + _MOST_LABELS_COUNTED else ""
+        raise DataError(
+            f"{description} has {least}{len(classes)} different labels ({_some(classes)}), but the model has "
+            f"{count} classes; set classes={len(classes)}, or classes=0 for a real-valued label"
+        )
+    return classes
+
+
+class Labeller:
+    """Numbers the labels of one file. An unknown label gets -1."""
+
+    def __init__(self, classes: Classes | None) -> None:
+        labels: list[Label] = [0.0, 1.0] if classes is None else [*classes]
+        self._ids = {meaning(label): i for i, label in enumerate(labels)}
+        self._ids |= {label: i for i, label in enumerate(labels)}
+        self._negative_is_open = classes is None  # a file writes it as 0 or as -1, never as both
+        self.known = "0 and 1, or -1 and +1" if classes is None else _some(classes)
+        self._seen: dict[float, int] = {}
+
+    def knows(self, label: Label) -> bool:
+        return meaning(label) in self._ids or (self._negative_is_open and meaning(label) == -1)
+
+    def class_ids(self, codes: Array, label_in_row: Callable[[int], Label]) -> Indices:
+        """Equal `codes` stand for equal labels, so that each is looked at once."""
+        distinct = np.unique(codes)
+        places = distinct.searchsorted(codes)
+        ids = np.array([self._seen.get(code, -1) for code in distinct.tolist()], np.int64)
+        if (ids < 0).any():
+            for row in np.sort(np.unique(codes, return_index=True)[1][ids < 0]).tolist():
+                ids[places[row]] = class_id = self.class_id(label_in_row(row))
+                if class_id >= 0:
+                    self._seen[codes[row].item()] = class_id
+        return ids[places]
+
+    def class_id(self, label: Label) -> int:
+        if self._negative_is_open and meaning(label) in (0, -1):
+            self._ids, self._negative_is_open = {meaning(label): 0, 1.0: 1}, False
+        return self._ids.get(label, self._ids.get(meaning(label), -1))
+
+    def complaint(self, label: Label) -> str:
+        return f"label {shown(label)} is unknown to the model, whose labels are {self.known}"
+
+
+def shown(label: Label) -> str:
+    return f"{label[:60]!r}" if isinstance(label, str) else f"{label:.15g}"
+
+
+def _some(labels: Classes) -> str:
+    if len(labels) <= 6:
+        return ", ".join(map(shown, labels))
+    return ", ".join([*map(shown, labels[:4]), "...", shown(labels[-1])])

@@ -1,0 +1,70 @@
+"""Chunks of samples in a temporary file."""
+
+import errno
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from array import array
+from collections.abc import Iterator
+
+import numpy as np
+
+from paddle_lite.arrays import Array
+from paddle_lite.data.batch import Batch, Slot
+
+SPARE_BYTES = 1 << 30  # of the disk are left to others, such as checkpoints
+
+
+class Spill:
+    """The file has no name, so the system removes it however the process ends.
+
+    A record is a header of int64 (the sample count, then each array's rows and columns) and the arrays, each
+    padded to 8 bytes. All chunks have the same slots, and none holds sequences.
+    """
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(prefix="paddle-lite-", buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lock = threading.Lock()  # the thread of an abandoned pass may still be writing
+        self._ends = array("q", [0])
+        self._names: list[str] = []
+
+    def append(self, chunk: Batch) -> int:
+        """Returns the record's number. Raises OSError if the disk is nearly full."""
+        arrays = [each for slot in chunk.slots.values() for each in (slot.values, slot.ids, slot.offsets)]
+        shapes = [(-1, 0) if each is None else (*each.shape, 0)[:2] for each in arrays]
+        header = np.array([chunk.size, *(length for shape in shapes for length in shape)], np.int64)
+        with self._lock:
+            if shutil.disk_usage(tempfile.gettempdir()).free < SPARE_BYTES:
+                raise OSError(errno.ENOSPC, "less than 1 GiB is free")
+            self._names, end = list(chunk.slots), self._ends[-1]
+            for each in (header, *arrays):
+                if each is not None:
+                    unwritten = each.reshape(-1).view(np.uint8)
+                    while unwritten.size:
+                        written = os.pwrite(self._file.fileno(), unwritten.data, end)
+                        unwritten, end = unwritten[written:], end + written
+                    end += -end % 8
+            self._ends.append(end)
+            return len(self._ends) - 2
+
+    def read(self, record: int) -> Batch:
+        start, end = self._ends[record], self._ends[record + 1]
+        words = np.empty((end - start) // 8, np.int64)
+        os.preadv(self._file.fileno(), [words.data], start)
+        arrays = self._arrays(words)
+        return Batch(
+            {name: Slot(next(arrays), next(arrays), next(arrays)) for name in self._names}, int(words[0])
+        )
+
+    def _arrays(self, words: Array) -> Iterator[Array | None]:
+        at = 1 + 6 * len(self._names)
+        for i, (rows, columns) in enumerate(words[1:at].reshape(-1, 2).tolist()):
+            if rows < 0:
+                yield None
+                continue
+            flat = words[at:].view(np.int64 if i % 3 else np.float32)[: rows * max(columns, 1)]
+            at += (flat.nbytes + 7) // 8
+            yield flat.reshape(rows, columns) if columns else flat

@@ -1,0 +1,150 @@
+"""CSV, TSV and Parquet files and Arrow tables, read as the config's columns say."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from paddle_lite.columns import columns_of
+from paddle_lite.data.bad_lines import Report, Skipper
+from paddle_lite.data.blocks import Block
+from paddle_lite.data.delimited import read_delimited
+from paddle_lite.data.delimited_layout import Wanted
+from paddle_lite.data.encoding import Encoder, slot_type, value_keys
+from paddle_lite.data.file_reader import FileReader, Purpose, Rows
+from paddle_lite.data.files import display_name, starts_with
+from paddle_lite.data.labels import Labeller, meaning
+from paddle_lite.errors import ConfigError, DataError
+from paddle_lite.job import DataSource, Job
+
+_COMPRESSION_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|lz4)$")
+
+
+class TableReader(FileReader):
+    def __init__(self, source: DataSource, job: Job, purpose: Purpose, *, has_files: bool = True) -> None:
+        super().__init__(source, job, purpose, has_files=has_files)
+        self._options = source.options
+        self._declared = columns_of(job)
+        self._layers = {
+            name: each
+            for name, each in self._declared.items()
+            if purpose.labelled or not each.only_for_training
+        }
+        self.slots = {name: slot_type(columns) for name, columns in self._layers.items()}
+        self.label = next((name for name, each in self._layers.items() if each.role == "label"), None)
+        self._by_file = source.options["file_labels"] is not None
+        self._id_columns = source.options["ids"] if has_files and not purpose.labelled else []
+        self._noted: set[str] = set()
+        for columns in self._declared.values():
+            if columns.class_names:
+                self._declare_classes(list(columns.class_names))
+            elif columns.class_count:
+                scan = self._labels(columns.names[0])
+                self.settle_classes(columns.class_count, scan, reads_files=not self._by_file)
+
+    def read_file(self, path: str, report: Report) -> Iterator[Rows]:
+        encoder = self._encoder(path)
+        return (encoder.rows(block, report) for block in self._blocks(path))
+
+    def rows_of_table(self, table: Any) -> Iterator[Rows]:
+        """Like `rows`, for anything that `pyarrow.table` takes: a table, a data frame, a dict of columns."""
+        from paddle_lite.data.arrow_tables import read_table
+
+        encoder, report = self._encoder(""), self.purpose.on_bad_line or Skipper(0)
+        return (
+            encoder.rows(block, report) for block in read_table(table, self._columns(), self._separators())
+        )
+
+    def _declare_classes(self, names: list[str]) -> None:
+        saved = self.purpose.classes
+        if saved is not None and list(map(meaning, saved)) != list(map(meaning, names)):
+            raise ConfigError(f"the model was trained with the classes {saved}, but the config lists {names}")
+        self.classes = names
+
+    def _encoder(self, path: str) -> Encoder:
+        labeller = Labeller(self.classes)
+        encoder = Encoder(
+            self._layers, self._options["missing"], self._id_columns, labeller, self.unknown_label
+        )
+        if self._by_file and self.label:
+            text = self._file_label(path)
+            if self._layers[self.label].class_count:
+                encoder.file_label = labeller.class_id(text)
+                if encoder.file_label < 0:
+                    raise DataError(f"{display_name(path)}: the file's {labeller.complaint(text)}")
+            elif isinstance(number := meaning(text), float):
+                encoder.file_label = number
+            else:
+                raise DataError(f"{display_name(path)}: the file's label {text!r} is not a number")
+        return encoder
+
+    def _file_label(self, path: str) -> str:
+        patterns, name = self._options["file_labels"], os.path.basename(path)
+        if patterns == "name":
+            return _COMPRESSION_SUFFIX.sub("", name)
+        labels: set[str] = {
+            label for each, label in patterns if fnmatchcase(path if "/" in each else name, each)
+        }
+        if len(labels) != 1:
+            raise DataError(
+                f"{display_name(path)} gets {len(labels)} labels from file_labels, and needs one; "
+                f"the patterns are {', '.join(each for each, _ in patterns)}"
+            )
+        return labels.pop()
+
+    def _labels(self, column: str) -> Iterator[list[str]]:
+        if self._by_file:
+            yield [self._file_label(path) for path in self.paths]
+            return
+        report = self.scanning_report()
+        for block in (block for path in self.paths for block in self._blocks(path)):
+            for bad in block.unsplit:
+                report(bad)
+            rows = np.unique(value_keys(block, column), return_index=True)[1]
+            yield block.keeping(rows).values(column)
+
+    def _blocks(self, path: str) -> Iterator[Block]:
+        if starts_with(path, b"PAR1"):
+            from paddle_lite.data.arrow_tables import read_parquet
+
+            return read_parquet(path, self._columns(), self._separators())
+        return read_delimited(path, self._wanted(), self._options["skip_rows"], self._noted)
+
+    def _columns(self) -> list[str]:
+        read = [each for each in self._layers.values() if not (self._by_file and each.role == "label")]
+        return list(
+            dict.fromkeys([*(name for each in read for name in each.column_names), *self._id_columns])
+        )
+
+    def _separators(self) -> dict[str, str]:
+        features = [feature for columns in self._layers.values() for feature in columns.features]
+        return {feature.column: feature.separator for feature in features if feature.kind == "multi_valued"}
+
+    def _wanted(self) -> Wanted:
+        options, read, declared = self._options, self._columns(), self._declared.values()
+
+        def unread(roles: Sequence[str]) -> list[str]:
+            return [
+                name for each in declared if each.role in roles for name in each.names if name not in read
+            ]
+
+        numeric = [
+            name for each in declared if each.role != "group" and not each.class_count for name in each.names
+        ]
+        numeric += [one.column for each in declared for one in each.simple_features if one.kind == "bucketed"]
+        roles = [("label",), ("label", "weight"), ("label", "weight", "group")]
+        return Wanted(
+            columns=read,
+            names=[name for name in options["names"] if not (self._by_file and name in unread(["label"]))],
+            droppable=[unread(each) for each in roles],
+            numeric=numeric,
+            missing=options["missing"],
+            label=next((each.names[0] for each in declared if each.class_count and not self._by_file), None),
+            is_label=Labeller(self.classes).knows,
+            separator=options["separator"],
+            header=options["header"],
+            quoting=options["quoting"],
+        )
