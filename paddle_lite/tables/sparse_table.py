@@ -1,12 +1,15 @@
 """The Python interface to one table."""
 
 import threading
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from paddle_lite.arrays import Floats, Indices
-from paddle_lite.errors import ConfigError
+from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.job import Init, Keyed, Parameter
 from paddle_lite.optim import OPTIMIZERS, Optimizer, Progress
 from paddle_lite.tables.arguments import (
@@ -16,8 +19,8 @@ from paddle_lite.tables.arguments import (
     thread_count,
     whole_number,
 )
-from paddle_lite.tables.keyed_table import KeyedTable, make_table
-from paddle_lite.tables.table import MAX_WIDTH, Table
+from paddle_lite.tables.keyed_table import WAITING, KeyedTable, make_table
+from paddle_lite.tables.table import MAX_WIDTH, ROWS, Table
 
 _DEFAULT_INIT = Init("normal", 0.0, 0.01)
 
@@ -65,9 +68,8 @@ class SparseTable:
         init = _DEFAULT_INIT if values is None else Init()
         half = np.dtype(dtype) == np.float16
         parameter = Parameter("table", rows, width, init, optimizer, "float16" if half else "float32", keyed)
-        self._table = make_table(
-            parameter, dense=False, seed=whole_number("seed", seed, 0), threads=thread_count(threads)
-        )
+        self._seed, self._threads = whole_number("seed", seed, 0), thread_count(threads)
+        self._table = make_table(parameter, dense=False, seed=self._seed, threads=self._threads)
         if values is not None:
             self._table.write(0, values)
         self._progress = Progress(samples=0, passes=0)
@@ -133,7 +135,62 @@ class SparseTable:
             table = self._table
             return table.read_keys(0, len(table)) if isinstance(table, KeyedTable) else np.arange(len(table))
 
+    def state(self) -> dict[str, Any]:
+        """A copy of all that an exact resume needs, as plain arrays and JSON values."""
+        with self._lock:
+            table = self._table
+            state = {"seed": self._seed, "progress": [*self._progress], "scalars": table.scalars()}
+            for section in _sections(table):
+                rows = table.read_state(section, 0, table.state_length(section))
+                state |= {f"{section}.{name}": rows[name].copy() for name in rows.dtype.names or ()}
+            return state | {"step_rates": table.step_rates.copy()}
+
+    def load_state(self, state: Mapping[str, Any]) -> None:
+        """Continues from the `state()` of a table that was made with the same arguments."""
+        with self._lock:
+            self._restore(self._table.parameter, state)
+
+    def _restore(self, parameter: Parameter, state: Mapping[str, Any]) -> None:
+        blank = parameter if parameter.keyed else replace(parameter, init=Init())
+        try:
+            table = make_table(blank, dense=False, seed=state["seed"], threads=self._threads)
+            for section in _sections(table):
+                _fill(table, section, state)
+            table.restore(state["scalars"], state["step_rates"])
+            progress = Progress(*state["progress"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise CheckpointError(
+                f"the state does not fit this table ({error}); make the table with the same arguments"
+            ) from error
+        self._table, self._seed, self._progress = table, state["seed"], progress
+
+    def __getstate__(self) -> tuple[Parameter, int, dict[str, Any]]:
+        return self._table.parameter, self._threads, self.state()
+
+    def __setstate__(self, saved: tuple[Parameter, int, dict[str, Any]]) -> None:
+        parameter, self._threads, state = saved
+        self._id_limit, self._lock = None if parameter.keyed else parameter.rows, threading.Lock()
+        self._restore(parameter, state)
+
     def __repr__(self) -> str:
         (rows, width), parameter = self.shape, self._table.parameter
         size = parameter.keyed or rows
         return f"SparseTable({size}, {width}, {parameter.optimizer}, dtype={parameter.dtype!r})"
+
+
+def _sections(table: Table) -> tuple[str, ...]:
+    return (ROWS, WAITING) if table.parameter.keyed else (ROWS,)
+
+
+def _fill(table: Table, section: str, state: Mapping[str, Any]) -> None:
+    prefix = f"{section}."
+    given = {name.removeprefix(prefix): state[name] for name in state if name.startswith(prefix)}
+    length = len(given["key"]) if table.parameter.keyed else len(table)
+    rows = np.empty(length, table.state_dtype(section))
+    found = {name: (str(array.dtype), array.shape) for name, array in given.items()}
+    needed = {name: (str(rows[name].dtype), rows[name].shape) for name in rows.dtype.names or ()}
+    if found != needed:
+        raise ValueError(f"it has {found}, but {needed} are needed")
+    for name, array in given.items():
+        rows[name] = array
+    table.write_state(section, 0, rows)
