@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import DataSource, Evaluator, Init, Layer
+
+ImageShape: TypeAlias = tuple[int, int, int]  # channels, height, width
 
 
 @dataclass(eq=False)
@@ -57,6 +59,7 @@ class Draft:
     model_defaults: dict[str, Any] = field(default_factory=dict)
 
     layers: dict[str, Layer] = field(default_factory=dict)
+    images: dict[str, ImageShape] = field(default_factory=dict)  # by layer, where it is known
     parameters: dict[str, DeclaredParameter] = field(default_factory=dict)
     evaluators: dict[str, Evaluator] = field(default_factory=dict)
     inputs: list[str] = field(default_factory=list)

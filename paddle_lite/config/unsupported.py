@@ -7,7 +7,7 @@ NAMES = frozenset(
     recurrent_group memory StaticInput SubsequenceInput GeneratedInput beam_search get_output_layer eos_layer
     simple_attention context_projection sequence_conv_pool text_conv_pool expand_layer ExpandLevel
     seq_concat_layer seq_reshape_layer crf_layer crf_decoding_layer ctc_layer warp_ctc_layer
-    img_conv_layer img_pool_layer img_cmrnorm_layer batch_norm_layer simple_img_conv_pool img_conv_bn_pool
+    batch_norm_layer img_conv_bn_pool
     img_conv_group small_vgg vgg_16_network maxout_layer spp_layer pad_layer block_expand_layer
     bilinear_interp_layer conv_operator conv_projection conv_shift_layer priorbox_layer rotate_layer
     cross_channel_norm_layer CudnnMaxPooling CudnnAvgPooling
@@ -18,7 +18,7 @@ NAMES = frozenset(
     pnpair_evaluator chunk_evaluator ctc_error_evaluator value_printer_evaluator gradient_printer_evaluator
     maxid_printer_evaluator maxframe_printer_evaluator seqtext_printer_evaluator
     classification_error_printer_evaluator
-    ContextProjection ConvProjection ConvOperator DotMulOperator Conv Pool Norm Image Memory Generator
+    ContextProjection ConvProjection ConvOperator DotMulOperator Image Memory Generator
     RecurrentLayerGroupBegin RecurrentLayerGroupEnd SubModelBegin SubModelEnd Parameter ParameterHook
     ProtoData MultiData
     """.split()  # noqa: SIM905 (a list literal would take a line for each name)
@@ -27,7 +27,7 @@ NAMES = frozenset(
 LAYER_TYPES = frozenset(
     """
     lstmemory gated_recurrent recurrent lstm_step gru_step mdlstmemory expand seqconcat seqreshape subseq
-    crf crf_decoding ctc warp_ctc conv exconv exconvt cudnn_conv pool norm batch_norm maxout spp blockexpand
+    crf crf_decoding ctc warp_ctc exconvt batch_norm maxout spp blockexpand
     nce hsigmoid lambda_cost selective_fc tensor interpolation power scaling trans slope_intercept cos_vm
     sum_to_one_norm convex_comb out_prod sampling_id multiplex print prelu data_norm resize
     """.split()  # noqa: SIM905

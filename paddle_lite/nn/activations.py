@@ -53,7 +53,9 @@ def finish(context: Context, layer: Layer, linear: Slot) -> tuple[Slot, FinishBa
     """Overwrites `linear`."""
     device, values = context.device, dense(linear)
     fused = layer.activation if layer.activation in FUSED else "linear"
-    device.activate(values, context.weights[layer.bias] if layer.bias else None, fused)
+    bias = context.weights[layer.bias] if layer.bias else None
+    sharers = 1 if bias is None else values.shape[1] // bias.shape[1]  # a channel's pixels may share a bias
+    device.activate(values, bias if sharers == 1 else device.xp.repeat(bias, sharers, axis=1), fused)
     output, ways_back = linear, []
     if fused != layer.activation:
         output, way_back = _array_activation(device, layer.activation, output)
@@ -78,6 +80,8 @@ def finish(context: Context, layer: Layer, linear: Slot) -> tuple[Slot, FinishBa
         assert d is not None
         d_bias = device.activate_backward(d, values, remaining, layer.bias in context.learned)
         if layer.bias and d_bias is not None:
+            if sharers > 1:
+                d_bias = d_bias.reshape(1, -1, sharers).sum(axis=2)
             accumulate(context.d_weights, layer.bias, d_bias)
         return d
 

@@ -1,8 +1,9 @@
 """The device operations on the CPU."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -11,26 +12,24 @@ from paddle_lite._kernels import layers as kernels
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.machine import safe_threads
 from paddle_lite.nn.slots import bag_offsets
+from paddle_lite.nn.windows import Windows
 from paddle_lite.tables.bags import Bags
 
 _LARGE_PRODUCT = 1 << 22  # multiplications
 
 
 @cache
-def _threaded_product() -> Callable[[Floats, Floats, int], Floats]:
-    """Loaded at the first large product, because SciPy is slow to import."""
+def _blas_pools() -> Any:
+    """Kernels that call BLAS are imported at their first use, because SciPy is slow to import."""
     from threadpoolctl import ThreadpoolController
 
-    from paddle_lite._kernels import blas
+    import_module("scipy.linalg.cython_blas")
+    return ThreadpoolController().select(user_api="blas")
 
-    # SciPy brings a BLAS of its own, which was not there when the caller pinned NumPy's.
-    pools = ThreadpoolController().select(user_api="blas")
 
-    def product(a: Floats, b: Floats, threads: int) -> Floats:
-        with pools.limit(limits=1):
-            return blas.product(a, b, threads)
-
-    return product
+def _single_threaded_blas() -> Any:
+    """SciPy brings a BLAS of its own, which was not there when the caller pinned NumPy's."""
+    return _blas_pools().limit(limits=1)
 
 
 class Cpu:
@@ -57,7 +56,10 @@ class Cpu:
 
     def product(self, a: Floats, b: Floats) -> Floats:
         if self._threads > 1 and a.size * b.shape[1] >= _LARGE_PRODUCT:
-            return _threaded_product()(a, b, self._threads)
+            from paddle_lite._kernels import blas
+
+            with _single_threaded_blas():
+                return blas.product(a, b, self._threads)
         # matmul leaves BLAS for a slow loop when the inner size is 1.
         return np.multiply(a, b, order="C") if a.shape[1] == 1 else a @ b
 
@@ -95,3 +97,31 @@ class Cpu:
 
     def pair_products_backward(self, d: Floats, vectors: Floats, sums: Floats, starts: Indices) -> Floats:
         return kernels.pair_products_backward(d, vectors, sums, starts, self._threads)
+
+    def convolve(self, images: Floats, weight: Floats, windows: Windows) -> Floats:
+        from paddle_lite._kernels.images import convolve
+
+        with _single_threaded_blas():
+            return convolve(images, weight, windows._asdict(), self._threads)
+
+    def convolve_backward(
+        self, d: Floats, images: Floats, weight: Floats, windows: Windows, to_images: bool, to_weight: bool
+    ) -> tuple[Floats | None, Floats | None]:
+        from paddle_lite._kernels.images import convolve_backward
+
+        with _single_threaded_blas():
+            return convolve_backward(
+                d, images, weight, windows._asdict(), to_images, to_weight, self._threads
+            )
+
+    def pool_images(self, images: Floats, windows: Windows, reduction: str) -> tuple[Floats, Array | None]:
+        from paddle_lite._kernels.images import REDUCTIONS, pool
+
+        return pool(images, windows._asdict(), REDUCTIONS[reduction], self._threads)
+
+    def pool_images_backward(
+        self, d: Floats, images: Floats, trace: Array | None, windows: Windows, reduction: str
+    ) -> Floats:
+        from paddle_lite._kernels.images import REDUCTIONS, pool_backward
+
+        return pool_backward(d, images, trace, windows._asdict(), REDUCTIONS[reduction], self._threads)

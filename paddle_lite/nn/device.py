@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.nn.windows import Windows
 from paddle_lite.tables.bags import Bags
 
 
@@ -48,3 +49,19 @@ class Device(Protocol):
 
     def pair_products_backward(self, d: Floats, vectors: Floats, sums: Floats, starts: Indices) -> Floats:
         """The gradient of `vectors`."""
+
+    def convolve(self, images: Floats, weight: Floats, windows: Windows) -> Floats:
+        """Cross-correlation with each row of `weight`, which may be strided. Short rows imply groups."""
+
+    def convolve_backward(
+        self, d: Floats, images: Floats, weight: Floats, windows: Windows, to_images: bool, to_weight: bool
+    ) -> tuple[Floats | None, Floats | None]:
+        """The gradients of the images and of the weight, where asked for."""
+
+    def pool_images(self, images: Floats, windows: Windows, reduction: str) -> tuple[Floats, Array | None]:
+        """Each window's "sum", "first_max" or "every_max", or 0 if it is empty; and a trace of that."""
+
+    def pool_images_backward(
+        self, d: Floats, images: Floats, trace: Array | None, windows: Windows, reduction: str
+    ) -> Floats:
+        """A maximum's gradient goes to the first pixel that holds it, or to every one."""

@@ -7,6 +7,7 @@ from paddle_lite.config.helpers import (
     costs,
     data_sources,
     evaluators,
+    images,
     layers,
     mixed,
     optimizers,
@@ -17,6 +18,7 @@ from paddle_lite.config.helpers.attributes import *
 from paddle_lite.config.helpers.costs import *
 from paddle_lite.config.helpers.data_sources import *
 from paddle_lite.config.helpers.evaluators import *
+from paddle_lite.config.helpers.images import *
 from paddle_lite.config.helpers.layers import *
 from paddle_lite.config.helpers.mixed import *
 from paddle_lite.config.helpers.optimizers import *
@@ -28,6 +30,7 @@ __all__ += attributes.__all__
 __all__ += costs.__all__
 __all__ += data_sources.__all__
 __all__ += evaluators.__all__
+__all__ += images.__all__
 __all__ += layers.__all__
 __all__ += mixed.__all__
 __all__ += optimizers.__all__

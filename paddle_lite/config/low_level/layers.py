@@ -57,7 +57,7 @@ def Layer(
             raise ConfigError("dropout cannot follow softmax; put it on the layer before")
         draft.layers[name] = job.Layer(
             name=name,
-            type=type,
+            type=declaration.type,
             size=final_size,
             inputs=declaration.finished_inputs(),
             bias=_bias(declaration, kind, bias, final_size),
@@ -93,6 +93,8 @@ def _inputs(items: Any, kind: LayerType) -> list[Input]:
             raise ConfigError(
                 f"it takes no projection; pass {each.layer.name!r} itself, or use a mixed layer"
             )
+        if each.geometry is not None and not kind.takes_images:
+            raise ConfigError("its inputs take no conv, pool or norm")
         if each.layer.options.get("keyed") and not (
             kind.takes_keys or isinstance(each, FullMatrixProjection)
         ):
@@ -108,7 +110,7 @@ def _bias(layer: Declaration, kind: LayerType, bias: bool | Bias | None, size: i
     if kind.bias is None:
         raise ConfigError(f"a {layer.type} layer takes no bias")
     attributes = {} if bias in (None, True) else checks.instance("bias", bias, Bias, "Bias()").attributes
-    return declare_parameter(f"_{layer.name}.wbias", 1, size, attributes)
+    return declare_parameter(f"_{layer.name}.wbias", 1, layer.bias_size or size, attributes)
 
 
 def Inputs(*names: str | LayerOutput) -> None:

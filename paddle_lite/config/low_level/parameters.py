@@ -7,6 +7,7 @@ from typing import Any
 
 from paddle_lite.config import checks
 from paddle_lite.config.draft import DeclaredParameter, LayerOutput, LearningMethod, current
+from paddle_lite.config.low_level.images import Conv, Norm, Pool
 from paddle_lite.config.low_level.settings import Check, fraction, learning_method, unchecked
 from paddle_lite.config.user_code import current_place
 from paddle_lite.errors import ConfigError, did_you_mean
@@ -88,8 +89,18 @@ class Input:
     """A layer as another's input, with the attributes of the weight between them."""
 
     def __init__(
-        self, input_layer_name: str | LayerOutput, parameter_name: str | None = None, **attributes: Any
+        self,
+        input_layer_name: str | LayerOutput,
+        parameter_name: str | None = None,
+        *,
+        conv: Conv | None = None,
+        pool: Pool | None = None,
+        norm: Norm | None = None,
+        **attributes: Any,
     ) -> None:
+        if len(checks.given(conv=conv, pool=pool, norm=norm)) > 1:
+            raise ConfigError("an Input takes only one of conv, pool and norm")
+        self.geometry = conv or pool or norm
         self.layer = current().layer(input_layer_name)
         self.attributes = checked_attributes({"parameter_name": parameter_name, **attributes})
 

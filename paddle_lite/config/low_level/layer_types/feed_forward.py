@@ -1,7 +1,7 @@
 """Layers that work on each row alone."""
 
 from paddle_lite.config import checks
-from paddle_lite.config.draft import current
+from paddle_lite.config.draft import ImageShape, current
 from paddle_lite.config.low_level.layer_types.registry import Declaration, SizeAndOptions, layer_type
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import LayerInput
@@ -21,8 +21,13 @@ def data(
         return 0, {"keyed": True, "fields": checks.whole("fields", fields, least=0)}
     if fields:
         raise ConfigError("fields needs keyed=True")
-    current().ignored += [f"{key} of {layer.name}" for key in checks.given(height=height, width=width)]
-    return layer.required_size(), {}
+    size = layer.required_size()
+    if height or width:
+        height, width = checks.whole("height", height), checks.whole("width", width)
+        if size % (height * width):
+            raise ConfigError(f"its size {size} is not a whole number of channels of {height} x {width}")
+        current().images[layer.name] = size // (height * width), height, width
+    return size, {}
 
 
 @layer_type("fc", bias=True, takes_keys=True)
@@ -35,12 +40,21 @@ def fully_connected(layer: Declaration) -> SizeAndOptions:
 
 @layer_type("addto", bias=True)
 def addto(layer: Declaration) -> SizeAndOptions:
+    if shapes := _image_shapes(layer):
+        current().images[layer.name] = shapes[0]
     return layer.common_size(), {}
 
 
 @layer_type("concat", bias=False)
 def concat(layer: Declaration) -> SizeAndOptions:
+    shapes = _image_shapes(layer)
+    if len(shapes) == len(layer.inputs) and len({shape[1:] for shape in shapes}) == 1:
+        current().images[layer.name] = sum(shape[0] for shape in shapes), *shapes[0][1:]
     return sum(each.layer.size for each in layer.inputs), {}
+
+
+def _image_shapes(layer: Declaration) -> list[ImageShape]:
+    return [shape for each in layer.inputs if (shape := current().images.get(each.layer.name))]
 
 
 @layer_type("cos", inputs=(2, 2))

@@ -20,9 +20,10 @@ Define = TypeVar("Define", bound=Callable[..., SizeAndOptions])
 @dataclass
 class Declaration:
     name: str
-    type: str
+    type: str  # a type with several names settles on one
     inputs: list[Input]
     size: int  # 0 if not given
+    bias_size: int = 0  # 0: the layer's size
     connections: dict[int, LayerInput] = field(default_factory=dict)  # by input; plain ones are left out
 
     def weight(self, index: int, rows: int, width: int) -> str:
@@ -63,6 +64,7 @@ class LayerType:
     activates: bool  # whether it takes an activation and dropout
     takes_projections: bool
     takes_keys: bool
+    takes_images: bool
 
 
 LAYER_TYPES: dict[str, LayerType] = {}
@@ -75,10 +77,14 @@ def layer_type(
     activates: bool = True,
     takes_projections: bool = False,
     takes_keys: bool = False,
+    takes_images: bool = False,
 ) -> Callable[[Define], Define]:
     def register(define: Define) -> Define:
         LAYER_TYPES.update(
-            dict.fromkeys(names, LayerType(define, *inputs, bias, activates, takes_projections, takes_keys))
+            dict.fromkeys(
+                names,
+                LayerType(define, *inputs, bias, activates, takes_projections, takes_keys, takes_images),
+            )
         )
         return define
 

@@ -1,0 +1,25 @@
+"""Convolution and image pooling. An image is a row, in channel, height, width order.
+
+Threads take whole images, so no two write the same value.
+"""
+
+from libc.string cimport memcpy, memset
+from scipy.linalg.cython_blas cimport sgemm
+
+import numpy as np
+
+include "intrinsics.pxi"
+include "parallel.pxi"
+
+# The fields of `paddle_lite.nn.windows.Windows`. Cython fills this from a dict.
+cdef struct Windows:
+    Py_ssize_t channels, height, width, window_height, window_width, stride_y, stride_x, padding_y, padding_x
+    Py_ssize_t out_height, out_width
+
+
+cdef inline Py_ssize_t _ceil_divide(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return (a + b - 1) // b if a > 0 else 0
+
+
+include "convolution.pxi"
+include "image_pooling.pxi"

@@ -1,0 +1,159 @@
+"""Image layers. Each inherits `num_channels` from the layer before, and a y value defaults to the x one."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from paddle_lite.config import checks, unsupported
+from paddle_lite.config.draft import LayerOutput, current
+from paddle_lite.config.helpers.activations import BaseActivation, ReluActivation
+from paddle_lite.config.helpers.attributes import (
+    BiasAttr,
+    ExtraAttr,
+    ParamAttr,
+    helper_layer,
+    weight_attributes,
+)
+from paddle_lite.config.helpers.pooling import AvgPooling, BasePoolingType, MaxPooling
+from paddle_lite.config.low_level.images import Conv, Norm, Pool
+from paddle_lite.config.low_level.layer_types.images import image_shape
+from paddle_lite.config.low_level.parameters import Input
+from paddle_lite.errors import ConfigError
+
+__all__ = ["img_cmrnorm_layer", "img_conv_layer", "img_pool_layer", "simple_img_conv_pool"]
+
+
+def _x_and_y(what: str, x: Any, y: int | None) -> tuple[int, int | None]:
+    if not isinstance(x, list | tuple):
+        return x, y
+    if len(x) != 2 or y is not None:
+        raise ConfigError(f"{what} must be a number, or a pair (x, y) with no {what}_y")
+    return x[0], x[1]
+
+
+def img_conv_layer(
+    input: LayerOutput,
+    filter_size: int | Sequence[int],
+    num_filters: int,
+    name: str | None = None,
+    num_channels: int | None = None,
+    act: BaseActivation | None = None,
+    groups: int = 1,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    bias_attr: BiasAttr = None,
+    param_attr: ParamAttr | None = None,
+    shared_biases: bool = True,
+    layer_attr: ExtraAttr | None = None,
+    filter_size_y: int | None = None,
+    stride_y: int | None = None,
+    padding_y: int | None = None,
+    trans: bool = False,
+) -> LayerOutput:
+    """With no `initial_*`, the filters start with a deviation of √(2 / (filter_size² · channels))."""
+    if trans:
+        raise ConfigError(unsupported.refusal("transposed convolution"))
+    filter_size, filter_size_y = _x_and_y("filter_size", filter_size, filter_size_y)
+    stride, stride_y = _x_and_y("stride", stride, stride_y)
+    padding, padding_y = _x_and_y("padding", padding, padding_y)
+    channels, attributes = image_shape(current().layer(input), num_channels)[0], weight_attributes(param_attr)
+    if attributes.get("initial_smart"):
+        spread = math.sqrt(2 / channels) / checks.whole("filter_size", filter_size)
+        attributes = attributes | ParamAttr(initial_mean=0, initial_std=spread).attr
+    conv = Conv(filter_size, channels, padding, stride, groups, filter_size_y, padding_y, stride_y)
+    return helper_layer(
+        name,
+        "conv",
+        "conv",
+        Input(input, conv=conv, **attributes),
+        num_filters=num_filters,
+        shared_biases=shared_biases,
+        act=act or ReluActivation(),
+        bias_attr=True if bias_attr is None else bias_attr,
+        layer_attr=layer_attr,
+    )
+
+
+def img_pool_layer(
+    input: LayerOutput,
+    pool_size: int,
+    name: str | None = None,
+    num_channels: int | None = None,
+    pool_type: BasePoolingType | None = None,
+    stride: int = 1,
+    padding: int = 0,
+    layer_attr: ExtraAttr | None = None,
+    pool_size_y: int | None = None,
+    stride_y: int | None = None,
+    padding_y: int | None = None,
+    ceil_mode: bool = True,
+) -> LayerOutput:
+    if pool_type not in (None, MaxPooling(), AvgPooling()):
+        raise ConfigError("an image's pool_type must be MaxPooling() or AvgPooling()")
+    kind = "avg-projection" if pool_type == AvgPooling() else "max-projection"
+    pool = Pool(kind, num_channels, pool_size, pool_size_y, stride, stride_y, padding, padding_y)
+    return helper_layer(
+        name, "pool", "pool", Input(input, pool=pool), ceil_mode=ceil_mode, layer_attr=layer_attr
+    )
+
+
+def img_cmrnorm_layer(
+    input: LayerOutput,
+    size: int,
+    scale: float = 0.0128,
+    power: float = 0.75,
+    name: str | None = None,
+    num_channels: int | None = None,
+    layer_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    norm = Norm("cmrnorm-projection", num_channels, size, scale, power)
+    # v1 misspelt the default name.
+    return helper_layer(name, "crmnorm", "norm", Input(input, norm=norm), layer_attr=layer_attr)
+
+
+def simple_img_conv_pool(
+    input: LayerOutput,
+    filter_size: int,
+    num_filters: int,
+    pool_size: int,
+    name: str | None = None,
+    pool_type: BasePoolingType | None = None,
+    act: BaseActivation | None = None,
+    groups: int = 1,
+    conv_stride: int = 1,
+    conv_padding: int = 0,
+    bias_attr: BiasAttr = None,
+    num_channel: int | None = None,
+    param_attr: ParamAttr | None = None,
+    shared_bias: bool = True,
+    conv_layer_attr: ExtraAttr | None = None,
+    pool_stride: int = 1,
+    pool_padding: int = 0,
+    pool_layer_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    """The layers `<name>_conv` and `<name>_pool`."""
+    name = current().name_or_next(name, "conv_pool")
+    convolved = img_conv_layer(
+        input,
+        filter_size,
+        num_filters,
+        name=f"{name}_conv",
+        num_channels=num_channel,
+        act=act,
+        groups=groups,
+        stride=conv_stride,
+        padding=conv_padding,
+        bias_attr=bias_attr,
+        param_attr=param_attr,
+        shared_biases=shared_bias,
+        layer_attr=conv_layer_attr,
+    )
+    return img_pool_layer(
+        convolved,
+        pool_size,
+        name=f"{name}_pool",
+        pool_type=pool_type,
+        stride=pool_stride,
+        padding=pool_padding,
+        layer_attr=pool_layer_attr,
+    )
