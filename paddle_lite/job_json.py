@@ -76,7 +76,7 @@ def _check_consistency(job: Job) -> None:
         checks.whole(f"each dimension of {parameter.name!r}", min(rows, parameter.width))
     layers: set[str] = set()
     for layer in job.layers:
-        checks.whole(f"the size of {layer.name!r}", layer.size)
+        checks.whole(f"the size of {layer.name!r}", layer.size, least=0 if layer.options.get("keyed") else 1)
         _check_known("layer", [each.layer for each in layer.inputs], layers)
         weights = [layer.bias, *(each.parameter for each in layer.inputs)]
         _check_known("parameter", [name for name in weights if name is not None], parameters)
