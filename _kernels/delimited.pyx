@@ -6,10 +6,12 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.string cimport memchr, memcmp, memcpy, memset
 
 include "intrinsics.pxi"
+include "counting.pxi"
 
 cdef enum:
     BAD_QUOTE = -1  # in place of a row's count of cells
     UNFINISHED = -2
+    STRIDE = 1024
 
 
 cdef struct Splitter:
@@ -24,20 +26,31 @@ cdef struct Splitter:
     int64_t cells
 
 
-cdef void find_marks(const char* text, int64_t length, char separator, bint quoting, int32_t* marks) noexcept nogil:
-    """Has no branch on the text, because where cells end cannot be predicted."""
-    cdef uint8_t[256] is_mark
-    cdef int64_t at, i
-    memset(is_mark, 0, 256)
-    is_mark[<uint8_t>separator] = is_mark[10] = is_mark[13] = 1
-    is_mark[34] = quoting
-    for at in range(0, length & ~7, 8):
-        for i in range(8):
-            marks[0] = at + i
-            marks += is_mark[<uint8_t>text[at + i]]
-    for at in range(length & ~7, length):
-        marks[0] = at
-        marks += is_mark[<uint8_t>text[at]]
+cdef int32_t[256][8] SET_BITS = [([bit for bit in range(8) if byte >> bit & 1] + [0] * 8)[:8] for byte in range(256)]
+cdef uint8_t[256] BIT_COUNTS = [byte.bit_count() for byte in range(256)]
+
+
+cdef void find_marks(const char* text, int64_t length, char separator, char quote, int32_t* marks) noexcept nogil:
+    """Has no branch on the text, because where cells end cannot be predicted. `marks` needs 8 places to spare."""
+    cdef uint8_t[STRIDE] flags
+    cdef int32_t[8] found
+    cdef int32_t stride, start, count, at, i
+    cdef uint64_t word
+    cdef char byte
+    for stride in range((length + STRIDE - 1) // STRIDE):
+        start = stride * STRIDE
+        count = min(length - start, STRIDE)
+        for i in range(count):
+            byte = (text + start)[i]
+            flags[i] = (byte == separator) | (byte == quote) | (byte == c'\n') | (byte == c'\r')
+        memset(flags + count, 0, STRIDE - count)
+        for at in range(0, count, 8):
+            memcpy(&word, flags + at, 8)
+            word = (word * 0x0102040810204080ULL) >> 56  # the eight flags, as the bits of a byte
+            for i in range(8):
+                found[i] = start + at + SET_BITS[word][i]
+            memcpy(marks, found, sizeof(found))
+            marks += BIT_COUNTS[word]
     marks[0] = length
 
 
@@ -148,15 +161,20 @@ def split(bytes text not None, bytes separator not None, bint quoting, bint last
     s.unquoted = unquoted
     if quoting:
         memcpy(s.unquoted, s.text, s.length)
-    cdef int32_t[::1] marks = np.empty(s.length + 1, np.int32)
-    bounds = np.empty((s.length + 1, 2), np.int32)
-    table = np.empty((s.length // 2 + 1, 3), np.int32)  # a row takes at least a byte and its line end
+    cdef char first_byte = s.separator[0] if s.separator_length else c'\n'
+    cdef int64_t most_rows, most_marks
+    with nogil:
+        most_rows = count_bytes(s.text, s.length, c'\n', c'\r') + 1
+        most_marks = most_rows + count_bytes(s.text, s.length, first_byte, c'"')
+    cdef int32_t[::1] marks = np.empty(most_marks + 8, np.int32)
+    bounds = np.empty((most_marks, 2), np.int32)
+    table = np.empty((most_rows, 3), np.int32)
     cdef int32_t[:, ::1] bounds_view = bounds, rows = table
     s.mark, s.bounds = &marks[0], &bounds_view[0, 0]
     cdef int64_t count = 0, begin, first, line, fault, end
     cdef const int32_t* mark
     with nogil:
-        find_marks(s.text, s.length, s.separator[0] if s.separator_length else c'\n', quoting, &marks[0])
+        find_marks(s.text, s.length, first_byte, c'"' if quoting else c'\n', &marks[0])
         while s.at < s.length:
             begin, first, line, mark = s.at, s.cells, s.line, s.mark
             fault = add_row(&s)

@@ -4,6 +4,7 @@ import numpy as np
 
 include "intrinsics.pxi"
 include "decimals.pxi"
+include "counting.pxi"
 include "xxh64.pxi"
 
 from libc.math cimport NAN
@@ -171,17 +172,19 @@ def parse(bytes text not None, uint64_t last_index=0, int64_t width=0, bint fiel
     with `fields`, and `values` is None if all are 1. A label that is absent is NaN, and a group 0.
     A bad line gives no sample, but a fault: (its kind, the line from 0, the position of the field in the text).
     """
-    # A label or a value takes at least two bytes with its separator, and a pair four.
-    cdef Py_ssize_t most = len(text) // 2 + 2
+    cdef const char* start = text
+    cdef int64_t length = len(text), most, most_values
+    with nogil:
+        most = count_bytes(start, length, c'\n', c'\r') + 2
+        most_values = 1 + (count_bytes(start, length, c' ', c'\t') if width else count_bytes(start, length, c':', c':'))
     cdef double[::1] labels = np.empty(most, np.float64)
     cdef int64_t[::1] lines = np.empty(most, np.int64)
     cdef int64_t[::1] groups = np.empty(most, np.int64)
     cdef int64_t[::1] offsets = np.empty(most, np.int64)
-    cdef int64_t[::1] ids = np.empty(most // 2, np.int64)
-    cdef float[::1] values = np.empty(most, np.float32)
-    cdef const char* start = text
+    cdef int64_t[::1] ids = np.empty(1 if width else most_values, np.int64)
+    cdef float[::1] values = np.empty(most_values, np.float32)
     cdef Parser parser = Parser(
-        start, start + len(text), last_index, width, fields, needs_label, 0, 0, 0, False, xxh64("qid", 3, 0),
+        start, start + length, last_index, width, fields, needs_label, 0, 0, 0, False, xxh64("qid", 3, 0),
         <uint64_t*>&groups[0], &labels[0], &lines[0], &offsets[0], &ids[0], &values[0],
     )
     cdef Fault fault
@@ -197,12 +200,12 @@ def parse(bytes text not None, uint64_t last_index=0, int64_t width=0, bint fiel
         parser.count = offsets[parser.samples]
         next_line(&parser)
     return (
-        np.array(labels[: parser.samples]),
-        np.array(lines[: parser.samples]),
-        np.array(offsets[: parser.samples + 1]),
-        None if width else np.array(ids[: parser.count]),
-        None if parser.all_ones else np.array(values[: parser.count]),
+        labels.base[: parser.samples],
+        lines.base[: parser.samples],
+        offsets.base[: parser.samples + 1],
+        None if width else ids.base[: parser.count],
+        None if parser.all_ones else values.base[: parser.count],
         parser.line,
-        None if width else np.array(groups[: parser.samples]),
+        None if width else groups.base[: parser.samples],
         faults,
     )

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from paddle_lite.job import Job
 
-MISSING = ("?", "NA", "N/A", "NaN", "nan", "null", "NULL", "\\N")  # by default, besides the empty value
+MISSING = ("?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "\\N")  # besides the empty value
 
 
 @dataclass(frozen=True)

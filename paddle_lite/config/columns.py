@@ -88,7 +88,7 @@ def key_columns(features: Any, fields: bool = False, combine: str = "sum", name:
 
 def categorical(column: str) -> Feature:
     """One key for the value's text. A missing value has a key of its own."""
-    return Feature("categorical", *_names(column))
+    return Feature("categorical", _names(column)[0])
 
 
 def bucketed(column: str, boundaries: Any = None, per_doubling: int | None = None) -> Feature:

@@ -10,6 +10,7 @@ from paddle_lite.data.bad_lines import BadLine
 from paddle_lite.data.blocks import Block
 from paddle_lite.data.delimited_layout import HEAD_ROWS, Layout, Wanted, find_layout
 from paddle_lite.data.files import display_name
+from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.text_blocks import Parsed, parse_file
 from paddle_lite.errors import DataError
 
@@ -42,14 +43,15 @@ def read_delimited(path: str, wanted: Wanted, skip_rows: int, noted: set[str]) -
         block, line_count, used = _split(text[start:], layout, source, first_line + skipped, last)
         return Parsed(block, skipped + line_count, start + used)
 
-    return (block for block in parse_file(path, parse) if block)
+    with prefetched(parse_file(path, parse), ahead=2) as blocks:  # splits while the caller hashes
+        yield from filter(None, blocks)
 
 
 def _require_text(text: bytes, source: str) -> None:
     if text.startswith(b"PAR1") and b"\0" in text:
         raise DataError(f"{source} is Parquet, which cannot be read from a pipe or compressed again")
     if b"\0" in text[:200]:
-        raise DataError(f"{source} is not UTF-8 text; if it is UTF-16, save it again as UTF-8")
+        raise DataError(f"{source} holds NUL bytes; if it is UTF-16 text, save it again as UTF-8")
 
 
 def _split(text: bytes, layout: Layout, source: str, first_line: int, last: bool) -> tuple[Block, int, int]:

@@ -89,7 +89,7 @@ def no_such_column(name: str, header: Sequence[str]) -> str:
 
 def _head(text: bytes, separator: str, quoting: bool) -> _Head:
     cells, bounds, firsts, counts, lines, _, line_count = split(text, separator.encode(), quoting, True)
-    spans = [
+    spans: list[list[list[int]]] = [
         bounds[first : first + count].tolist() if count > 0 else []
         for first, count in zip(firsts[:HEAD_ROWS], counts[:HEAD_ROWS], strict=True)
     ]
@@ -125,8 +125,20 @@ def _by_position(head: _Head, wanted: Wanted, source: str) -> Iterator[Layout]:
         if wanted.header or (wanted.header is None and _is_header(head.rows[top:], names, wanted)):
             _check_order(head.rows[top], names, wanted, source)
             yield head.layout(width, places, top + 1, guessed=not wanted.header)
-        titles = next((i for i, row in enumerate(head.rows) if len(row) != 1), 0) if width > 1 else 0
+        titles = next((i for i, row in enumerate(head.rows) if not _is_title(row, names, wanted)), 0)
         yield head.layout(width, places, titles, guessed=titles > 0)
+
+
+def _is_title(row: list[str], names: list[str], wanted: Wanted) -> bool:
+    """One value. If separators pad it to a whole row, a word where a number or a label should be."""
+    if len(names) == 1 or not row or not row[0] or any(row[1:]):
+        return False
+    typed = names[0] in wanted.numeric or (names[0] == wanted.label and wanted.is_label("1"))
+    return len(row) < len(names) or (typed and _is_word(row[0], wanted))
+
+
+def _is_word(cell: str, wanted: Wanted) -> bool:
+    return cell not in ("", *wanted.missing) and isinstance(meaning(cell), str)
 
 
 def _is_header(rows: list[list[str]], names: list[str], wanted: Wanted) -> bool:
@@ -136,8 +148,7 @@ def _is_header(rows: list[list[str]], names: list[str], wanted: Wanted) -> bool:
         return False
     if 2 * sum(name.casefold() == cell.casefold() for name, cell in first.items()) > len(names):
         return True
-    cells = [first[name] for name in wanted.numeric if name in first]
-    words = [cell not in ("", *wanted.missing) and isinstance(meaning(cell), str) for cell in cells]
+    words = [_is_word(first[name], wanted) for name in wanted.numeric if name in first]
     if wanted.label in first and wanted.is_label(second.get(wanted.label, "")):
         words.append(bool(first[wanted.label]) and not wanted.is_label(first[wanted.label]))
     return bool(words) and all(words)

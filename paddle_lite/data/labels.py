@@ -64,22 +64,31 @@ class Labeller:
         self._ids |= {label: i for i, label in enumerate(labels)}
         self._negative_is_open = classes is None  # a file writes it as 0 or as -1, never as both
         self.known = "0 and 1, or -1 and +1" if classes is None else _some(classes)
-        self._seen: dict[float, int] = {}
+        self._seen: dict[float, int] = {}  # class ids by code
+        self._table: tuple[Array, Indices] | None = None  # the same, in ascending order
 
     def knows(self, label: Label) -> bool:
         return meaning(label) in self._ids or (self._negative_is_open and meaning(label) == -1)
 
     def class_ids(self, codes: Array, label_in_row: Callable[[int], Label]) -> Indices:
         """Equal `codes` stand for equal labels, so that each is looked at once."""
-        distinct = np.unique(codes)
-        places = distinct.searchsorted(codes)
-        ids = np.array([self._seen.get(code, -1) for code in distinct.tolist()], np.int64)
-        if (ids < 0).any():
-            for row in np.sort(np.unique(codes, return_index=True)[1][ids < 0]).tolist():
-                ids[places[row]] = class_id = self.class_id(label_in_row(row))
-                if class_id >= 0:
+        ids = self._look_up(codes)
+        if (new := np.flatnonzero(ids < 0)).size:
+            for row in np.sort(new[np.unique(codes[new], return_index=True)[1]]).tolist():
+                if (class_id := self.class_id(label_in_row(row))) >= 0:
                     self._seen[codes[row].item()] = class_id
-        return ids[places]
+            if self._seen:
+                known = sorted(self._seen)
+                self._table = np.array(known), np.array([self._seen[code] for code in known], np.int64)
+            ids = self._look_up(codes)
+        return ids
+
+    def _look_up(self, codes: Array) -> Indices:
+        if self._table is None:
+            return np.full(len(codes), -1, np.int64)
+        known, ids = self._table
+        places = known[:-1].searchsorted(codes)
+        return np.where(known[places] == codes, ids[places], -1)
 
     def class_id(self, label: Label) -> int:
         if self._negative_is_open and meaning(label) in (0, -1):

@@ -50,7 +50,7 @@ class LibsvmReader(FileReader):
             slots[self.label] = Slot(values=labels.astype(np.float32).reshape(-1, 1))
         if self._group:
             slots[self._group] = Slot(ids=lines.groups, offsets=np.arange(len(labels) + 1))
-            grouped = np.not_equal(lines.groups, 0)
+            grouped = np.asarray(lines.groups) != 0
 
         def problem(row: int) -> str:
             if known[row]:

@@ -72,7 +72,11 @@ def _is_sorted(pool: Batch, label: str) -> bool:
     slot = pool.slots[label]
     labels = slot.values if slot.ids is None else slot.ids
     assert labels is not None
-    return bool(np.count_nonzero(labels[1:] != labels[:-1]) * _SORTED_RUN < pool.size)
+    changes = np.count_nonzero(labels[1:] != labels[:-1])
+    if changes * _SORTED_RUN >= pool.size:
+        return False
+    # A rare class changes the label seldom too, but twice for each of its samples.
+    return bool(changes <= pool.size - np.unique(labels, return_counts=True)[1].max())
 
 
 def _scattered(chunks: Iterator[Batch], rng: np.random.Generator) -> Iterator[Batch]:
