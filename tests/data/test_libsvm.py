@@ -25,15 +25,6 @@ CLEAN = b"1 3:0.5 7:2\n0\n0 0:1 100:-1e-1\n"
 SAMPLES = [([(3, 0.5), (7, 2.0)], 1), ([], 0), ([(0, 1.0), (100, float(np.float32(-0.1)))], 0)]
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(content, name="data.txt"):
-        (tmp_path / name).write_bytes(content)
-        return tmp_path / name
-
-    return write
-
-
 def labels_of(reader):
     return [label for _, label in samples_of(reader)]
 

@@ -1,0 +1,120 @@
+"""Mixing, the cache and memory."""
+
+import gc
+import gzip
+import os
+import tempfile
+import tracemalloc
+
+import numpy as np
+import pytest
+from support.data_jobs import samples_of
+
+from paddle_lite.data import mixing, pipeline, spill, table_reader, text_blocks
+from paddle_lite.data.batch_digest import digest
+from paddle_lite.errors import ResourceError
+
+LAYERS = 'label_column("y"), numeric_columns("n"), key_columns(multi_valued("t"), combine="mean")'
+
+
+def table(labels, first=0):
+    return "y,n,t\n" + "".join(f"{y},{i},{'a|b|c'[: i % 6]}\n" for i, y in enumerate(labels, first))
+
+
+def digests(reader, pass_id):
+    return [digest(batch) for batch in reader.batches(pass_id)]
+
+
+@pytest.fixture(autouse=True)
+def small_pools(monkeypatch):
+    monkeypatch.setattr(pipeline, "POOL_NUMBERS", 1 << 14)
+    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 1 << 14)
+
+
+@pytest.mark.parametrize("split", [False, True], ids=["one-file", "a-file-each"])
+def test_sorted_data_is_mixed(write, open_table, split):
+    labels = [0] * 30_000 + [1] * 10_000
+    parts = [table(labels[:30_000]), table(labels[30_000:], 30_000)] if split else [table(labels)]
+    paths = [write(part, f"{i}.csv") for i, part in enumerate(parts)]
+    samples = samples_of(open_table("CsvData()", LAYERS, *paths, training=True))
+    assert sorted(n for _, (n,), _ in samples) == list(range(40_000))
+    shares = np.reshape([y for y, _, _ in samples], (20, -1)).mean(axis=1)
+    assert np.abs(shares - 0.25).max() < 0.12
+
+
+def test_files_are_read_in_turns_however_they_are_stored(write, open_table, monkeypatch):
+    texts = [table([0, 1] * 1500, 3000 * i) for i in range(20)]
+    paths = [write(text, f"{i}.csv") for i, text in enumerate(texts)]
+    reader = open_table("CsvData()", LAYERS, *paths, training=True)
+    numbers = [n for _, (n,), _ in samples_of(reader)]
+    assert sorted(numbers) == list(range(60_000))
+    assert len({n // 3000 for n in numbers[:100]}) >= 4
+    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 5000)
+    packed = [write(gzip.compress(text.encode()), f"{i}.gz") for i, text in enumerate(texts)]
+    assert digests(open_table("CsvData()", LAYERS, *packed, training=True), 1) == digests(reader, 1)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_the_cache_gives_the_same_bytes_without_parsing(write, open_table, monkeypatch, training):
+    paths = [write(table([0, 1, 1] * 3001), name) for name in "ab"]
+    uncached = open_table("CsvData(cache=False)", LAYERS, *paths, training=training)
+    expected = [digests(uncached, pass_id) for pass_id in range(3)]
+    reader = open_table("CsvData()", LAYERS, *paths, training=training)
+    next(reader.batches(0))  # a pass that is left unfinished must not be taken for a whole one
+    assert digests(reader, 0) == expected[0]
+    monkeypatch.delattr(table_reader, "read_delimited")
+    assert [digests(reader, pass_id) for pass_id in range(3)] == expected
+
+
+def test_the_cache_notices_changed_data(write, open_table, caplog):
+    path = write(table([0, 1]))
+    reader = open_table("CsvData()", LAYERS, path)
+    assert [y for y, _, _ in samples_of(reader)] == [0, 1]
+    before = path.stat()
+    while path.stat().st_ctime_ns == before.st_ctime_ns:
+        write(table([1, 0]))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert [y for y, _, _ in samples_of(reader, 1)] == [1, 0]
+    assert "has changed" in caplog.text
+
+
+def test_the_cache_leaves_nothing_behind(write, open_table, tmp_path, monkeypatch):
+    folder = tmp_path / "temporary"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    reader = open_table("CsvData()", LAYERS, write(table([0, 1])))
+    samples_of(reader)
+    file = reader._cache._spill._file
+    assert not list(folder.iterdir())
+    del reader
+    gc.collect()
+    assert file.closed
+
+
+def test_a_full_disk(write, open_table, monkeypatch, caplog):
+    monkeypatch.setattr(spill, "SPARE_BYTES", 1 << 62)
+    reader = open_table("CsvData()", LAYERS, write(table([0, 1] * 5000)))
+    assert digests(reader, 0) == digests(reader, 1)
+    assert caplog.text.count("Cannot cache") == 1
+    rare = open_table("CsvData()", LAYERS, write(table(([0] * 999 + [1]) * 9)), training=True)
+    assert len(samples_of(rare)) == 9000  # a rare class is not taken for sorting
+    with pytest.raises(ResourceError, match="sorted by label"):
+        samples_of(open_table("CsvData()", LAYERS, write(table([0] * 9000 + [1])), training=True))
+
+
+@pytest.mark.parametrize("order", [list, sorted])
+def test_memory_does_not_grow_with_the_file(write, open_table, monkeypatch, order):
+    monkeypatch.setattr(mixing, "_PIECES_IN_A_POOL", 8)
+
+    def peak(count):
+        path = write(table(order([0, 1] * count)))
+        reader = open_table("CsvData()", LAYERS, path, training=True, batch_size=1000)
+        tracemalloc.start()
+        try:
+            for pass_id in (0, 1):
+                assert sum(batch.size for batch in reader.batches(pass_id)) == 2 * count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(70_000) < 1.5 * peak(7_000)
