@@ -31,17 +31,17 @@ rates = {
     "adagrad": 0.02,
     "rowwise_adagrad": 0.02,
     "decayed_adagrad": 0.001,
-    "adadelta": 1.0,
+    "adadelta": 0.5,
     "rmsprop": 0.001,
     "adam": 0.001,
-    "adamax": 0.002,
+    "adamax": 0.005,
     "ftrl": 0.05,
 }
 with_velocity = {"momentum": MomentumOptimizer(0.9), "nesterov": NesterovOptimizer(0.9)}
 settings(
     batch_size=batch_size,
     learning_method=with_velocity.get(optimizer, optimizer),
-    learning_rate=get_config_arg("learning_rate", float, rates.get(optimizer, 0.05 / batch_size)),
+    learning_rate=get_config_arg("learning_rate", float, rates.get(optimizer, 0.1 / batch_size)),
     num_passes=3,
 )
 

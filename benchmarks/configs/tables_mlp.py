@@ -14,4 +14,4 @@ layer = embedding_layer(key_columns(categories, fields=True), width, name="embed
 for number, size in enumerate(hidden):
     layer = fc_layer(layer, size, act=ReluActivation(), name=f"layer{number}")
 prediction = fc_layer(layer, 1, act=SigmoidActivation(), name=f"layer{len(hidden)}")
-outputs(multi_binary_label_cross_entropy(prediction, label_column("click", classes=0)))
+outputs(logistic_cost(prediction, label_column("click")))

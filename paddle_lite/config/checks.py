@@ -11,7 +11,7 @@ from paddle_lite.errors import ConfigError, did_you_mean
 T = TypeVar("T")
 
 # What a checkpoint folder holds beside the parameter files.
-_RESERVED_FILE_NAMES = ("done", "path.txt", "manifest.json", "state")
+_RESERVED_FILE_NAMES = ("done", "path.txt", "manifest.json", "state", "keys")
 # File systems allow 255; the files of a parameter's state add a suffix.
 _LONGEST_PARAMETER_NAME = 200
 

@@ -64,20 +64,20 @@ class ScoreHistogram:
         scores, positive, weights = (np.concatenate(part) for part in zip(*self._waiting, strict=True))
         self._waiting, self._waiting_count = [], 0
         order = scores.argsort()
-        positive, weights = positive[order], weights[order]
-        self._absorb(narrow_bins(scores[order]), np.stack([weights * ~positive, weights * positive]))
+        positive, weights = positive.take(order), weights.take(order)
+        self._absorb(narrow_bins(scores.take(order)), np.stack([weights * ~positive, weights * positive]))
 
     def _absorb(self, bins: Indices, weights: Array) -> None:
         if not len(bins):
             return
         bins = np.concatenate([self._bins, bins])
         order = bins.argsort(kind="stable")  # merges the two ascending runs in linear time
-        bins = bins[order]
+        bins = bins.take(order)
         differing_bits = (bins[1:] ^ bins[:-1]).view(np.uint64)
         while np.count_nonzero(boundaries := differing_bits >= 1 << self._doublings) >= MAX_BINS:
             self._doublings += 1
         is_first = np.concatenate([[True], boundaries])
         merged_bin = is_first.cumsum() - 1
-        self._bins = bins[is_first] >> self._doublings << self._doublings
+        self._bins = bins.compress(is_first) >> self._doublings << self._doublings
         joined = np.concatenate([self._weights, weights], axis=1)
-        self._weights = np.stack([np.bincount(merged_bin, row[order]) for row in joined])
+        self._weights = np.stack([np.bincount(merged_bin, row.take(order)) for row in joined])

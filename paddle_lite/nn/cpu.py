@@ -1,7 +1,7 @@
 """The device operations on the CPU."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -32,6 +32,19 @@ def _single_threaded_blas() -> Any:
     return _blas_pools().limit(limits=1)
 
 
+class _QuietArithmetic:
+    """Denormals are zero, and trouble shows only as a cost that is not finite."""
+
+    def __enter__(self) -> None:
+        self._warnings = np.errstate(all="ignore")
+        self._warnings.__enter__()
+        self._mode = kernels.start_flushing_denormals()
+
+    def __exit__(self, *error: Any) -> None:
+        kernels.restore_float_mode(self._mode)
+        self._warnings.__exit__(*error)
+
+
 class Cpu:
     """Implements `Device`."""
 
@@ -44,15 +57,9 @@ class Cpu:
         # each step would then fault its arrays in anew. Freeing this untouched block lifts that limit.
         np.empty(31 << 20, np.uint8)
 
-    @contextmanager
-    def computing(self) -> Iterator[None]:
+    def computing(self) -> AbstractContextManager[None]:
         self._threads = safe_threads(self._requested_threads)  # the process may have forked since
-        mode = kernels.start_flushing_denormals()
-        try:
-            with np.errstate(all="ignore"):  # trouble shows as a cost that is not finite
-                yield
-        finally:
-            kernels.restore_float_mode(mode)
+        return _QuietArithmetic()
 
     def product(self, a: Floats, b: Floats) -> Floats:
         if self._threads > 1 and a.size * b.shape[1] >= _LARGE_PRODUCT:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,6 +24,11 @@ def _metric(evaluator: Evaluator) -> Metric:
         hint = did_you_mean(evaluator.type, METRICS)
         raise ConfigError(f"evaluator {evaluator.name!r} has the unknown type {evaluator.type!r}{hint}")
     return METRICS[evaluator.type](evaluator)
+
+
+@lru_cache(maxsize=1)
+def _ones(count: int) -> Array:
+    return np.ones(count)
 
 
 def check_evaluator(evaluator: Evaluator, types: Mapping[str, SlotType]) -> None:
@@ -65,7 +71,7 @@ class Evaluation:
             if len(slots) > 1 + metric.references:
                 weights = label_matrix(np, metric.place, slots[-1], 1)[:, 0].astype(np.float64)
             else:
-                weights = np.ones(len(output))
+                weights = _ones(len(output))
             metric.add(output, slots[1 : 1 + metric.references], weights)
 
     def merge(self, other: "Evaluation") -> None:

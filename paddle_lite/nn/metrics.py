@@ -28,7 +28,7 @@ class Metric(ABC):
 
     @abstractmethod
     def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
-        """`weights` has a float64 for each row."""
+        """`weights` has a float64 for each row, and is not to be written to."""
 
     @abstractmethod
     def results(self) -> dict[str, float]: ...

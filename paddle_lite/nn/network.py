@@ -56,9 +56,8 @@ class Run:
                 name = node.layer.name
                 d, d_inner = d_outputs.pop(name, None), d_activation_inputs.pop(name, None)
                 if node.type.is_cost:
-                    d = context.device.xp.full_like(
-                        self.slots[name].values, node.layer.options.get("coeff", 1)
-                    )
+                    d = context.device.xp.empty_like(self.slots[name].values)
+                    d.fill(node.layer.options.get("coeff", 1))
                 if finish_backward and (d is not None or d_inner is not None):
                     d = finish_backward(d, d_inner)
                 if d is None:

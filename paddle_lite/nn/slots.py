@@ -70,7 +70,8 @@ def check_label_type(place: str, name: str, label: SlotType, width: int) -> None
 def class_ids(place: str, label: Slot, classes: int) -> Indices:
     ids = label.ids
     assert ids is not None
-    if ids.size and ids.view(np.uint64).max() >= classes:  # unsigned, so negative ids count too
+    unsigned = ids.view(np.uint64)  # so that negative ids count too
+    if ids.size and int(unsigned[unsigned.argmax()]) >= classes:  # argmax starts up faster than max
         raise DataError(
             f"{place}: the label {ids[(ids < 0) | (ids >= classes)][0]} is outside the prediction's "
             f"{classes} classes, 0 to {classes - 1}; correct the labels or widen the prediction"

@@ -75,7 +75,7 @@ def test_a_mistake_is_named_with_its_line(refusal, line, advice):
 
 
 @pytest.mark.parametrize(
-    "name", ["a/b", "a\\b", "..", "a\0", "w" * 201, "done", "path.txt", "manifest.json", "State"]
+    "name", ["a/b", "a\\b", "..", "a\0", "w" * 201, "done", "path.txt", "manifest.json", "State", "keys"]
 )
 def test_a_parameter_name_must_be_a_safe_file_name(refusal, name):
     assert "cannot be a file in a checkpoint" in refusal(f"ParamAttr(name={name!r})")

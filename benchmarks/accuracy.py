@@ -1,0 +1,99 @@
+"""Held-out accuracy on the public data sets, beside scikit-learn. Prints a Markdown table.
+
+    python benchmarks/accuracy.py ../shared/data [--sets a9a criteo] [--validation]
+
+With --validation it scores a part of the training data and never reads the test rows: use that to tune.
+"""
+
+import argparse
+import contextlib
+import io
+import tempfile
+import warnings
+from pathlib import Path
+
+from accuracy_data import DATA_SETS
+from sklearn.exceptions import ConvergenceWarning
+
+import paddle_lite
+
+CONFIGS = Path(__file__).parent / "configs"
+OPTIMIZERS = ("adam", "adamax", "adagrad", "adadelta", "rmsprop")
+PENALTIES = (0.01, 0.1, 1, 3, 10, 30, 100)
+FIGURES = ("accuracy", "AUC", "log loss", "RMSE")
+
+# For each data set, the configs and their arguments.
+MODELS = {
+    "a9a": [("sparse_mlp", f"features=123,optimizer={name}") for name in OPTIMIZERS],
+    "news20": [("sparse_mlp", f"features=62061,classes=20,optimizer={name}") for name in OPTIMIZERS],
+    "criteo": [("click_model", f"model={name}") for name in ("lr", "fm", "deepfm")],
+    "avazu": [("avazu.py", "")],
+    "adult": [("adult.py", "")],
+    "movietweetings": [("two_tower", "")],
+    "sms-spam": [("text_classifier", "")],
+    "sentence-polarity": [("text_classifier", "labels=file")],
+    "letor": [("grades.py", "")],
+    "qid-unsorted": [("grades.py", "")],
+    "criteo-libffm": [("libffm.py", "")],
+}
+
+
+def our_figures(config, arguments, train, test):
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
+        scores = paddle_lite.train(
+            CONFIGS / config if config.endswith(".py") else config,
+            config_args=arguments,
+            train_data=list(map(str, train)),
+            test_data=list(map(str, test)),
+            save_dir=folder,
+            save_only_one=True,
+        ).test
+    if "rmse" in scores.evaluators:
+        return {"RMSE": scores.evaluators["rmse"]}
+    figures = {"log loss": scores.cost}
+    if "auc" in scores.evaluators:
+        figures["AUC"] = scores.evaluators["auc"]
+    if "classification_error_evaluator" in scores.evaluators:
+        figures["accuracy"] = 1 - scores.evaluators["classification_error_evaluator"]
+    return figures
+
+
+def best_penalty(data_set, train, validation):
+    samples = data_set.read(train), data_set.read(validation)
+
+    def loss(penalty):
+        figures = data_set.baseline(*samples, penalty)
+        return figures.get("RMSE") or figures["log loss"]
+
+    return min(PENALTIES, key=loss)
+
+
+def print_row(name, model, figures):
+    cells = [f"{figures[key]:.3f}" if key in figures else "" for key in FIGURES]
+    print(f"| {name} | {model} | {' | '.join(cells)} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--sets", nargs="+", choices=list(MODELS), default=list(MODELS))
+    parser.add_argument("--validation", action="store_true")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", ConvergenceWarning)  # the weakest penalties never settle
+    print(f"| Data | Model | {' | '.join(FIGURES)} |\n|---|---|{'---:|' * len(FIGURES)}")
+    for name in options.sets:
+        data_set = DATA_SETS[name]
+        with tempfile.TemporaryDirectory() as folder:
+            tuning = data_set.files(options.data, Path(folder), validation=True)
+            train, test = tuning if options.validation else data_set.files(options.data, Path(folder))
+            for config, arguments in MODELS[name]:
+                print_row(
+                    name, f"`{f'{config} {arguments}'.strip()}`", our_figures(config, arguments, train, test)
+                )
+            penalty = best_penalty(data_set, *tuning)
+            figures = data_set.baseline(data_set.read(train), data_set.read(test), penalty)
+            print_row(name, f"scikit-learn, penalty {penalty}", figures)
+
+
+if __name__ == "__main__":
+    main()
