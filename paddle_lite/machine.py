@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from paddle_lite._kernels.processor import has_openmp
+from paddle_lite._kernels.processor import thread_limit
 
 MAX_THREADS = 1024
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -44,7 +44,7 @@ def default_threads() -> int:
 
 def safe_threads(threads: int) -> int:
     """`threads`, or 1 where OpenMP is absent or would hang, as it does in a forked child."""
-    return threads if has_openmp() and os.getpid() == _importing_process else 1
+    return min(threads, thread_limit()) if os.getpid() == _importing_process else 1
 
 
 @cache
