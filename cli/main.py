@@ -8,7 +8,12 @@ from typing import Any
 
 import click
 
+from paddle_lite.cli.check import check
 from paddle_lite.cli.configs import configs
+from paddle_lite.cli.export import export
+from paddle_lite.cli.inspect import inspect
+from paddle_lite.cli.plot import plot
+from paddle_lite.cli.predict import predict
 from paddle_lite.cli.train import train
 from paddle_lite.errors import PaddleLiteError
 from paddle_lite.training.stopping import Stopped
@@ -23,7 +28,9 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[train, configs], context_settings={"help_option_names": ["--help", "-h"]}
+    cls=_Commands,
+    commands=[train, predict, export, check, inspect, plot, configs],
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
 @click.version_option(package_name="paddle-lite", message="paddle-lite %(version)s")
 def commands() -> None:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from paddle_lite.optim import RMSProp as RMSProp
     from paddle_lite.optim import RowWiseAdagrad as RowWiseAdagrad
     from paddle_lite.optim import Schedule as Schedule
+    from paddle_lite.serving.model import Model as Model
+    from paddle_lite.serving.model import load as load
     from paddle_lite.tables.selected_rows import SelectedRows as SelectedRows
     from paddle_lite.tables.selected_rows import merge_rows as merge_rows
     from paddle_lite.tables.sparse_table import SparseTable as SparseTable
@@ -30,6 +32,7 @@ _EXPORTS = {
     "job": "Keyed",
     "optim": "AdaDelta Adagrad Adam Adamax DecayedAdagrad Ftrl Momentum RMSProp RowWiseAdagrad "
     "ModelAverage Schedule",
+    "serving.model": "Model load",
     "tables.selected_rows": "SelectedRows merge_rows",
     "tables.sparse_table": "SparseTable",
     "training.run": "train",

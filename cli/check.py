@@ -1,0 +1,36 @@
+"""paddle-lite check"""
+
+from typing import Any
+
+import click
+
+
+@click.command()
+@click.option("--config", required=True, help="A config file, or the name of a shipped config.")
+@click.option("--config_args", help="key=value,key=value for the config's get_config_arg.")
+@click.option(
+    "--train_data", "--data", multiple=True, metavar="PATHS", help="In place of the config's training files."
+)
+@click.option("--test_data", multiple=True, metavar="PATHS", help="In place of the config's test files.")
+def check(**given: Any) -> None:
+    """Read a job's data without training, and report on it.
+
+    Shows bad lines, the balance of the labels, each column's distinct keys, and the memory that training will
+    take. The status is 1 if training would stop at a bad line.
+
+    \b
+    Example:
+      paddle-lite check --config=click_model --train_data='day_*.gz'
+    """
+    from paddle_lite.config.load import load_config
+    from paddle_lite.serving.check import check_data
+    from paddle_lite.training.flags import read_flags
+
+    flags, _ = read_flags(given)
+    loaded = load_config(
+        flags.config, flags.config_arguments(), train_data=flags.train_data, test_data=flags.test_data
+    )
+    if loaded.ignored:
+        click.echo(f"These settings have no effect: {', '.join(loaded.ignored)}", err=True)
+    for number, section in enumerate(check_data(loaded.job)):
+        click.echo(f"\n{section}" if number else section)

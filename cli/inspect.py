@@ -1,0 +1,44 @@
+"""paddle-lite inspect"""
+
+from pathlib import Path
+
+import click
+
+from paddle_lite.errors import ConfigError
+
+
+@click.command()
+@click.option("--model", required=True, type=Path, help="A checkpoint, or a save_dir for its newest one.")
+@click.option("--key", type=int, multiple=True, help="A key or a row's number to look up. Repeatable.")
+@click.option("--column", multiple=True, help="A column whose --value to look up. Repeat both for a cross.")
+@click.option("--value", multiple=True, help="Text, as the data has it.")
+@click.option("--parameter", multiple=True, help="Look only in this parameter. Repeatable.")
+def inspect(
+    model: Path,
+    key: tuple[int, ...],
+    column: tuple[str, ...],
+    value: tuple[str, ...],
+    parameter: tuple[str, ...],
+) -> None:
+    """Describe a checkpoint, or look up a key's rows.
+
+    \b
+    Examples:
+      paddle-lite inspect --model=model
+      paddle-lite inspect --model=model --column=C1 --value=68fd1e64
+    """
+    from paddle_lite.serving.inspection import describe, keys_of_values, look_up
+    from paddle_lite.serving.saved import SavedModel
+
+    if not len(column) == len(value) == len(set(column)):
+        raise ConfigError("give each --column once, with one --value")
+    if parameter and not (key or column):
+        raise ConfigError("--parameter needs a --key, or a --column and --value, to look up")
+    if not all(-(2**63) <= each < 2**64 for each in key):
+        raise ConfigError("--key must fit in 64 bits, signed or unsigned")
+    saved = SavedModel(model)
+    if key or column:
+        hashed = keys_of_values(saved, dict(zip(column, value, strict=True))) if column else []
+        click.echo(look_up(saved, [*key, *hashed], parameter))
+    else:
+        click.echo(describe(saved))

@@ -1,0 +1,71 @@
+"""The Python interface to a trained model."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from paddle_lite.arrays import Array
+from paddle_lite.columns import columns_of
+from paddle_lite.data.batch import Batch
+from paddle_lite.data.sources import open_for_tables
+from paddle_lite.errors import ConfigError
+from paddle_lite.machine import safe_threads
+from paddle_lite.serving.arrays import batch_of_arrays
+from paddle_lite.serving.saved import SavedModel
+from paddle_lite.serving.scorer import Scorer
+from paddle_lite.serving.sources import rows_to_score
+from paddle_lite.tables.arguments import thread_count
+
+
+def load(checkpoint: str | os.PathLike[str], *, threads: int | None = None) -> "Model":
+    """Opens a checkpoint, or the newest one in a save_dir. Nothing in it is imported or run."""
+    return Model(SavedModel(checkpoint), safe_threads(thread_count(threads)))
+
+
+class Model:
+    """Its weights are mapped from the checkpoint's files. `load` makes one."""
+
+    def __init__(self, saved: SavedModel, threads: int) -> None:
+        self._saved, self._threads = saved, threads
+        self._scorers: dict[tuple[str, ...], Scorer] = {(): Scorer(saved, (), threads)}
+        self.checkpoint = saved.path
+        numbers = list(range(self._scorers[()].class_count))
+        self.classes: Sequence[float | str] | None = saved.setup.classes or numbers or None
+
+    def predict(self, data: Any, *, layers: str | Sequence[str] | None = None) -> Array:
+        """For two classes, the probability of `classes[1]`. For more, a column for each class.
+
+        Otherwise the model's output, or that of `layers`, side by side. A single column comes as a vector.
+
+        `data` is a file's path, or data in memory. A model that declares columns takes an Arrow table, a data
+        frame, a structured array or a dict of columns. Any other takes a NumPy or SciPy sparse matrix, or a
+        dict of them by data layer.
+        """
+        scorer = self._scorer(layers)
+        scores = [scorer.score(batch) for batch in _batches(scorer, data)] or [scorer.score(Batch({}, 0))]
+        joined = np.concatenate(scores)
+        return joined[:, 0] if joined.shape[1] == 1 else joined
+
+    def _scorer(self, layers: str | Sequence[str] | None) -> Scorer:
+        names = tuple(layers) if isinstance(layers, list | tuple) else () if layers is None else (layers,)
+        if len(texts := tuple(name for name in names if isinstance(name, str))) < len(names):
+            raise ConfigError(f"layers must be a layer's name or a list of names, not {layers!r}")
+        if texts not in self._scorers:
+            self._scorers[texts] = Scorer(self._saved, texts, self._threads)
+        return self._scorers[texts]
+
+    def __repr__(self) -> str:
+        return f"<paddle_lite.Model from {self.checkpoint}>"
+
+
+def _batches(scorer: Scorer, data: Any) -> Iterable[Batch]:
+    if isinstance(data, str | os.PathLike):
+        return (rows.batch for rows in rows_to_score(scorer, [os.fsdecode(data)]))
+    if not columns_of(scorer.job):
+        return [batch_of_arrays(data, scorer.slots)]
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        data = {name: data[name] for name in data.dtype.names}
+    reader = open_for_tables(scorer.reading_job, scorer.saved.setup.classes)
+    return (rows.batch for rows in reader.rows_of_table(data))

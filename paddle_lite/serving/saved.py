@@ -1,0 +1,75 @@
+"""A checkpoint's weights, mapped from disk. Nothing that it holds or names is imported or run."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from paddle_lite.arrays import Floats, Indices
+from paddle_lite.errors import CheckpointError, ConfigError, did_you_mean
+from paddle_lite.job import Parameter
+from paddle_lite.serving.report import label_texts
+from paddle_lite.training.checkpoint import layout
+from paddle_lite.training.checkpoint.files import DamagedCheckpoint, reporting, verify
+from paddle_lite.training.checkpoint.load import read_keys
+from paddle_lite.training.checkpoint.manifest import FILE_NAME, read_manifest
+from paddle_lite.training.checkpoint.parameter_file import HEADER_BYTES, open_parameter
+
+
+class SavedModel:
+    """`path` is a checkpoint, or a save_dir, which stands for its newest one."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise ConfigError(f"the model must be the path of a checkpoint or a save_dir, not {path!r}")
+        folder = Path(path)
+        self.path = folder / places[-1].name if (places := layout.saved_places(folder)) else folder
+        if not (manifest := read_manifest(self.path)):
+            raise _no_manifest(self.path)
+        self.manifest, self.setup, self.job = manifest, manifest.setup, manifest.setup.job
+        self._parameters = {parameter.name: parameter for parameter in self.job.parameters}
+
+    def parameter(self, name: str) -> Parameter:
+        if name not in self._parameters:
+            hint = did_you_mean(name, self._parameters) or f"; it has {', '.join(self._parameters)}"
+            raise ConfigError(f"{self.path} has no parameter {name!r}{hint}")
+        return self._parameters[name]
+
+    def row_count(self, name: str) -> int:
+        parameter = self.parameter(name)
+        if name not in self.manifest.files:
+            raise DamagedCheckpoint(self.path / FILE_NAME, f"it lists no file for parameter {name!r}")
+        stored = (self.manifest.files[name].size - HEADER_BYTES) // (4 * parameter.width)
+        return stored if parameter.keyed else parameter.rows
+
+    def values(self, name: str) -> Floats:
+        """[rows, width], once the file has matched its checksum."""
+        file, shape = self.path / name, (self.row_count(name), self.parameter(name).width)
+        verify(file, self.manifest.files[name])
+        if open_parameter(file, *shape) != np.float32:
+            raise DamagedCheckpoint(file, "its values are not float32")
+        with reporting("map", file):
+            return np.frombuffer(np.memmap(file, mode="r"), np.float32, offset=HEADER_BYTES).reshape(shape)
+
+    def keys(self, name: str) -> Indices:
+        """The key of each row of a keyed table."""
+        keys = read_keys(self.path, self.manifest, name)
+        if len(keys) != self.row_count(name):
+            raise DamagedCheckpoint(self.path / layout.keys_file(name), "it does not hold a key for each row")
+        return keys
+
+    @property
+    def class_labels(self) -> list[str] | None:
+        """As the data writes them, in class order. None where the classes' numbers are their labels."""
+        return label_texts(self.setup.classes) if self.setup.classes else None
+
+
+def _no_manifest(path: Path) -> CheckpointError:
+    if (path / layout.STATE).is_dir():
+        return DamagedCheckpoint(path / FILE_NAME, "it is missing")
+    if (path / layout.DONE).is_file():
+        return CheckpointError(
+            f"{path} holds weights but no {FILE_NAME} to describe the model; score it with "
+            "`paddle-lite train --job=test --config=... --init_model_path=... --predict_output_dir=...`"
+        )
+    return CheckpointError(f"there is no checkpoint at {path}; name a save_dir, or a pass-NNNNN folder in it")

@@ -1,0 +1,73 @@
+"""Runs a saved model forwards."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from paddle_lite.arrays import Array
+from paddle_lite.columns import columns_of
+from paddle_lite.data.batch import Batch
+from paddle_lite.data.samples import between
+from paddle_lite.errors import ConfigError
+from paddle_lite.job import Job, Layer
+from paddle_lite.nn.network import Network
+from paddle_lite.serving.frozen_store import FrozenStore
+from paddle_lite.serving.jobs import label_layer, prediction_layers, scoring_job
+from paddle_lite.serving.saved import SavedModel
+
+
+class Scorer:
+    """Computes `layers`, or with none the model's prediction."""
+
+    def __init__(self, saved: SavedModel, layers: Sequence[str], threads: int) -> None:
+        self.saved = saved
+        self.job = job = scoring_job(saved.job, layers or prediction_layers(saved.job))
+        self.slots = {name: saved.setup.slots[name] for name in job.inputs}
+        self._network = Network(job, self.slots, threads=threads, seed=saved.setup.seed)
+        self._store = FrozenStore(saved, [parameter.name for parameter in job.parameters], threads)
+        by_name = {layer.name: layer for layer in job.layers}
+        outputs = [by_name[name] for name in job.outputs]
+        self.class_count = 0 if layers or len(outputs) > 1 else _class_count(saved, outputs[0])
+        widths = {
+            each.name: 1 if each.type == "maxid" or self.class_count == 2 else each.size for each in outputs
+        }
+        self.titles = [
+            name if width == 1 else f"{name}.{i}" for name, width in widths.items() for i in range(width)
+        ]
+
+    @property
+    def reading_job(self) -> Job:
+        """For readers. It keeps the labels, so that they can tell whether a file has those columns."""
+        job, declared = self.saved.job, columns_of(self.saved.job)
+        unread = {
+            name for name in declared if name not in self.slots and not declared[name].only_for_training
+        }
+        return replace(job, inputs=tuple(name for name in job.inputs if name not in unread), num_passes=1)
+
+    def score(self, batch: Batch) -> Array:
+        """The outputs side by side, a row for each sample. Of two classes, only the second has a column."""
+        step = self.job.batch_size
+        parts = [between(batch, start, min(start + step, batch.size)) for start in range(0, batch.size, step)]
+        with np.errstate(all="ignore"):
+            return np.concatenate([np.empty((0, len(self.titles)), np.float32), *map(self._forward, parts)])
+
+    def _forward(self, batch: Batch) -> Array:
+        pooled = self._store.lookup(self._network.lookups(batch))
+        run = self._network.forward(batch, self._store.weights, pooled, training=False, step=0)
+        for name in self.job.outputs:
+            if run.slots[name].starts is not None:
+                raise ConfigError(
+                    f"layer {name!r} gives a sequence, not one row a sample; choose another layer, or use "
+                    "`paddle-lite train --job=test --predict_output_dir=...`"
+                )
+        outputs = [run.values(name).reshape(batch.size, -1) for name in self.job.outputs]
+        return outputs[0][:, -1:] if self.class_count == 2 else np.hstack(outputs)
+
+
+def _class_count(saved: SavedModel, output: Layer) -> int:
+    """0 unless it is a classifier."""
+    if output.activation == "softmax":
+        return output.size
+    label = saved.setup.slots.get(label_layer(saved.job) or "")
+    return 2 if (output.activation, output.size) == ("sigmoid", 1) and label and label.kind == "index" else 0

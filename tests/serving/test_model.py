@@ -1,0 +1,97 @@
+"""pl.load(...).predict on data in memory."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+import paddle_lite as pl
+
+FEATURES = 30
+
+
+@pytest.fixture(scope="module")
+def mlp(tmp_path_factory):
+    """A model of three classes, its data as a matrix, and what NumPy makes of its files."""
+    folder = tmp_path_factory.mktemp("mlp")
+    random = np.random.default_rng(0)
+    matrix = random.integers(1, 4, (50, FEATURES + 1)) * (random.random((50, FEATURES + 1)) < 0.2)
+    pairs = [" ".join(f"{i}:{row[i]}" for i in np.flatnonzero(row)) for row in matrix]
+    (folder / "data").write_text("".join(f"{5 * (n % 3)} {line}\n" for n, line in enumerate(pairs)))
+    arguments = {"features": FEATURES, "classes": 3, "hidden": 4, "learning_rate": 0.1}
+    path = pl.train(
+        "sparse_mlp", config_args=arguments, train_data=folder / "data", save_dir=folder
+    ).checkpoint
+
+    def layer(name, inputs):
+        weights, bias = (np.fromfile(path / f"_{name}.{part}", "f4", offset=16) for part in ("w0", "wbias"))
+        return inputs @ weights.reshape(-1, len(bias)) + bias
+
+    odds = np.exp(layer("prediction", np.tanh(layer("hidden", matrix))))
+    return pl.load(folder), matrix, odds / odds.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asarray,
+        np.asfortranarray,
+        np.ndarray.tolist,
+        sparse.csr_matrix,
+        sparse.csc_array,
+        sparse.coo_array,
+        lambda matrix: {"features": matrix},
+        lambda matrix: pa.table({str(i): column for i, column in enumerate(matrix.T)}),
+    ],
+)
+def test_every_form_of_a_matrix(mlp, form):
+    model, matrix, expected = mlp
+    np.testing.assert_allclose(model.predict(form(matrix)), expected, rtol=1e-4)
+
+
+def test_files_classes_and_sizes(mlp):
+    model, matrix, expected = mlp
+    assert model.classes == [0, 5, 10]
+    np.testing.assert_allclose(model.predict(model.checkpoint.parent / "data"), expected, rtol=1e-4)
+    np.testing.assert_allclose(model.predict(np.tile(matrix, (200, 1)))[-50:], expected, rtol=1e-4)
+    assert model.predict(matrix[:0]).shape == (0, 3)
+    assert model.predict(matrix, layers=["hidden", "prediction"]).shape == (50, 7)
+
+
+def test_wrong_arrays_are_refused(mlp):
+    model, matrix, _ = mlp
+    beyond = sparse.csr_array(matrix)
+    beyond.indices[0] = 10**6
+    for message, data in {
+        "31 columns": matrix[:, 1:],
+        "shape": matrix[0],
+        "nan, which is not": matrix * np.nan,
+        "not a finite": sparse.csr_array(matrix * 1e60),
+        "numbers": matrix.astype(str),
+        "outside 0 to 30": beyond,
+        "each of 'features'": {"feature": matrix},
+    }.items():
+        with pytest.raises(pl.PaddleLiteError, match=message):
+            model.predict(data)
+
+
+def test_columns_in_memory_score_as_their_file_does(shop):
+    model, table = (
+        pl.load(shop.model().checkpoint),
+        pa.Table.from_pylist(shop.test_rows).drop_columns("click"),
+    )
+    expected = model.predict(shop.test)
+    columns = {name: table[name].to_numpy() for name in table.column_names}
+    records = np.rec.fromarrays(list(columns.values()), names=list(columns))
+    for data in (table, table.to_batches()[0], table.to_pydict(), columns, records):
+        np.testing.assert_array_equal(model.predict(data), expected)
+    assert model.predict(table[:0]).shape == (0,)
+    with pytest.raises(pl.PaddleLiteError, match="no column 'site'"):
+        model.predict(table.drop_columns("site"))
+    with pytest.raises(pl.PaddleLiteError, match="dict of columns"):
+        model.predict(np.ones((2, 3)))
+
+
+def test_a_table_with_no_keys_scores_as_zeros(shop):
+    vectors = pl.load(shop.model(min_count=10**6).checkpoint).predict(shop.test, layers="bag")
+    assert (vectors == vectors[0]).all()
