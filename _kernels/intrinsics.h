@@ -8,6 +8,10 @@ typedef const float *__restrict__ const_lanes;
 
 #define prefetch(address) __builtin_prefetch(address)
 #define f32(value) ((float)(value))
+#define f64(value) ((double)(value))
+#define u16(value) ((uint16_t)(value))
+#define u32(value) ((uint32_t)(value))
+#define u64(value) ((uint64_t)(value))
 
 /* Unlike fmaxf and fminf, these become one vector instruction. A NaN in `a` is kept. */
 static inline float larger(float a, float b) { return a < b ? b : a; }

@@ -10,6 +10,10 @@ cdef extern from "intrinsics.h" nogil:
     bint runs_avx512()
     void prefetch(const void* address)
     float f32(double value)  # a float32 literal: Cython's own are double
+    double f64(double value)
+    uint16_t u16(uint64_t value)
+    uint32_t u32(uint64_t value)
+    uint64_t u64(uint64_t value)
     float larger(float a, float b)
     float smaller(float a, float b)
     uint32_t bits_of(float value)

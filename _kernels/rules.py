@@ -1,17 +1,14 @@
 """Every update rule, once, as functions of float32 scalars.
 
 `tables.pyx` includes this file, so that dense, sparse and float16 loops all inline the same arithmetic. It
-uses no pointers, structs or loops, so that a GPU compiler can translate it too. The optimizers' docstrings
+uses no pointers, structs or loops, so that `paddle_lite.gpu` can translate it too. The optimizers' docstrings
 give the formulas. A name that ends in `_rest` is 1 minus its partner, worked out in float64.
 """
 
 import cython
 
 if not cython.compiled:
-    from math import fabs as absolute
-    from math import sqrt as root
-
-    f32, larger, smaller = float, max, min
+    from paddle_lite._kernels.intrinsics import absolute, f32, larger, root, smaller
 
 
 @cython.cfunc

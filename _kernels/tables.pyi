@@ -9,6 +9,8 @@ from paddle_lite.optim.idle import IdleSteps
 RULES: tuple[str, ...]
 SCATTER_OPERATIONS: tuple[str, ...]
 RECORD_BYTES: int
+STEPS_PER_BLOCK: int
+STEPS_PER_ROUND: int
 
 def draw_rows(
     out: Floats, rows: Indices, key: int, uniform: bool, mean: float, spread: float, threads: int
@@ -40,6 +42,11 @@ class Kernel:
         period: int,
         rounding_key: int,
     ) -> None: ...
+    @property
+    def dynamics(self) -> dict[str, Any]: ...
+    @property
+    def history(self) -> tuple[Array, Array, Array]: ...
+    def advance(self, rate: float, old_start: int, start: int) -> dict[str, float]: ...
     def pool(
         self,
         ids: Indices,

@@ -34,6 +34,7 @@ include "plain_rows.pxi"
 include "loops.pxi"
 
 RECORD_BYTES = sizeof(Span) + sizeof(Step)
+STEPS_PER_BLOCK, STEPS_PER_ROUND = BLOCK, ROUND
 
 cdef object scratches = threading.local()  # all tables share one, which keeps it in the cache
 
@@ -94,6 +95,28 @@ cdef class Kernel:
     @height.setter
     def height(self, Py_ssize_t height):
         self.table.height = height
+
+    @property
+    def dynamics(self):
+        """The rule as the loops use it, for another device's loops."""
+        cdef Dynamics* d = &self.table.dynamics
+        return dict(d.rule, slowing=d.slowing, replay_low=d.replay_low, replay_high=d.replay_high, window=d.window)
+
+    @property
+    def history(self):
+        """Views of the spans, the spans between blocks and the steps, with a column for each field."""
+        cdef History* history = &self.table.dynamics.history
+        cdef uint8_t* start = <uint8_t*>history.spans
+        cdef Py_ssize_t count = history.between - history.spans
+        spans = self.records[: <uint8_t*>history.steps - start].view(np.float64).reshape(-1, sizeof(Span) // 8)
+        steps = self.records[<uint8_t*>history.steps - start :][: count * sizeof(Step)].view(np.float32)
+        return spans[:count], spans[count:], steps.reshape(count, -1)
+
+    def advance(self, double rate, int64_t old_start, int64_t start):
+        """Records a step that another device takes, and returns its scalars."""
+        cdef Update update = self.next_update(rate, Windows(old_start, start))
+        self.record(&update, rate)
+        return update.step
 
     cdef run(self, PartFunction function, Task* task, int threads):
         task.table = self.table
