@@ -1,4 +1,5 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,8 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+LACKS_CARD = pytest.StashKey[bool]()
 
 
 @pytest.fixture(scope="session")
@@ -17,9 +20,47 @@ def shared_data():
     return folder
 
 
+@pytest.fixture
+def simulated_card(monkeypatch):
+    """Makes "cuda" mean the simulator."""
+    from support.simulated_card import SimulatedCard
+
+    card = SimulatedCard()
+    monkeypatch.setattr("paddle_lite.gpu.card.open_card", lambda index: card)
+    return card
+
+
+@pytest.fixture(autouse=True)
+def card_for_cuda_tests(request):
+    if not request.node.get_closest_marker("cuda"):
+        return
+    if os.environ.get("PADDLE_LITE_SIMULATE_CARD") == "1":
+        request.getfixturevalue("simulated_card")
+    elif problem := why_no_card():
+        request.node.stash[LACKS_CARD] = True
+        pytest.skip(problem)
+
+
+@cache
+def why_no_card():
+    from paddle_lite.errors import ResourceError
+    from paddle_lite.tables.devices import open_device
+
+    try:
+        open_device("cuda")
+    except ResourceError as error:
+        return str(error)
+    return None
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cuda: needs a card, and skips without one, even in CI")
+
+
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    return refuse_skip((yield))
+def pytest_runtest_makereport(item):
+    report = yield
+    return report if LACKS_CARD in item.stash else refuse_skip(report)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -28,7 +69,7 @@ def pytest_make_collect_report():
 
 
 def refuse_skip(report):
-    """CI provides everything that the tests need, so a skip there means that something is broken."""
+    """CI provides all that the tests need but a card, so a skip there means that something is broken."""
     if report.skipped and os.environ.get("PADDLE_LITE_FORBID_SKIPS") == "1":
         report.outcome = "failed"
         report.longrepr = f"skipped, which is forbidden here: {report.longrepr}"

@@ -1,4 +1,7 @@
-"""Turns what callers pass into arrays that the kernels can trust."""
+"""Turns what callers pass into arrays that the kernels can trust.
+
+Each array is checked where it lies, and stays there: on the host, or on the `device` that will use it.
+"""
 
 import operator
 from typing import SupportsIndex
@@ -10,6 +13,7 @@ from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.machine import MAX_THREADS, default_threads
 from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.devices import HOST, Device, device_of
 
 LARGEST_INDEX = 2**63 - 1
 
@@ -24,32 +28,43 @@ def thread_count(threads: int | None) -> int:
     return default_threads() if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
 
 
-def _numbers(name: str, given: ArrayLike, kinds: str, wanted: str) -> Array:
+def _numbers(name: str, given: ArrayLike, kinds: str, wanted: str, device: Device) -> Array:
+    if (home := device_of(given)) not in (HOST, device):
+        raise DataError(f"{name} is on {home.name}, but is needed on {device.name}")
     try:
-        array = np.asarray(given)
-    except ValueError as error:
+        array = home.view(given)
+    except (BufferError, RuntimeError, ValueError) as error:  # PyTorch raises the first two
         raise DataError(f"{name} must be an array of {wanted}: {error}") from None
     if array.size and array.dtype.kind not in kinds:
         raise DataError(f"{name} must hold {wanted}, not {array.dtype}")
     return array
 
 
-def checked_indices(name: str, given: ArrayLike, limit: int | None) -> Indices:
-    """A private copy, so that nothing can change it before the kernel runs. With no limit, they are keys."""
-    array = _numbers(name, given, "iu", "integers")
+def checked_indices(name: str, given: ArrayLike, limit: int | None, device: Device = HOST) -> Indices:
+    """With no limit, they are keys.
+
+    On the host it is a private copy, so that nothing can change it before the kernel runs. A card works in
+    order, which does the same.
+    """
+    array = _numbers(name, given, "iu", "integers", device)
     if array.ndim != 1:
         raise DataError(f"{name} must have one dimension, not the shape {array.shape}")
-    indices = array.astype(np.int64)
-    unsigned = indices.view(np.uint64)  # negative numbers become huge ones
-    if limit is not None and len(indices) and unsigned.max() >= limit:
-        place = int(np.argmax(unsigned >= limit))
-        raise DataError(f"{name}[{place}] is {array[place]}, outside 0 to {limit - 1}")
+    home = device_of(array)
+    indices = array.astype(np.int64) if home is HOST else home.upload(array, np.int64)
+    if limit is not None and len(indices):
+        unsigned = indices.view(np.uint64)  # negative numbers become huge ones
+        with home.active():
+            if int(unsigned.max()) >= limit:
+                place = int(np.argmax(home.download(unsigned) >= limit))
+                raise DataError(f"{name}[{place}] is {int(array[place])}, outside 0 to {limit - 1}")
     return indices
 
 
-def shaped_numbers(name: str, given: ArrayLike, shape: tuple[int | None, ...]) -> Array:
+def shaped_numbers(
+    name: str, given: ArrayLike, shape: tuple[int | None, ...], device: Device = HOST
+) -> Array:
     """None in `shape` allows any size."""
-    array = _numbers(name, given, "fiub", "numbers")
+    array = _numbers(name, given, "fiub", "numbers", device)
     if array.ndim != len(shape) or any(
         size not in (None, got) for size, got in zip(shape, array.shape, strict=True)
     ):
@@ -57,20 +72,36 @@ def shaped_numbers(name: str, given: ArrayLike, shape: tuple[int | None, ...]) -
     return array
 
 
-def checked_floats(name: str, given: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
-    return np.require(shaped_numbers(name, given, shape), np.float32, ["C", "A"])
+def checked_floats(
+    name: str, given: ArrayLike, shape: tuple[int | None, ...], device: Device = HOST
+) -> Floats:
+    array = shaped_numbers(name, given, shape, device)
+    home = device_of(array)
+    return np.require(array, np.float32, ["C", "A"]) if home is HOST else home.upload(array, np.float32)
+
+
+def _checked_offsets(given: ArrayLike, count: int, device: Device) -> Indices:
+    offsets = checked_indices("offsets", given, None, device)
+    home = device_of(offsets)
+    with home.active():  # one condition, because each makes the host wait for a card
+        if len(offsets) and (offsets[0] == 0) & (offsets[-1] == count) & (offsets[1:] >= offsets[:-1]).all():
+            return offsets
+    offsets = checked_indices("offsets", home.download(home.view(given)), count + 1)
+    if not len(offsets) or offsets[0] != 0 or offsets[-1] != count:
+        raise DataError(f"offsets must start with 0 and end with len(ids), {count}: one entry more than bags")
+    raise DataError(f"offsets must not fall, but offsets[{(offsets[1:] < offsets[:-1]).argmax() + 1}] does")
 
 
 def checked_bags(
-    ids: ArrayLike, offsets: ArrayLike | None, weights: ArrayLike | None, rows: int | None
+    ids: ArrayLike,
+    offsets: ArrayLike | None,
+    weights: ArrayLike | None,
+    rows: int | None,
+    device: Device = HOST,
 ) -> Bags:
-    ids = checked_indices("ids", ids, rows)
-    if offsets is not None:
-        offsets = checked_indices("offsets", offsets, len(ids) + 1)
-        if not len(offsets) or offsets[0] != 0 or offsets[-1] != len(ids):
-            raise DataError(
-                f"offsets must start with 0 and end with len(ids), {len(ids)}: one entry more than bags"
-            )
-        if (falls := offsets[1:] < offsets[:-1]).any():
-            raise DataError(f"offsets must not fall, but offsets[{falls.argmax() + 1}] does")
-    return Bags(ids, offsets, None if weights is None else checked_floats("weights", weights, (len(ids),)))
+    ids = checked_indices("ids", ids, rows, device)
+    return Bags(
+        ids,
+        None if offsets is None else _checked_offsets(offsets, len(ids), device),
+        None if weights is None else checked_floats("weights", weights, (len(ids),), device),
+    )

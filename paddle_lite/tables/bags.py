@@ -18,7 +18,7 @@ class Bags:
     """Bag b is the sum of weights[p]·row[ids[p]] over offsets[b] ≤ p < offsets[b + 1].
 
     The kernels trust these arrays: they are contiguous, offsets rise from 0 to len(ids), and every id is a
-    row of the table.
+    row of the table. For a table on a card, each array may lie there or on the host.
     """
 
     ids: Indices
@@ -29,10 +29,13 @@ class Bags:
     def __len__(self) -> int:
         return len(self.ids) if self.offsets is None else len(self.offsets) - 1
 
-    def plan(self, width: int, threads: int) -> Plan:
-        """Finds the distinct rows, for work on rows of that width."""
+    def check_size(self) -> None:
         if max(len(self.ids), len(self)) > MAX_IDS:
             raise DataError(f"a batch can hold {MAX_IDS:,} ids and bags for one table; use a smaller one")
+
+    def plan(self, width: int, threads: int) -> Plan:
+        """Finds the distinct rows, for work on rows of that width."""
+        self.check_size()
         return Plan(self.ids, self.offsets, self.weights, width, threads)
 
 

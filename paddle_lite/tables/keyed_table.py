@@ -10,8 +10,8 @@ from paddle_lite.job import Parameter
 from paddle_lite.machine import memory_limit
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.devices import HOST, Device
 from paddle_lite.tables.key_index import MOST_BYTES_PER_KEY, KeyIndex, entries_of
-from paddle_lite.tables.memory import Pages
 from paddle_lite.tables.shards import WHOLE, Shard
 from paddle_lite.tables.table import ROWS, Table
 
@@ -26,11 +26,16 @@ _FILL_AFTER_EVICTION = 7 / 8  # of max_bytes, so that evictions are rare
 
 
 class KeyedTable(Table):
-    """Only `update` adds keys. Rows are in the order of arrival, until evictions move some."""
+    """Only `update` adds keys. Rows are in the order of arrival, until evictions move some.
 
-    def __init__(self, parameter: Parameter, *, seed: int, threads: int, shard: Shard = WHOLE) -> None:
+    The index of keys is on the host, wherever the rows are.
+    """
+
+    def __init__(
+        self, parameter: Parameter, *, seed: int, threads: int, shard: Shard = WHOLE, device: Device = HOST
+    ) -> None:
         assert parameter.keyed
-        super().__init__(parameter, dense=False, seed=seed, threads=threads, shard=shard)
+        super().__init__(parameter, dense=False, seed=seed, threads=threads, shard=shard, device=device)
         self._limits = parameter.keyed
         self._index = KeyIndex(parameter.name)
         self._keys = np.zeros(0, np.int64)  # of each row
@@ -46,14 +51,14 @@ class KeyedTable(Table):
     @property
     def bytes_per_key(self) -> int:
         """At most, with its share of the index."""
-        return int(self.rows.itemsize + self._keys.itemsize + MOST_BYTES_PER_KEY)
+        return int(self._row_dtype.itemsize + self._keys.itemsize + MOST_BYTES_PER_KEY)
 
     @property
     def nbytes(self) -> int:
-        return int(self._end * (self.rows.itemsize + self._keys.itemsize) + self._index.nbytes)
+        return int(self._end * (self._row_dtype.itemsize + self._keys.itemsize) + self._index.nbytes)
 
     def _reserve(self, more: int) -> None:
-        needed, name, stride = self._end + more, self.parameter.name, self.rows.itemsize
+        needed, name, stride = self._end + more, self.parameter.name, self._row_dtype.itemsize
         if needed <= len(self._keys):
             return
         most = min(MAX_KEYS, memory_limit() // self.bytes_per_key)
@@ -63,7 +68,7 @@ class KeyedTable(Table):
                 "set its min_count, max_age or max_bytes, or use parameter servers"
             )
         capacity = min(max(2 * needed, 1024), most)
-        pages, keys = Pages(capacity * stride, name), np.empty(capacity, np.int64)
+        pages, keys = self.device.pages(capacity * stride, name), np.empty(capacity, np.int64)
         self._pages.move_to(pages, self._end * stride)
         keys[: self._end] = self._keys[: self._end]
         self._keys = keys
@@ -80,34 +85,36 @@ class KeyedTable(Table):
 
     def lookup(self, bags: Bags, scoring: bool = False) -> Floats:
         """An unseen key reads as zeros, but in training as the values that it is about to start with."""
-        rows, absent = self._find(bags.ids)
+        keys = self.device.download(bags.ids)
+        rows, absent = self._find(keys)
         init = self.parameter.init
         if len(absent) and not scoring and self._limits.min_count == 1 and (init.spread or init.mean):
             self._reserve(len(absent))  # spare rows past the end hold those values for now
-            self._start_rows(self._end, bags.ids[absent], rate=1)
+            self._start_rows(self._end, keys[absent], rate=1)
             rows = rows.copy()
             rows[absent] = np.arange(self._end, self._end + len(absent))
         return super().lookup(Bags(rows, bags.offsets, bags.weights), scoring)
 
     def update(self, bags: Bags, d_pooled: Floats, progress: Progress) -> None:
-        rows, absent = self._find(bags.ids)
+        keys = self.device.download(bags.ids)
+        rows, absent = self._find(keys)
         self._reserve(len(absent))
         if not (step := self._begin_step(progress)):
             return
         self._found = self._waiting = None
         if len(absent):
-            counts = None if bags.counts is None else bags.counts[absent]
+            counts = None if bags.counts is None else self.device.download(bags.counts)[absent]
             start = self._end
             admitted, self._end = self._index.admit(
-                bags.ids[absent], counts, self._limits.min_count, self._keys, start
+                keys[absent], counts, self._limits.min_count, self._keys, start
             )
             self._start_rows(start, self._keys[start : self._end], rate=step[0])
             self._kernel.height = self._end
             rows[absent] = np.maximum(admitted, _SINK)
-        plan = Bags(rows, bags.offsets, bags.weights).plan(self.parameter.width, self.threads)
+        plan = self._plan(Bags(rows, bags.offsets, bags.weights))
         self._kernel.update(plan, d_pooled, *step)
         if self._limits.max_age or self._limits.max_bytes:
-            self._index.stamp(bags.ids, self.step)
+            self._index.stamp(keys, self.step)
             self._evict()
 
     def _evict(self) -> None:
@@ -131,7 +138,11 @@ class KeyedTable(Table):
         movers = np.flatnonzero(places >= self._end)
         movers = movers[np.argsort(places[movers])]
         gaps = np.setdiff1d(np.arange(_FIRST, self._end), places[places > 0], assume_unique=True)
-        self.rows[gaps], self._keys[gaps] = self.rows[places[movers]], entries["key"][movers]
+        sources, targets = self.device.upload(places[movers]), self.device.upload(gaps)
+        with self.device.active():
+            for part in self.rows.values():
+                part[targets] = part[sources]
+        self._keys[gaps] = entries["key"][movers]
         places[movers] = gaps
         self._index = KeyIndex(self.parameter.name)
         self._index.add(entries)
@@ -194,7 +205,9 @@ class KeyedTable(Table):
             super().write_state(section, self._append(state["key"], state["seen"]), state)
 
 
-def make_table(parameter: Parameter, *, dense: bool, seed: int, threads: int, shard: Shard = WHOLE) -> Table:
+def make_table(
+    parameter: Parameter, *, dense: bool, seed: int, threads: int, shard: Shard = WHOLE, device: Device = HOST
+) -> Table:
     if parameter.keyed:
-        return KeyedTable(parameter, seed=seed, threads=threads, shard=shard)
-    return Table(parameter, dense=dense, seed=seed, threads=threads, shard=shard)
+        return KeyedTable(parameter, seed=seed, threads=threads, shard=shard, device=device)
+    return Table(parameter, dense=dense, seed=seed, threads=threads, shard=shard, device=device)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from paddle_lite.arrays import Array
 from paddle_lite.optim import Adagrad, Optimizer
 
 # The kernels' slot for each part of a rule's state, and the name that it has in checkpoints.
@@ -25,6 +26,16 @@ _STATE = {
 class RowLayout:
     dtype: np.dtype[np.void]  # a named field for each part
     for_kernel: dict[str, int]
+
+
+def parts_of(memory: Array, row: np.dtype[np.void]) -> dict[str, Array]:
+    """A [rows, size] view of each part. CuPy has no structured arrays to do this with."""
+    height, parts = len(memory) // row.itemsize, {}
+    for name, (part, offset, *_) in (row.fields or {}).items():
+        element = part.base.itemsize
+        rows = memory[: height * row.itemsize].view(part.base).reshape(height, -1)
+        parts[name] = rows[:, offset // element : (offset + part.itemsize) // element]
+    return parts
 
 
 def _round_up(size: int, multiple: int) -> int:

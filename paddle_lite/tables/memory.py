@@ -9,6 +9,7 @@ from paddle_lite.arrays import Array
 from paddle_lite.errors import ResourceError
 from paddle_lite.machine import format_bytes, memory_limit
 
+SMALLER_TABLE = "use fewer or narrower rows, float16, or a rule with less state"
 _MOVE_BYTES = 32 << 20
 
 
@@ -17,15 +18,16 @@ class Pages:
 
     def __init__(self, size: int, parameter: str) -> None:
         problem = f"parameter {parameter!r} needs {format_bytes(size)} with its optimizer state"
-        remedy = "use fewer or narrower rows, float16, or a rule with less state"
         if size > memory_limit():
             raise ResourceError(
-                f"{problem}, but there are {format_bytes(memory_limit())} of memory; {remedy}"
+                f"{problem}, but there are {format_bytes(memory_limit())} of memory; {SMALLER_TABLE}"
             )
         try:
             self._map = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
         except OSError as error:
-            raise ResourceError(f"{problem}, which the system refused ({error.strerror}); {remedy}") from None
+            raise ResourceError(
+                f"{problem}, which the system refused ({error.strerror}); {SMALLER_TABLE}"
+            ) from None
         with contextlib.suppress(AttributeError, OSError):
             self._map.madvise(mmap.MADV_HUGEPAGE)
         self.bytes: Array = np.frombuffer(self._map, np.uint8)

@@ -1,4 +1,4 @@
-"""Matrices that are zero outside a few rows."""
+"""Matrices that are zero outside a few rows. They lie on a card if their rows or values do."""
 
 from numbers import Real
 
@@ -13,25 +13,22 @@ from paddle_lite.tables.arguments import (
     LARGEST_INDEX,
     checked_floats,
     checked_indices,
+    shaped_numbers,
     thread_count,
     whole_number,
 )
-from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.devices import HOST, device_of
 
 
 def merge_rows(rows: ArrayLike, values: ArrayLike, *, threads: int | None = None) -> tuple[Indices, Floats]:
-    """The distinct rows, ascending, and for each the float32 sum of its values, in their given order."""
-    rows = checked_indices("rows", rows, LARGEST_INDEX + 1)
-    values = checked_floats("values", values, (len(rows), None))
-    plan = Bags(rows).plan(values.shape[1], safe_threads(thread_count(threads)))
-    distinct = np.empty(plan.distinct, np.int64)
-    plan.write_rows(distinct)
-    order = np.argsort(distinct)
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    merged = np.empty((len(order), values.shape[1]), np.float32)
-    kernels.merge(plan, values, places, merged)
-    return distinct[order], merged
+    """The distinct rows, ascending, and for each the float32 sum of its values, in their given order.
+
+    On a card, a row that occurs 32 times or more is summed in pieces.
+    """
+    device = device_of(values, rows)
+    rows = checked_indices("rows", rows, LARGEST_INDEX + 1, device)
+    values = checked_floats("values", values, (len(rows), None), device)
+    return device.merge(rows, values, safe_threads(thread_count(threads)))
 
 
 class SelectedRows:
@@ -41,8 +38,9 @@ class SelectedRows:
 
     def __init__(self, rows: ArrayLike, value: ArrayLike, height: int) -> None:
         self.height = whole_number("height", height, 0)
-        self.rows = checked_indices("rows", rows, self.height)
-        self.value = checked_floats("value", value, (len(self.rows), None))
+        device = device_of(value, rows)
+        self.rows = device.upload(checked_indices("rows", rows, self.height, device))
+        self.value = device.upload(checked_floats("value", value, (len(self.rows), None), device))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -55,7 +53,10 @@ class SelectedRows:
     def _matching_value(self, other: "SelectedRows") -> Floats:
         if other.shape != self.shape:
             raise DataError(f"the shapes {self.shape} and {other.shape} differ")
-        if not np.array_equal(other.rows, self.rows):
+        device, other_device = device_of(self.value), device_of(other.value)
+        if device is not other_device:
+            raise DataError(f"one side is on {device.name}, and the other on {other_device.name}")
+        if not device.xp.array_equal(other.rows, self.rows):
             raise DataError(
                 "values are combined by position, so both sides must list the same rows in one order"
             )
@@ -64,14 +65,16 @@ class SelectedRows:
     def __add__(self, other: "SelectedRows") -> "SelectedRows":
         if not isinstance(other, SelectedRows):
             return NotImplemented
-        return SelectedRows(self.rows, self.value + self._matching_value(other), self.height)
+        with device_of(self.value).active():
+            return SelectedRows(self.rows, self.value + self._matching_value(other), self.height)
 
     def __mul__(self, other: "SelectedRows | float") -> "SelectedRows":
         """By a scalar, or by position. For the product of the two matrices, merge both first."""
         if not isinstance(other, SelectedRows | Real):
             return NotImplemented
-        factor = self._matching_value(other) if isinstance(other, SelectedRows) else np.float32(other)
-        return SelectedRows(self.rows, self.value * factor, self.height)
+        with device_of(self.value).active():
+            factor = self._matching_value(other) if isinstance(other, SelectedRows) else np.float32(other)
+            return SelectedRows(self.rows, self.value * factor, self.height)
 
     __rmul__ = __mul__
 
@@ -84,19 +87,29 @@ class SelectedRows:
             raise DataError(
                 f"operation must be one of {', '.join(kernels.SCATTER_OPERATIONS)}, not {operation!r}"
             )
-        if not isinstance(tensor, np.ndarray) or tensor.dtype != np.float32 or not tensor.flags.carray:
+        device = device_of(tensor)
+        if hasattr(tensor, "__dlpack__"):
+            tensor = shaped_numbers("tensor", tensor, (None, None), device)
+        if not (
+            isinstance(tensor, device.xp.ndarray)
+            and tensor.dtype == np.float32
+            and (tensor.flags.carray if device is HOST else tensor.flags.c_contiguous)
+        ):
             raise DataError(
                 "tensor must be a writeable, C-contiguous float32 array, because it changes in place"
             )
-        checked = SelectedRows(self.rows, self.value, self.height)  # the attributes may have been changed
-        if tensor.shape != checked.shape:
-            raise DataError(f"tensor must have the shape {checked.shape}, not {tensor.shape}")
-        value = checked.value.copy() if np.may_share_memory(checked.value, tensor) else checked.value
-        plan = Bags(checked.rows).plan(value.shape[1], safe_threads(thread_count(None)))
-        kernels.scatter(plan, value, tensor, operation)
+        rows = checked_indices("rows", self.rows, self.height, device)  # the attributes may have been changed
+        value = device.upload(checked_floats("value", self.value, (len(rows), None), device))
+        if tensor.shape != (shape := (self.height, value.shape[1])):
+            raise DataError(f"tensor must have the shape {shape}, not {tensor.shape}")
+        with device.active():
+            value = value.copy() if device.xp.may_share_memory(value, tensor) else value
+        device.scatter(rows, value, tensor, operation, safe_threads(thread_count(None)))
 
     def to_dense(self) -> Floats:
-        dense = np.zeros(self.shape, np.float32)
+        device = device_of(self.value)
+        with device.active():
+            dense: Floats = device.xp.zeros(self.shape, np.float32)
         self.update_tensor("add", dense)
         return dense
 

@@ -19,6 +19,7 @@ from paddle_lite.tables.arguments import (
     thread_count,
     whole_number,
 )
+from paddle_lite.tables.devices import open_device
 from paddle_lite.tables.keyed_table import WAITING, KeyedTable, make_table
 from paddle_lite.tables.table import MAX_WIDTH, ROWS, Table
 
@@ -33,6 +34,9 @@ class SparseTable:
     bit-identical at any number of `threads`, which defaults to the usable cores.
 
     With `rows=Keyed()`, ids are any 64-bit keys, and `update` adds the new ones.
+
+    With `device="cuda"` or "cuda:N" the rows lie on that card, and `lookup` returns a CuPy array. Arguments
+    that lie there too, as CuPy arrays or any DLPack tensors, are used without a copy.
     """
 
     def __init__(
@@ -61,15 +65,16 @@ class SparseTable:
             )
         if dtype not in ("float32", "float16", np.float32, np.float16):
             raise ConfigError(f"dtype must be 'float32' or 'float16', not {dtype!r}")
-        if device != "cpu":
-            raise ConfigError(f"device {device!r} is not supported; use 'cpu'")
+        self._device = open_device(device)
         if values is not None:
-            values = shaped_numbers("values", values, (rows, width))
+            values = shaped_numbers("values", values, (rows, width), self._device)
         init = _DEFAULT_INIT if values is None else Init()
         half = np.dtype(dtype) == np.float16
         parameter = Parameter("table", rows, width, init, optimizer, "float16" if half else "float32", keyed)
         self._seed, self._threads = whole_number("seed", seed, 0), thread_count(threads)
-        self._table = make_table(parameter, dense=False, seed=self._seed, threads=self._threads)
+        self._table = make_table(
+            parameter, dense=False, seed=self._seed, threads=self._threads, device=self._device
+        )
         if values is not None:
             self._table.write(0, values)
         self._progress = Progress(samples=0, passes=0)
@@ -98,7 +103,7 @@ class SparseTable:
         Bag b is ids[offsets[b]:offsets[b + 1]]; with no offsets, each id is a bag. `scoring` reads the
         optimizer's model average if it keeps one, and gives zeros for unseen keys.
         """
-        bags = checked_bags(ids, offsets, weights, self._id_limit)
+        bags = checked_bags(ids, offsets, weights, self._id_limit, self._device)
         with self._lock:
             return self._table.lookup(bags, scoring)
 
@@ -111,8 +116,8 @@ class SparseTable:
         weights: ArrayLike | None = None,
     ) -> None:
         """One optimizer step, given the gradient of `lookup`'s result. Each bag counts as a sample."""
-        bags = checked_bags(ids, offsets, weights, self._id_limit)
-        gradient = checked_floats("d_pooled", d_pooled, (len(bags), self.shape[1]))
+        bags = checked_bags(ids, offsets, weights, self._id_limit, self._device)
+        gradient = checked_floats("d_pooled", d_pooled, (len(bags), self.shape[1]), self._device)
         with self._lock:
             progress = Progress(self._progress.samples + len(bags), self._progress.passes)
             self._table.update(bags, gradient, progress)
@@ -153,7 +158,9 @@ class SparseTable:
     def _restore(self, parameter: Parameter, state: Mapping[str, Any]) -> None:
         blank = parameter if parameter.keyed else replace(parameter, init=Init())
         try:
-            table = make_table(blank, dense=False, seed=state["seed"], threads=self._threads)
+            table = make_table(
+                blank, dense=False, seed=state["seed"], threads=self._threads, device=self._device
+            )
             for section in _sections(table):
                 _fill(table, section, state)
             table.restore(state["scalars"], state["step_rates"])
@@ -164,18 +171,20 @@ class SparseTable:
             ) from error
         self._table, self._seed, self._progress = table, state["seed"], progress
 
-    def __getstate__(self) -> tuple[Parameter, int, dict[str, Any]]:
-        return self._table.parameter, self._threads, self.state()
+    def __getstate__(self) -> tuple[Parameter, int, str, dict[str, Any]]:
+        return self._table.parameter, self._threads, self._device.name, self.state()
 
-    def __setstate__(self, saved: tuple[Parameter, int, dict[str, Any]]) -> None:
-        parameter, self._threads, state = saved
+    def __setstate__(self, saved: tuple[Parameter, int, str, dict[str, Any]]) -> None:
+        parameter, self._threads, device, state = saved
+        self._device = open_device(device)
         self._id_limit, self._lock = None if parameter.keyed else parameter.rows, threading.Lock()
         self._restore(parameter, state)
 
     def __repr__(self) -> str:
         (rows, width), parameter = self.shape, self._table.parameter
         size = parameter.keyed or rows
-        return f"SparseTable({size}, {width}, {parameter.optimizer}, dtype={parameter.dtype!r})"
+        options = f"dtype={parameter.dtype!r}, device={self._device.name!r}"
+        return f"SparseTable({size}, {width}, {parameter.optimizer}, {options})"
 
 
 def _sections(table: Table) -> tuple[str, ...]:

@@ -16,8 +16,8 @@ from paddle_lite.optim.averaging import AverageWindows
 from paddle_lite.optim.coefficients import coefficients_of
 from paddle_lite.optim.idle import IdleSteps, idle_steps
 from paddle_lite.tables.bags import Bags
-from paddle_lite.tables.layout import RowLayout, row_layout
-from paddle_lite.tables.memory import Pages
+from paddle_lite.tables.devices import HOST, Device
+from paddle_lite.tables.layout import RowLayout, parts_of, row_layout
 from paddle_lite.tables.shards import WHOLE, Shard
 
 ROWS = "rows"  # the section of the saved state that every table has
@@ -25,6 +25,7 @@ MAX_WIDTH = 2**24
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 2**12, 2**20
 _KEYED_PERIOD = 2**18
 _VALUES_PER_DRAW = 2**18  # a chunk that stays in the cache
+_VALUES_PER_WRITE = 2**24  # what a card must have room for beside the table
 _LARGEST_HALF = 65504.0
 
 
@@ -57,10 +58,21 @@ def _key(*parts: object) -> int:
 
 
 class Table:
-    """A `dense` one has every row updated at every step, so that its weights can be used where they lie."""
+    """A `dense` one has every row updated at every step, so that its weights can be used where they lie.
+
+    `weights` and the result of `lookup` lie on the `device`. Bags and gradients may lie there or on the
+    host. What is read for saving is always on the host.
+    """
 
     def __init__(
-        self, parameter: Parameter, *, dense: bool, seed: int, threads: int, shard: Shard = WHOLE
+        self,
+        parameter: Parameter,
+        *,
+        dense: bool,
+        seed: int,
+        threads: int,
+        shard: Shard = WHOLE,
+        device: Device = HOST,
     ) -> None:
         if dense and parameter.dtype != "float32":
             raise ConfigError(
@@ -68,6 +80,7 @@ class Table:
                 "which are the weights fed by nothing but ids or sparse vectors"
             )
         self.parameter = parameter
+        self.device = device
         self._optimizer = parameter.optimizer or Momentum()
         self._threads = threads
         self._shard = shard
@@ -82,18 +95,19 @@ class Table:
         rule = coefficients_of(self._optimizer)
         settings = rule._asdict() | {"rule": kernels.RULES.index(rule.rule)}
         rounding_key = _key(seed, "rounding", parameter.name, *([] if shard == WHOLE else [shard.index]))
-        self._kernel = kernels.Kernel(layout.for_kernel, settings, idle, len(self._rates), rounding_key)
+        on_host = kernels.Kernel(layout.for_kernel, settings, idle, len(self._rates), rounding_key)
+        self._kernel: kernels.Kernel = device.table_kernel(on_host, layout.for_kernel, idle, rounding_key)
         height = shard.height(parameter.rows)
-        self._use(Pages(max(height, 1) * layout.dtype.itemsize, parameter.name))
+        self._use(device.pages(max(height, 1) * layout.dtype.itemsize, parameter.name))
         self._kernel.height = height
         if parameter.init != Init():
             chunk = max(1, _VALUES_PER_DRAW // parameter.width)
             for start in range(0, height, chunk):
                 self._draw(start, shard.global_rows(start, min(start + chunk, height)))
 
-    def _use(self, pages: Pages) -> None:
+    def _use(self, pages: Any) -> None:
         self._pages = pages
-        self.rows: Array = pages.bytes.view(self._row_dtype)
+        self.rows = parts_of(pages.bytes, self._row_dtype)
         self.weights: Array = self.rows["weights"]
         self._kernel.use(pages.bytes)
 
@@ -123,9 +137,15 @@ class Table:
         self._set_weights(start, values)
 
     def _set_weights(self, start: int, values: Array) -> None:
-        if self.parameter.dtype == "float16" and np.abs(values).max(initial=0) > _LARGEST_HALF:
-            raise DataError(f"parameter {self.parameter.name!r} is float16, which holds no more than ±65,504")
-        self.weights[start : start + len(values)] = values
+        chunk = max(1, _VALUES_PER_WRITE // self.parameter.width)
+        for first in range(0, len(values), chunk):
+            part = values[first : first + chunk]
+            with self.device.active():
+                if self.parameter.dtype == "float16" and abs(part).max() > _LARGEST_HALF:
+                    raise DataError(
+                        f"parameter {self.parameter.name!r} is float16, which holds no more than ±65,504"
+                    )
+            self.device.assign(self.weights[start + first : start + first + len(part)], part)
 
     def write(self, start: int, values: Array) -> None:
         """Sets weights, before the first step."""
@@ -139,7 +159,7 @@ class Table:
         return out
 
     def lookup(self, bags: Bags, scoring: bool = False) -> Floats:
-        out = np.empty((len(bags), self.parameter.width), np.float32)
+        out = self.device.empty((len(bags), self.parameter.width))
         averaged = scoring and self._has_average()
         self._kernel.pool(bags.ids, bags.offsets, bags.weights, out, averaged, self.threads)
         return out
@@ -147,8 +167,12 @@ class Table:
     def _has_average(self) -> bool:
         return self._optimizer.average is not None and self.step > 0
 
+    def _plan(self, bags: Bags) -> Any:
+        return self.device.plan(bags, self._kernel.height, self.parameter.width, self.threads)
+
     def update(self, bags: Bags, d_pooled: Floats, progress: Progress) -> None:
-        plan = bags.plan(self.parameter.width, self.threads)
+        d_pooled = self.device.upload(d_pooled)  # what may run out of memory comes before the step counts
+        plan = self._plan(bags)
         if step := self._begin_step(progress):
             self._kernel.update(plan, d_pooled, *step)
 
@@ -191,14 +215,14 @@ class Table:
     def read_state(self, section: str, start: int, stop: int) -> Array:
         rows = self._stored(start, stop)
         state = np.empty(len(rows), self.state_dtype())
-        for name in self._row_dtype.names or ():
-            state[name] = self.rows[name][rows.start : rows.stop]
+        for name, part in self.rows.items():
+            state[name] = self.device.download(part[rows.start : rows.stop]).reshape(state[name].shape)
         return state
 
     def write_state(self, section: str, start: int, state: Array) -> None:
         rows = self._stored(start, start + len(state))
-        for name in self._row_dtype.names or ():
-            self.rows[name][rows.start : rows.stop] = state[name]
+        for name, part in self.rows.items():
+            self.device.assign(part[rows.start : rows.stop], state[name].reshape(len(state), part.shape[1]))
 
     @property
     def step_rates(self) -> Array:
@@ -211,11 +235,9 @@ class Table:
     def restore(self, scalars: dict[str, Any], step_rates: Array) -> None:
         """Completes a resume, after `write_state`."""
         count, step = len(step_rates), scalars["step"]
-        latest = (
-            self.rows["clock"][: self._kernel.height].max(initial=0)
-            if "clock" in (self.rows.dtype.names or ())
-            else 0
-        )
+        with self.device.active():
+            clocked = "clock" in self.rows and self._kernel.height
+            latest = int(self.rows["clock"][: self._kernel.height].max()) if clocked else 0
         if not latest <= count <= min(step, len(self._rates)):
             raise CheckpointError(
                 f"the clocks of parameter {self.parameter.name!r} do not match its step records"

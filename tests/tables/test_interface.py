@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support.devices import TableOn
 
 import paddle_lite as pl
 
@@ -12,8 +13,8 @@ VALUES = np.arange(12, dtype=np.float32).reshape(4, 3)
 
 
 @pytest.fixture
-def table():
-    return pl.SparseTable(4, 3, pl.Momentum(learning_rate=1), values=VALUES)
+def table(device):
+    return TableOn(device, 4, 3, pl.Momentum(learning_rate=1), values=VALUES)
 
 
 def test_lookup(table):
@@ -62,7 +63,7 @@ def test_bad_update_is_refused_and_changes_nothing(table, arguments, message):
     [
         ({"rows": 0}, "rows must be a whole number"),
         ({"rows": 2.5}, "rows must be a whole number"),
-        ({"rows": 2**50}, "needs .* PiB .* memory"),
+        ({"rows": 2**50}, "needs .* PiB with its optimizer state"),
         ({"width": 2**40}, "width must be"),
         ({"optimizer": pl.Adam}, "optimizer must be an object"),
         ({"threads": 10**6}, "threads must be"),
@@ -71,9 +72,9 @@ def test_bad_update_is_refused_and_changes_nothing(table, arguments, message):
         ({"values": np.full((4, 3), 1e6), "dtype": np.float16}, "float16"),
     ],
 )
-def test_bad_table_is_refused(arguments, message):
+def test_bad_table_is_refused(device, arguments, message):
     with pytest.raises(pl.PaddleLiteError, match=message):
-        pl.SparseTable(**{"rows": 4, "width": 3, "optimizer": pl.Adam(), **arguments})
+        TableOn(device, **{"rows": 4, "width": 3, "optimizer": pl.Adam(), **arguments})
 
 
 @pytest.mark.parametrize(
@@ -93,8 +94,8 @@ def test_bad_setting_is_named(kind, name, value):
         kind(**{name: value})
 
 
-def test_python_threads_may_share_a_table():
-    table = pl.SparseTable(5000, 8, pl.Momentum(learning_rate=1), values=np.zeros((5000, 8)))
+def test_python_threads_may_share_a_table(device):
+    table = TableOn(device, 5000, 8, pl.Momentum(learning_rate=1), values=np.zeros((5000, 8)))
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: table.update(np.arange(5000), np.ones((5000, 8))), range(200)))
     assert (table.to_numpy() == -200).all()

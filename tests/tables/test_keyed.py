@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.dense_reference import DenseReference, dense_gradient
+from support.devices import TableOn, on_host
 from support.workloads import OPTIMIZERS, idle_step, random_batch
 
 import paddle_lite as pl
 from paddle_lite.job import Init, Parameter
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags, pool
+from paddle_lite.tables.devices import open_device
 from paddle_lite.tables.keyed_table import KeyedTable
 from paddle_lite.tables.shards import Shard, locate
 from paddle_lite.tables.table import Table
@@ -22,9 +24,9 @@ def by_key(table):
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_tracks_dense_training_from_each_key_s_arrival(name):
+def test_tracks_dense_training_from_each_key_s_arrival(device, name):
     optimizer = replace(OPTIMIZERS[name], l1=0.01, l2=0.05)
-    table, random = pl.SparseTable(pl.Keyed(), 5, optimizer), np.random.default_rng(0)
+    table, random = TableOn(device, pl.Keyed(), 5, optimizer), np.random.default_rng(0)
     initial = table.lookup(KEYS)
     reference, arrived = DenseReference(initial, optimizer), np.zeros(len(KEYS), bool)
     for _ in range(300):
@@ -38,17 +40,17 @@ def test_tracks_dense_training_from_each_key_s_arrival(name):
     assert sorted(table.keys()) == sorted(KEYS[arrived])
 
 
-def test_lookups_never_insert_and_scoring_gives_zeros():
-    table = pl.SparseTable(pl.Keyed(), 3, pl.Adam(l2=0.1))
+def test_lookups_never_insert_and_scoring_gives_zeros(device):
+    table = TableOn(device, pl.Keyed(), 3, pl.Adam(l2=0.1))
     table.update([7], np.ones((1, 3)))
     assert table.lookup([8]).all()
     assert not table.lookup([8], scoring=True).any()
     assert table.keys().tolist() == [7]
 
 
-def test_grows_without_collisions():
+def test_grows_without_collisions(device):
     keys = np.random.default_rng(0).permutation(300_000).astype(np.uint64) << np.uint64(45)
-    table = pl.SparseTable(pl.Keyed(), 1, pl.Momentum(learning_rate=1))
+    table = TableOn(device, pl.Keyed(), 1, pl.Momentum(learning_rate=1))
     expected = table.lookup(keys) + np.arange(len(keys), dtype=np.float32)[:, None]
     for part in np.array_split(np.arange(len(keys)), 50):
         table.update(keys[part], -part[:, None])
@@ -56,17 +58,17 @@ def test_grows_without_collisions():
     assert table.nbytes < 80 * len(keys) + (4 << 20)
 
 
-def test_new_key_is_averaged_as_if_it_had_always_been_there():
+def test_new_key_is_averaged_as_if_it_had_always_been_there(device):
     optimizer = pl.Adagrad(average=pl.ModelAverage(1, 4))
-    keyed, fixed = pl.SparseTable(pl.Keyed(), 2, optimizer), pl.SparseTable(10, 2, optimizer)
+    keyed, fixed = TableOn(device, pl.Keyed(), 2, optimizer), TableOn(device, 10, 2, optimizer)
     for table in (keyed, fixed):
         for row in range(10):
             table.update([row], [[1.0, -2.0]])
     assert_allclose(keyed.to_numpy(scoring=True), fixed.to_numpy(scoring=True), rtol=1e-6)
 
 
-def test_min_count():
-    table = pl.SparseTable(pl.Keyed(min_count=3), 2, pl.Adam())
+def test_min_count(device):
+    table = TableOn(device, pl.Keyed(min_count=3), 2, pl.Adam())
     table.update([1, 2, 2, 3, 3, 3], np.ones((6, 2)))
     assert table.keys().tolist() == [3]
     assert not table.lookup([1, 2]).any()
@@ -74,8 +76,8 @@ def test_min_count():
     assert table.keys().tolist() == [3, 2]
 
 
-def test_max_age_removes_old_keys_and_leaves_the_others_as_they_were():
-    limited, free = (pl.SparseTable(limits, 2, pl.Adam()) for limits in (pl.Keyed(max_age=5), pl.Keyed()))
+def test_max_age_removes_old_keys_and_leaves_the_others_as_they_were(device):
+    limited, free = (TableOn(device, limits, 2, pl.Adam()) for limits in (pl.Keyed(max_age=5), pl.Keyed()))
     for step in range(1, 21):
         for table in (limited, free):
             table.update([step, -1], np.full((2, 2), step))
@@ -85,8 +87,8 @@ def test_max_age_removes_old_keys_and_leaves_the_others_as_they_were():
     assert limited.shape == (0, 2)
 
 
-def test_max_bytes_keeps_the_recent_keys():
-    table = pl.SparseTable(pl.Keyed(max_bytes=1 << 20), 16, pl.Adagrad())
+def test_max_bytes_keeps_the_recent_keys(device):
+    table = TableOn(device, pl.Keyed(max_bytes=1 << 20), 16, pl.Adagrad())
     empty = table.nbytes
     for step in range(100):
         table.update([-1, *range(1000 * step, 1000 * step + 1000)], np.ones((1001, 16)))
@@ -95,10 +97,10 @@ def test_max_bytes_keeps_the_recent_keys():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_saved_state_continues_exactly(dtype):
+def test_saved_state_continues_exactly(device, dtype):
     limits = pl.Keyed(min_count=2, max_age=30, max_bytes=4000)
     parameter = Parameter("w", 0, 4, Init(spread=0.1), pl.Adam(l2=0.1), dtype, limits)
-    first, second = (KeyedTable(parameter, seed=1, threads=1) for _ in range(2))
+    first, second = (KeyedTable(parameter, seed=1, threads=1, device=open_device(device)) for _ in range(2))
 
     def train(table, seed):
         random = np.random.default_rng(seed)
@@ -116,13 +118,15 @@ def test_saved_state_continues_exactly(dtype):
 
 
 @pytest.mark.parametrize("count", [1, 3, 4])
-def test_shards_hold_the_rows_of_the_whole_table(count):
+def test_shards_hold_the_rows_of_the_whole_table(device, count):
     parameter = Parameter("w", 1001, 3, Init(spread=1), pl.Adam())
-    whole = Table(parameter, dense=False, seed=1, threads=1).read(0, 1001)
+    whole = Table(parameter, dense=False, seed=1, threads=1, device=open_device(device)).read(0, 1001)
     servers, local_ids = locate(np.arange(1001), count, keyed=False)
     for index in range(count):
-        shard = Table(parameter, dense=False, seed=1, threads=1, shard=Shard(index, count))
-        assert_array_equal(shard.lookup(Bags(local_ids[servers == index])), whole[servers == index])
+        shard = Table(
+            parameter, dense=False, seed=1, threads=1, shard=Shard(index, count), device=open_device(device)
+        )
+        assert_array_equal(on_host(shard.lookup(Bags(local_ids[servers == index]))), whole[servers == index])
 
 
 @pytest.mark.parametrize("keyed", [False, True])

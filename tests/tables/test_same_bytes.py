@@ -10,15 +10,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.devices import TableOn
 from support.workloads import OPTIMIZERS, random_batch
 
 import paddle_lite as pl
 from paddle_lite._kernels.processor import instruction_sets
 
 
-def trained_digest(name, threads=1, dtype="float32", width=19, reading=False):
+def trained_digest(name, threads=1, dtype="float32", width=19, reading=False, device="cpu"):
     optimizer = replace(OPTIMIZERS[name], l1=0.01 * (width > 16), l2=0.01, average=pl.ModelAverage(0.5, 4))
-    table = pl.SparseTable(3000, width, optimizer, threads=threads, dtype=dtype)
+    table = TableOn(device, 3000, width, optimizer, threads=threads, dtype=dtype)
     random = np.random.default_rng(0)
     digest = hashlib.sha256()
     for _ in range(12):
@@ -39,8 +40,8 @@ def test_thread_count(name, dtype, width):
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_reading_leaves_no_trace(name):
-    assert trained_digest(name, reading=True) == trained_digest(name)
+def test_reading_leaves_no_trace(device, name):
+    assert trained_digest(name, reading=True, device=device) == trained_digest(name, device=device)
 
 
 def all_digests():

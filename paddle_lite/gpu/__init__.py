@@ -1,0 +1,1 @@
+"""Tables on an NVIDIA card. docs/gpu.md says how the kernels are written and checked."""

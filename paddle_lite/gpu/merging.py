@@ -1,0 +1,218 @@
+"""Merges repeated rows by sorting.
+
+A stable sort makes each row a run, and the thread at the head of a run is the row's one writer. So that a
+frequent id does not keep it adding for long, aligned pieces that lie within one run are summed beforehand,
+in two sizes. The order of additions depends on the batch alone, and the host need not learn how many rows
+are distinct.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from paddle_lite._kernels.intrinsics import f32, i64
+from paddle_lite.arrays import Floats, Indices
+from paddle_lite.tables.bags import Bags
+
+if TYPE_CHECKING:
+    from paddle_lite.gpu.card import Card
+
+SHORT_PIECE, LONG_PIECE = 32, 1024
+_WARP, _COLUMNS_PER_THREAD = 32, 4
+
+
+class CardBags(NamedTuple):
+    """`Bags`, with an empty array for None."""
+
+    ids: Any
+    offsets: Any
+    weights: Any
+
+
+class Runs(NamedTuple):
+    """Each occurrence of an id, in the order of the rows."""
+
+    rows: Any
+    bags: Any
+    weights: Any
+
+
+class Addends(NamedTuple):
+    values: Any  # a row for each bag
+    pieces: Any  # a row for each short piece, then for each long one
+
+
+def weight_at(bags: CardBags, position: Any) -> Any:
+    return bags.weights[position] if len(bags.weights) > 0 else f32(1)
+
+
+def bag_start(bags: CardBags, bag: Any) -> Any:
+    return bags.offsets[bag] if len(bags.offsets) > 0 else bag
+
+
+def arrange(thread: Any, bags: CardBags, bag_count: Any, order: Any, runs: Runs) -> None:
+    position = order[thread]
+    low = i64(0)
+    high = bag_count
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if bag_start(bags, middle) <= position:
+            low = middle
+        else:
+            high = middle
+    runs.rows[thread] = bags.ids[position]
+    runs.bags[thread] = low
+    runs.weights[thread] = weight_at(bags, position)
+
+
+def is_piece(runs: Runs, start: Any, size: Any) -> Any:
+    if (start & (size - 1) != 0) | (start + size > len(runs.rows)):
+        return False
+    return runs.rows[start] == runs.rows[start + size - 1]
+
+
+def piece_at(runs: Runs, start: Any, size: Any) -> Any:
+    return (
+        start // SHORT_PIECE if size == SHORT_PIECE else len(runs.rows) // SHORT_PIECE + start // LONG_PIECE
+    )
+
+
+def lanes_for(width: int) -> int:
+    """The threads that share a row. Neighbours take neighbouring columns, so their accesses coalesce."""
+    return width if width <= _WARP else -(-width // (_WARP * _COLUMNS_PER_THREAD)) * _WARP
+
+
+@dataclass(frozen=True)
+class Merged:
+    """The sum for each run."""
+
+    width: int
+
+    def row_at(self, runs: Runs, position: Any) -> Any:
+        """The row whose run starts here, or −1."""
+        before = runs.rows[position - 1] if position > 0 else i64(-1)
+        return i64(-1) if before == runs.rows[position] else runs.rows[position]
+
+    def value(self, runs: Runs, addends: Addends, position: Any, j: Any) -> Any:
+        return self.partial_sum(runs, addends, position, i64(len(runs.rows)), j, 2 * LONG_PIECE)
+
+    def partial_sum(self, runs: Runs, addends: Addends, position: Any, stop: Any, j: Any, size: Any) -> Any:
+        """Up to `stop` or the end of the run, using the pieces that are shorter than `size`."""
+        row = runs.rows[position]
+        total = f32(0)
+        while position < stop:
+            if runs.rows[position] != row:
+                break
+            if size > LONG_PIECE and is_piece(runs, position, LONG_PIECE):
+                total += addends.pieces[piece_at(runs, position, LONG_PIECE) * self.width + j]
+                position += LONG_PIECE
+            elif size > SHORT_PIECE and is_piece(runs, position, SHORT_PIECE):
+                total += addends.pieces[piece_at(runs, position, SHORT_PIECE) * self.width + j]
+                position += SHORT_PIECE
+            else:
+                total += runs.weights[position] * addends.values[i64(runs.bags[position]) * self.width + j]
+                position += 1
+        return total
+
+    def sum_pieces(self, thread: Any, runs: Runs, addends: Addends, size: Any) -> None:
+        start = thread // self.width * size
+        j = thread % self.width
+        if is_piece(runs, start, size):
+            total = self.partial_sum(runs, addends, start, start + size, j, size)
+            addends.pieces[piece_at(runs, start, size) * self.width + j] = total
+
+    def write_sums(self, thread: Any, runs: Runs, addends: Addends, heads: Any, out: Any) -> None:
+        out[thread] = self.value(runs, addends, heads[thread // self.width], thread % self.width)
+
+
+@dataclass(frozen=True)
+class Whole:
+    """A dense gradient, read as `Merged` is."""
+
+    width: int
+
+    def row_at(self, runs: Runs, position: Any) -> Any:
+        return position
+
+    def value(self, runs: Runs, addends: Addends, position: Any, j: Any) -> Any:
+        return addends.values[position * self.width + j]
+
+
+@dataclass(frozen=True)
+class Scatter:
+    merged: Merged
+    operation: str
+
+    def combined(self, target: Any, source: Any) -> Any:
+        if self.operation == "add":
+            return target + source
+        if self.operation == "sub":
+            return target - source
+        if self.operation == "subby":
+            return source - target
+        if self.operation == "mul":
+            return target * source
+        if self.operation == "div":
+            return target / source
+        if self.operation == "divby":
+            return source / target
+        return source
+
+    def scatter(self, thread: Any, runs: Runs, values: Any, target: Any) -> None:
+        """Most operations do not associate, so a run is never split."""
+        j = thread % self.merged.width
+        row = self.merged.row_at(runs, thread // self.merged.width)
+        if row < 0:
+            return
+        value = target[row * self.merged.width + j]
+        for position in range(thread // self.merged.width, len(runs.rows)):
+            if runs.rows[position] != row:
+                break
+            value = self.combined(value, values[i64(runs.bags[position]) * self.merged.width + j])
+        target[row * self.merged.width + j] = value
+
+
+def upload_bags(card: "Card", bags: Bags) -> CardBags:
+    offsets = card.empty(0, np.int64) if bags.offsets is None else card.upload(bags.offsets)
+    weights = card.empty(0) if bags.weights is None else card.upload(bags.weights)
+    return CardBags(card.upload(bags.ids), offsets, weights)
+
+
+def empty_runs(card: "Card", count: int) -> Runs:
+    return Runs(card.empty(count, np.int64), card.empty(count, np.int32), card.empty(count))
+
+
+def sort_bags(card: "Card", bags: Bags, height: int | None = None) -> Runs:
+    bags.check_size()
+    on_card, runs = upload_bags(card, bags), empty_runs(card, len(bags.ids))
+    if len(bags.ids):
+        narrow = height is not None and height <= 2**31  # a radix sort then takes half the passes
+        order = card.xp.argsort(card.upload(on_card.ids, np.int32) if narrow else on_card.ids, kind="stable")
+        card.launch(arrange, len(order), on_card, i64(len(bags)), order, runs)
+    return runs
+
+
+def with_pieces(card: "Card", runs: Runs, values: Floats) -> Addends:
+    count, width = len(runs.rows), values.shape[1]
+    pieces = card.empty((count // SHORT_PIECE + count // LONG_PIECE) * width)
+    addends = Addends(card.upload(values).ravel(), pieces)
+    for size in (SHORT_PIECE, LONG_PIECE):
+        card.launch(Merged(width).sum_pieces, count // size * width, runs, addends, np.int32(size))
+    return addends
+
+
+def merge(card: "Card", rows: Indices, values: Floats) -> tuple[Indices, Floats]:
+    runs, width = sort_bags(card, Bags(rows)), values.shape[1]
+    is_head = card.xp.ones(len(rows), bool)
+    is_head[1:] = runs.rows[1:] != runs.rows[:-1]
+    heads = card.xp.flatnonzero(is_head)  # waits for the card, since the result's size depends on it
+    out = card.empty((len(heads), width))
+    card.launch(Merged(width).write_sums, out.size, runs, with_pieces(card, runs, values), heads, out.ravel())
+    return runs.rows[heads], out
+
+
+def scatter(card: "Card", rows: Indices, values: Floats, target: Floats, operation: str) -> None:
+    kernel = Scatter(Merged(values.shape[1]), operation).scatter
+    runs = sort_bags(card, Bags(rows), len(target))
+    card.launch(kernel, values.size, runs, card.upload(values).ravel(), target.ravel())

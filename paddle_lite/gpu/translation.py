@@ -1,0 +1,118 @@
+"""Hands kernels to cupyx.jit, which knows neither methods nor structs.
+
+A kernel is a method of a frozen dataclass, whose fields become constants of the CUDA code. Its first
+parameter is the thread's number. A parameter annotated with a NamedTuple becomes one for each field.
+"""
+
+import ast
+import inspect
+import linecache
+import textwrap
+import warnings
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import cupy
+import numpy as np
+from cupyx import jit
+
+from paddle_lite._kernels import intrinsics
+from paddle_lite.gpu.shared import WithoutCython
+
+_BIT_CASTS = {
+    intrinsics.bits_of: cupy._core.create_ufunc("bits_of", ("f->I",), "out0 = __float_as_uint(in0)"),
+    intrinsics.float_of: cupy._core.create_ufunc("float_of", ("I->f",), "out0 = __uint_as_float(in0)"),
+}
+_FIND_THREAD = """
+thread_ = i64(jit.blockIdx.x) * i64(jit.blockDim.x) + i64(jit.threadIdx.x)
+if thread_ >= thread_count:
+    return
+"""
+
+
+class _Flattened(ast.NodeTransformer):
+    """Spreads NamedTuples out, and ends each variable with `_`, so that none is a C++ keyword."""
+
+    def __init__(self, definition: ast.FunctionDef, scope: dict[str, Any]) -> None:
+        self._scope = scope
+        parameters = [parameter for parameter in definition.args.args if parameter.arg != "self"]
+        self._fields = {parameter.arg: self._fields_of(parameter.annotation) for parameter in parameters}
+        for node in ast.walk(definition):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                self._fields.setdefault(node.id, ())
+        definition.args.args = [ast.arg(name) for each in parameters for name in self._names(each.arg)]
+
+    def _fields_of(self, node: ast.expr | None) -> tuple[str, ...]:
+        return getattr(self._scope.get(node.id), "_fields", ()) if isinstance(node, ast.Name) else ()
+
+    def _names(self, variable: str) -> list[str]:
+        return [f"{variable}_{field}_" for field in self._fields[variable]] or [f"{variable}_"]
+
+    def visit_Name(self, node: ast.Name) -> ast.AST | list[ast.Name]:
+        if node.id not in self._fields:
+            return node
+        names = [ast.Name(name, node.ctx) for name in self._names(node.id)]
+        return names if self._fields[node.id] else names[0]
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if isinstance(node.value, ast.Name) and self._fields.get(node.value.id):
+            return ast.Name(f"{node.value.id}_{node.attr}_", node.ctx)
+        return self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST | list[ast.expr]:
+        self.generic_visit(node)
+        return node.args if self._fields_of(node.func) else node
+
+
+class _Constants:
+    """A dataclass or module as device code sees it."""
+
+    def __init__(self, holder: object) -> None:
+        self._holder = holder
+
+    def __getattr__(self, name: str) -> Any:
+        return _constant(getattr(self._holder, name))
+
+
+def _constant(value: Any) -> Any:
+    if isinstance(value, np.ufunc):
+        return getattr(cupy, value.__name__)
+    if inspect.isroutine(value):
+        return _BIT_CASTS.get(value) or _translate(*_unbind(value), is_kernel=False)
+    return _Constants(value) if is_dataclass(value) or isinstance(value, ModuleType) else value
+
+
+def _unbind(function: Any) -> tuple[Any, object]:
+    """Equal dataclasses share a translation, though their bound methods differ."""
+    return (function.__func__, function.__self__) if inspect.ismethod(function) else (function, None)
+
+
+@cache
+def _translate(function: Any, owner: object, is_kernel: bool) -> Any:
+    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+    assert isinstance(definition, ast.FunctionDef)
+    scope = function.__globals__ | {"self": owner}
+    WithoutCython().visit(_Flattened(definition, scope).visit(definition))
+    used = {node.id for node in ast.walk(definition) if isinstance(node, ast.Name)}
+    namespace = {name: _constant(scope[name]) for name in used & scope.keys()}
+    if is_kernel:
+        definition.args.args[0] = ast.arg("thread_count")
+        definition.body[:0] = ast.parse(_FIND_THREAD).body
+        namespace |= {"jit": jit, "i64": np.int64}
+
+    # cupyx.jit reads a function's source, so the new text needs a name under which `inspect` finds it.
+    source = ast.unparse(ast.fix_missing_locations(definition)) + "\n"
+    name = f"<{function.__qualname__} as {'kernel' if is_kernel else 'function'} {id(function)}>"
+    linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
+    exec(compile(source, name, "exec"), namespace)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # CuPy calls cupyx.jit experimental
+        return jit.rawkernel(device=not is_kernel)(namespace[definition.name])
+
+
+def cuda_kernel(kernel: Callable[..., None]) -> Any:
+    """Its first argument is the number of threads that have work."""
+    return _translate(*_unbind(kernel), is_kernel=True)

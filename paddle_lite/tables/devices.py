@@ -1,0 +1,101 @@
+"""Where a table's rows lie, and whose loops work on them."""
+
+import re
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from paddle_lite._kernels import tables as kernels
+from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.errors import ConfigError
+from paddle_lite.optim.idle import IdleSteps
+from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.memory import Pages
+
+_DLPACK_CUDA = (2, 13)  # a card's own memory, and managed memory
+
+
+class Device:
+    """The host. `paddle_lite.gpu.card.Card` is the other kind."""
+
+    name = "cpu"
+    xp: Any = np  # the array module
+
+    def active(self) -> AbstractContextManager[None]:
+        """Surrounds any use of `xp`, or of its arrays' operators."""
+        return nullcontext()
+
+    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
+        with self.active():
+            array: Array = self.xp.empty(shape, dtype)
+        return array
+
+    def view(self, tensor: Any) -> Array:
+        """What already lies on this device, as an array, with no copy."""
+        only_dlpack = hasattr(tensor, "__dlpack__") and not hasattr(tensor, "__array__")
+        return np.from_dlpack(tensor) if only_dlpack else np.asarray(tensor)
+
+    def upload(self, array: Array, dtype: DTypeLike | None = None) -> Array:
+        """A contiguous array on this device: the same one, if it is that already."""
+        with self.active():
+            here: Array = self.xp.asarray(array, dtype, order="C")
+        return here
+
+    def download(self, array: Array) -> Array:
+        return array
+
+    def assign(self, target: Array, values: Array) -> None:
+        """`values` may be on the host."""
+        target[...] = values
+
+    def pages(self, size: int, parameter: str) -> Any:
+        return Pages(size, parameter)
+
+    def table_kernel(
+        self, host: kernels.Kernel, layout: Mapping[str, int], idle: IdleSteps, rounding_key: int
+    ) -> Any:
+        return host
+
+    def plan(self, bags: Bags, height: int, width: int, threads: int) -> Any:
+        """What the table kernel's `update` takes."""
+        return bags.plan(width, threads)
+
+    def merge(self, rows: Indices, values: Floats, threads: int) -> tuple[Indices, Floats]:
+        plan = Bags(rows).plan(values.shape[1], threads)
+        distinct = np.empty(plan.distinct, np.int64)
+        plan.write_rows(distinct)
+        order = np.argsort(distinct)
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        merged = np.empty((len(order), values.shape[1]), np.float32)
+        kernels.merge(plan, values, places, merged)
+        return distinct[order], merged
+
+    def scatter(self, rows: Indices, values: Floats, target: Floats, operation: str, threads: int) -> None:
+        kernels.scatter(Bags(rows).plan(values.shape[1], threads), values, target, operation)
+
+
+HOST = Device()
+
+
+def open_device(name: str) -> Device:
+    if name == "cpu":
+        return HOST
+    if not (isinstance(name, str) and (match := re.fullmatch(r"cuda(?::([0-9]{1,4}))?", name))):
+        raise ConfigError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {name!r}")
+    from paddle_lite.gpu import card
+
+    return card.open_card(int(match[1] or 0))
+
+
+def device_of(*tensors: Any) -> Device:
+    """The card of the first one that lies on a card, or else the host."""
+    for tensor in tensors:
+        if type(tensor) is not np.ndarray and hasattr(tensor, "__dlpack_device__"):
+            kind, index = tensor.__dlpack_device__()
+            if kind in _DLPACK_CUDA:
+                return open_device(f"cuda:{index}")
+    return HOST

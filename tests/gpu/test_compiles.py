@@ -1,0 +1,135 @@
+"""Every kernel goes through CuPy's transpiler and nvcc, neither of which needs a card."""
+
+import inspect
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.simulated_card import CardArray, SimulatedCard
+from support.workloads import OPTIMIZERS
+
+import paddle_lite as pl
+from paddle_lite._kernels.tables import SCATTER_OPERATIONS
+from paddle_lite.gpu import gaps, merging, rows
+from paddle_lite.job import Init, Parameter
+from paddle_lite.optim import Progress
+from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.table import Table
+
+cupy = pytest.importorskip("cupy")
+from cupyx.jit import _compile, _cuda_typerules, _cuda_types  # noqa: E402
+
+PENALISED = [replace(optimizer, l1=0.1, l2=0.1, clip=1) for optimizer in OPTIMIZERS.values()]
+OTHERS = [
+    pl.Momentum(momentum=0.9, l2=0.1),
+    pl.Momentum(),
+    pl.Adam(),
+    pl.Adam(lazy_mode=True),
+    pl.Ftrl(average=pl.ModelAverage(1)),
+]
+
+
+class TranspilingCard(SimulatedCard):
+    """Uses the real `Card.launch`, up to where cupyx.jit would ask for a card."""
+
+    def __init__(self):
+        super().__init__()
+        self.sources = {}
+
+    def launch(self, kernel, threads, *arguments):
+        self._kernel = kernel
+        super(SimulatedCard, self).launch(kernel, threads, *arguments)
+
+    def transpile(self, jit_kernel, arguments):
+        types = tuple(
+            _cuda_types.CArray(each.dtype, each.ndim, True, True)
+            if isinstance(each, CardArray)
+            else _cuda_typerules.get_ctype_from_scalar("cuda", each)
+            for each in arguments
+        )
+        if (jit_kernel, types) not in self.sources:
+            result = _compile.transpile(jit_kernel._func, ["__global__"], "cuda", types, _cuda_types.void)
+            self.sources[jit_kernel, types] = self._kernel, result.code
+
+
+def use_table(card, optimizer, dtype="float32", dense=False):
+    table = Table(
+        Parameter("w", 2, 40, Init(), optimizer, dtype), dense=dense, seed=1, threads=1, device=card
+    )
+    bags, gradient = Bags(np.zeros(32, np.int64)), np.zeros((32, 40), np.float32)
+    if dense:
+        table.update_dense(gradient[:2], Progress(0, 0))
+    else:
+        table.update(bags, gradient, Progress(0, 0))
+        table.lookup(bags, scoring=True)
+    return table
+
+
+@pytest.fixture(scope="module")
+def kernels():
+    """Each kernel's Python function and CUDA source."""
+    card = TranspilingCard()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            "cupyx.jit._interface._JitRawKernel.__call__",
+            lambda jit_kernel, grid, block, arguments: card.transpile(jit_kernel, arguments),
+        )
+        for optimizer in PENALISED + OTHERS:
+            use_table(card, optimizer)
+        for optimizer in (pl.Adam(), pl.RowWiseAdagrad()):
+            use_table(card, optimizer, dense=True)
+        table = use_table(card, pl.Adagrad(state_dtype="float16", l2=0.1), "float16")
+        table.read(0, 2)
+        table._kernel.sweep(1)
+        ids, values = np.zeros(1, np.int64), np.zeros((1, 3), np.float32)
+        card.merge(ids, values, 1)
+        for operation in SCATTER_OPERATIONS:
+            card.scatter(ids, values, card.upload(values), operation, 1)
+    return list(card.sources.values())
+
+
+@pytest.fixture(scope="module")
+def assembly(kernels, tmp_path_factory):
+    """Each kernel's PTX. They are compiled as one file, since the headers take longer than they do."""
+    if not shutil.which("nvcc"):
+        pytest.skip("nvcc is not on PATH")
+    folder, include = tmp_path_factory.mktemp("cuda"), re.compile(r"^#include .*", re.MULTILINE)
+    headers = sorted({line for _, source in kernels for line in include.findall(source)})
+    bodies = [f"namespace k{n}_ {{{include.sub('', source)}}}" for n, (_, source) in enumerate(kernels)]
+    (folder / "all.cu").write_text("\n".join(["#include <cupy/carray.cuh>", *headers, *bodies]))
+    options = ["-arch=sm_90", "--std=c++17", "-ftz=true", "-DCUPY_JIT_MODE", "-DCUPY_JIT_NVCC", "-w"]
+    options += ["--expt-relaxed-constexpr", f"-I{Path(cupy.__file__).parent / '_core' / 'include'}"]
+    done = subprocess.run(["nvcc", *options, "--cubin", "--keep", "all.cu"], cwd=folder, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()[:4000]
+    entries = (folder / "all.ptx").read_text().split(".entry ")[1:]
+    return {int(re.search(r"k(\d+)_", entry)[1]): entry for entry in entries}
+
+
+def test_no_kernel_is_left_out(kernels):
+    members = [member for module in (gaps, merging, rows) for member in vars(module).values()]
+    members += [method for each in members if inspect.isclass(each) for method in vars(each).values()]
+    written = {
+        each.__qualname__
+        for each in filter(inspect.isfunction, members)
+        if "thread" in inspect.signature(each).parameters
+    }
+    assert {kernel.__qualname__ for kernel, _ in kernels} == written
+
+
+def test_only_records_and_averages_use_float64(kernels, assembly):
+    assert len(assembly) == len(kernels)
+    for number, (kernel, _) in enumerate(kernels):
+        table = getattr(kernel, "__self__", None)
+        layout = getattr(getattr(table, "rows", table), "layout", None)
+        if kernel is gaps.work_out_gaps:
+            assert ".f64" in assembly[number]
+        elif not (layout and layout.sums):
+            assert ".f64" not in assembly[number], kernel
+
+
+def test_kernels_keep_their_variables_in_registers(kernels, assembly):
+    assert [kernels[number][0] for number, text in assembly.items() if ".local" in text] == []

@@ -1,0 +1,229 @@
+"""The card's kernels and host code, run by the simulator, against dense training and the CPU's tables."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support.dense_reference import DenseReference, dense_gradient, pooled
+from support.devices import TableOn, on_device, on_host
+from support.workloads import OPTIMIZERS, idle_step, random_batch
+
+import paddle_lite as pl
+from paddle_lite._kernels.tables import SCATTER_OPERATIONS
+from paddle_lite.errors import DataError, ResourceError
+from paddle_lite.job import Init, Parameter
+from paddle_lite.optim import Progress
+from paddle_lite.tables.table import Table
+
+pytestmark = pytest.mark.usefixtures("simulated_card")
+
+TOLERANCE = {"atol": 2e-5, "rtol": 2e-5}
+PENALTIES = {"plain": {}, "l2": {"l2": 0.1}, "everything": {"l1": 0.05, "l2": 0.05, "clip": 0.7}}
+
+
+@pytest.fixture
+def short_period(monkeypatch):
+    monkeypatch.setattr("paddle_lite.tables.table._sweep_period", lambda parameter: 16)
+
+
+def train(tables, steps, rows, seed=0):
+    random = np.random.default_rng(seed)
+    for _ in range(steps):
+        ids, offsets, d_pooled = random_batch(random, rows, tables[0].shape[1])
+        for table in tables:
+            table.update(ids, d_pooled, offsets)
+
+
+def on_both(*arguments, **options):
+    return [TableOn(device, *arguments, **options) for device in ("cuda", "cpu")]
+
+
+@pytest.mark.parametrize("penalties", PENALTIES)
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_rule_tracks_dense_training(name, penalties, monkeypatch):
+    monkeypatch.setattr("paddle_lite.tables.table._sweep_period", lambda parameter: 30)
+    optimizer = replace(OPTIMIZERS[name], **PENALTIES[penalties], schedule=pl.Schedule("poly", 0.02, 0.7))
+    random = np.random.default_rng(0)
+    table = TableOn("cuda", 8, 3, optimizer)
+    reference = DenseReference(table.to_numpy(), optimizer)
+    for step in range(1, 41):
+        ids, offsets, d_pooled = random_batch(random, 8, 3)
+        weights = random.uniform(0.5, 1.5, len(ids)).astype(np.float32) if step % 2 else None
+        if step % 7 == 0:
+            expected = pooled(reference.w, ids, offsets, weights)
+            assert_allclose(table.lookup(ids, offsets, weights=weights), expected, **TOLERANCE)
+            assert_allclose(table.to_numpy(), reference.w, **TOLERANCE)
+        table.update(on_device("cuda", ids), on_device("cuda", d_pooled), offsets, weights=weights)
+        rate = optimizer.learning_rate * (1 + 0.02 * 4 * step) ** -0.7
+        reference.step(dense_gradient(8, ids, offsets, d_pooled, weights), rate)
+    assert_allclose(table.to_numpy(), reference.w, **TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("name", "penalties"), [("adam", "everything"), ("nesterov", "l2"), ("adagrad-momentum", "l2")]
+)
+def test_gaps_across_blocks_of_records(name, penalties):
+    optimizer = replace(OPTIMIZERS[name], **PENALTIES[penalties])
+    random, gaps = np.random.default_rng(1), [0, 1, 2, 3, 10, 200, 260]
+    table = TableOn("cuda", len(gaps), 1, optimizer, values=random.uniform(0.3, 1, (len(gaps), 1)))
+    reference = DenseReference(table.to_numpy(), optimizer)
+    for step in range(265):
+        ids = np.array([row for row, gap in enumerate(gaps) if step % (gap + 1) == 0])
+        d_rows = random.standard_normal((len(ids), 1)).astype(np.float32)
+        table.update(ids, d_rows)
+        gradient = dense_gradient(len(gaps), ids, np.arange(len(ids) + 1), d_rows)
+        reference.step(gradient, optimizer.learning_rate)
+        assert_allclose(table.to_numpy(), reference.w, **TOLERANCE, err_msg=f"step {step}")
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_checkpoints_move_between_devices(name, short_period):
+    optimizer = replace(OPTIMIZERS[name], l2=0.1, average=pl.ModelAverage(0.5, 4))
+    card, host = on_both(6, 2, optimizer)
+    train([card], 7, 6)
+    host.load_state(card.state())
+    train([host], 13, 6, seed=1)
+    card.load_state(host.state())
+    for part, saved in host.state().items():
+        assert_array_equal(card.state()[part], saved)
+    train([card, host], 15, 6, seed=2)
+    for scoring in (False, True):
+        assert_allclose(card.to_numpy(scoring=scoring), host.to_numpy(scoring=scoring), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_lazy_mode(name):
+    card, host = on_both(6, 2, replace(OPTIMIZERS[name], lazy_mode=True, l1=0.01, l2=0.1))
+    train([card, host], 10, 6)
+    assert_allclose(card.to_numpy(), host.to_numpy(), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_dense_parameter(name, simulated_card):
+    optimizer = replace(OPTIMIZERS[name], **PENALTIES["everything"])
+    parameter = Parameter("w", 2, 9, Init("normal", 0, 0.1), optimizer)
+    table = Table(parameter, dense=True, seed=1, threads=1, device=simulated_card)
+    reference = DenseReference(on_host(table.weights), optimizer)
+    for gradient in np.random.default_rng(3).standard_normal((10, 2, 9), np.float32):
+        table.update_dense(simulated_card.upload(gradient), Progress(0, 0))
+        reference.step(gradient.astype(np.float64), optimizer.learning_rate)
+    assert_allclose(on_host(table.weights), reference.w, **TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [pl.Momentum(), pl.Ftrl(), pl.Adam(l2=0.1), pl.Adagrad(state_dtype="float16", l1=0.01)],
+    ids=["sgd", "ftrl", "adam", "half-state"],
+)
+def test_float16_draws_the_same_noise_as_the_cpu(optimizer, short_period):
+    card, host = on_both(7, 3, optimizer, dtype="float16")
+    train([card, host], 20, 7)
+    assert_array_equal(card.state()["rows.weights"], host.state()["rows.weights"])
+
+
+@pytest.mark.parametrize("width", [33, 130])
+@pytest.mark.parametrize("name", ["adam", "rowwise_adagrad"])
+def test_rows_wider_than_their_threads(name, width):
+    card, host = on_both(4, width, OPTIMIZERS[name])
+    train([card, host], 4, 4)
+    assert_allclose(card.to_numpy(), host.to_numpy(), atol=1e-6)
+
+
+def test_a_frequent_id_is_summed_in_pieces_whatever_the_order_of_threads():
+    random = np.random.default_rng(0)
+    ids = random.choice(4, 2600, p=[0.03, 0.9, 0.05, 0.02])
+    offsets, weights = np.arange(0, 2601, 26), random.uniform(0, 1, 2600).astype(np.float32)
+    d_pooled, results = random.standard_normal((100, 2), np.float32), []
+    for _ in range(2):
+        table = TableOn("cuda", 4, 2, pl.Momentum(learning_rate=1), values=np.zeros((4, 2)))
+        table.update(ids, d_pooled, offsets, weights=weights)
+        results.append(table.to_numpy())
+    assert_array_equal(*results)
+    assert_allclose(results[0], -dense_gradient(4, ids, offsets, d_pooled, weights), atol=1e-4)
+
+
+@pytest.mark.parametrize("limits", [pl.Keyed(), pl.Keyed(min_count=2, max_age=4)], ids=["free", "limited"])
+def test_keyed_table(limits):
+    card, host = on_both(limits, 2, pl.Adam(l2=0.1))
+    train([card, host], 20, 30)
+    assert_array_equal(card.keys(), host.keys())
+    assert_allclose(card.lookup(on_device("cuda", np.arange(30))), host.lookup(np.arange(30)), atol=1e-6)
+
+
+def test_keyed_table_keeps_its_rows_as_it_grows():
+    card, host = on_both(pl.Keyed(), 1, pl.Adagrad())
+    for table in (card, host):
+        table.update([-5], [[1.0]])
+        table.update(np.arange(1100), np.ones((1100, 1)))
+    assert_allclose(card.to_numpy(), host.to_numpy(), atol=1e-6)
+
+
+def test_empty_batches_and_pickling():
+    table = TableOn("cuda", 2, 3, pl.Adam())
+    idle_step(table)
+    assert table.lookup([]).shape == (0, 3)
+    assert table.lookup([], [0, 0]).tolist() == [[0, 0, 0]]
+    copy = pickle.loads(pickle.dumps(table))
+    assert "cuda:0" in repr(copy)
+    assert_array_equal(copy.to_numpy(), table.to_numpy())
+
+
+class Tensor:
+    """Another library's tensor on the card."""
+
+    def __init__(self, array):
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+
+@pytest.mark.parametrize("operation", SCATTER_OPERATIONS)
+def test_selected_rows_on_dlpack_tensors(operation):
+    random = np.random.default_rng(0)
+    rows, (value, expected) = random.integers(0, 9, 12), random.uniform(1, 2, (2, 12, 3)).astype(np.float32)
+    on_card, target = on_device("cuda", value), on_device("cuda", expected)
+    selected = pl.SelectedRows(Tensor(on_device("cuda", rows)), Tensor(on_card), 12)
+    assert np.shares_memory(selected.value.data, on_card.data)
+    selected.update_tensor(operation, Tensor(target))
+    pl.SelectedRows(rows, value, 12).update_tensor(operation, expected)
+    assert_array_equal(on_host(target), expected)
+
+
+def test_selected_rows_arithmetic_stays_on_the_card():
+    x = pl.SelectedRows([2, 0, 2], on_device("cuda", [[1], [2], [3]]), 3)
+    assert (2 * (x + x * x)).merge().to_dense().data.tolist() == [[12], [0], [28]]
+    with pytest.raises(DataError, match="one side is on cuda:0, and the other on cpu"):
+        x + pl.SelectedRows([2, 0, 2], [[1], [2], [3]], 3)
+
+
+@pytest.mark.parametrize(
+    ("ids", "offsets", "message"),
+    [
+        ([0, 4], [0, 2], r"ids\[1\] is 4, outside 0 to 3"),
+        ([-1, 0], [0, 2], r"ids\[0\] is -1"),
+        ([0.5], [0, 1], "must hold integers"),
+        ([0, 1], [0, 1], "end with len"),
+        ([0, 1], [0, 2, 1, 2], r"offsets\[2\] does"),
+    ],
+)
+def test_arrays_on_the_card_are_checked(ids, offsets, message):
+    with pytest.raises(DataError, match=message):
+        TableOn("cuda", 4, 1, pl.Adam()).lookup(on_device("cuda", ids), on_device("cuda", offsets))
+
+
+def test_a_cpu_table_refuses_arrays_on_a_card():
+    with pytest.raises(DataError, match="ids is on cuda:0, but is needed on cpu"):
+        pl.SparseTable(4, 1, pl.Adam()).lookup(on_device("cuda", [0]))
+
+
+def test_running_out_of_memory_gives_the_sizes():
+    with pytest.raises(ResourceError, match=r"cuda:0 is out of .* of 256 MiB free: .*'table' needs 512 MiB"):
+        TableOn("cuda", 2**20, 64, pl.Adagrad())
+    with pytest.raises(ResourceError, match=r"536,870,912 bytes; use a smaller batch"):
+        TableOn("cuda", 1, 2**10, pl.Adagrad()).lookup(np.zeros(2**17, int))
