@@ -19,7 +19,7 @@ import paddle_lite
 
 CONFIGS = Path(__file__).parent / "configs"
 OPTIMIZERS = ("adam", "adamax", "adagrad", "adadelta", "rmsprop")
-PENALTIES = (0.01, 0.1, 1, 3, 10, 30, 100)
+PENALTIES = (1000, 300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01)
 FIGURES = ("accuracy", "AUC", "log loss", "RMSE")
 
 # For each data set, the configs and their arguments.
@@ -59,13 +59,14 @@ def our_figures(config, arguments, train, test):
 
 
 def best_penalty(data_set, train, validation):
-    samples = data_set.read(train), data_set.read(validation)
-
-    def loss(penalty):
+    """Weakens the penalty for as long as the validation loss falls."""
+    samples, losses = (data_set.read(train), data_set.read(validation)), {}
+    for penalty in PENALTIES:
         figures = data_set.baseline(*samples, penalty)
-        return figures.get("RMSE") or figures["log loss"]
-
-    return min(PENALTIES, key=loss)
+        losses[penalty] = figures.get("RMSE") or figures["log loss"]
+        if losses[penalty] > min(losses.values()):
+            break
+    return min(losses, key=losses.get)
 
 
 def print_row(name, model, figures):

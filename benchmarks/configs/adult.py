@@ -3,23 +3,8 @@
 from paddle_lite.config import *
 
 settings(batch_size=128, learning_method="adagrad", learning_rate=0.2, num_passes=5)
-names = [
-    "age",
-    "work",
-    "fnlwgt",
-    "education",
-    "years",
-    "marriage",
-    "job",
-    "relation",
-    "race",
-    "sex",
-    "gain",
-    "loss",
-    "hours",
-    "country",
-    "income",
-]
+names = ["age", "work", "fnlwgt", "education", "years", "marriage", "job", "relation", "race", "sex"]
+names += ["gain", "loss", "hours", "country", "income"]
 TrainData(CsvData(names=names))
 TestData(CsvData(names=names, skip_rows=1))  # adult.test starts with a title
 

@@ -70,7 +70,7 @@ def _inverse_areas(w: Windows, divisor: str) -> Floats:
     if divisor == "padded":
         heights = np.clip(w.height + 2 * w.padding_y - w.stride_y * np.arange(w.out_height), 1, heights)
         widths = np.clip(w.width + 2 * w.padding_x - w.stride_x * np.arange(w.out_width), 1, widths)
-    return np.divide(1, np.outer(heights, widths), dtype=np.float32).ravel()
+    return np.asarray(1 / np.outer(heights, widths), np.float32).ravel()
 
 
 @layer_type("norm", output=_output)
