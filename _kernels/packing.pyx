@@ -5,12 +5,14 @@ from reprlib import repr as brief
 
 import numpy as np
 
+from paddle_lite._kernels.columns import key_of
+
 cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.float cimport FLT_MAX
 from libc.math cimport fabs
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 cdef object ndarray = np.ndarray
@@ -99,6 +101,15 @@ cdef inline int64_t as_id(value, int64_t lowest, int64_t dim) except? -2:
     return number
 
 
+cdef int64_t as_key(text, str slot) except? -1:
+    """As in a file's column of that name."""
+    if isinstance(text, str):
+        text = text.encode(errors="surrogateescape")
+    if not isinstance(text, bytes):
+        raise BadSample(f"expected a string, got {brief(text)}")
+    return <int64_t><uint64_t>key_of(text, key_of(slot.encode()))
+
+
 cdef inline float as_float(value) except? -1:
     cdef double number
     if type(value) is not float and not isinstance(value, REAL):
@@ -114,17 +125,17 @@ cdef inline float as_float(value) except? -1:
 
 @cython.final
 cdef class Column:
-    """One slot's arrays. `offsets`, `starts` and `sub_starts` hold ends: draining puts the 0 in front."""
+    """One slot's arrays. Its bounds hold ends: draining puts the 0 in front."""
 
     cdef str name
     cdef Kind kind
     cdef int64_t dim, depth
-    cdef Buffer values, ids, offsets, starts, sub_starts
+    cdef Buffer values, ids, offsets, starts, sub_starts, sub_offsets
 
     def __init__(self, name, slot_type):
         self.name, self.kind, self.dim, self.depth = name, KINDS[slot_type.kind], slot_type.dim, slot_type.depth
         self.values = Buffer(np.float32)
-        self.ids, self.offsets, self.starts, self.sub_starts = [Buffer(np.int64) for _ in range(4)]
+        self.ids, self.offsets, self.starts, self.sub_starts, self.sub_offsets = [Buffer(np.int64) for _ in range(5)]
 
     cdef inline int64_t rows(self) noexcept:
         if self.kind == DENSE:
@@ -132,19 +143,17 @@ cdef class Column:
         return self.ids.count if self.kind == INDEX else self.offsets.count
 
     cdef int add(self, value) except -1:
-        cdef list steps
         if self.depth == 0:
             return self.add_row(value)
         for item in as_list(value, "a sequence"):
             if self.depth == 1:
                 self.add_row(item)
                 continue
-            steps = as_list(item, "an inner sequence")
-            if not steps:
-                raise BadSample("an inner sequence is empty")
-            for step in steps:
+            for step in as_list(item, "an inner sequence"):
                 self.add_row(step)
             self.sub_starts.add_integer(self.rows())
+        if self.depth == 2:
+            self.sub_offsets.add_integer(self.sub_starts.count)
         return self.starts.add_integer(self.rows())
 
     cdef int add_row(self, value) except -1:
@@ -152,7 +161,9 @@ cdef class Column:
             return self.ids.add_integer(as_id(value, -1, self.dim))
         if self.kind == DENSE:
             return self.add_dense(value)
-        if self.kind == SPARSE_BINARY:
+        if self.dim == 0:
+            self.ids.add_integer(as_key(value, self.name))
+        elif self.kind == SPARSE_BINARY:
             for item in as_list(value, "a list of ids"):
                 self.ids.add_integer(as_id(item, 0, self.dim))
         else:
@@ -196,6 +207,7 @@ cdef class Column:
             None if self.kind == DENSE or self.kind == INDEX else self.offsets.drain(1),
             self.starts.drain(1) if self.depth >= 1 else None,
             self.sub_starts.drain(1) if self.depth == 2 else None,
+            self.sub_offsets.drain(1) if self.depth == 2 else None,
         )
 
 
@@ -212,7 +224,8 @@ cdef class Packer:
         self.keyed, self.can_undo = keyed, can_undo
         self.buffers = []
         for column in self.columns:
-            self.buffers += [column.values, column.ids, column.offsets, column.starts, column.sub_starts]
+            self.buffers += [column.values, column.ids, column.offsets]
+            self.buffers += [column.starts, column.sub_starts, column.sub_offsets]
 
     def add(self, sample):
         """Copies a sample, or raises BadSample. With `can_undo`, a bad sample leaves no trace."""
@@ -251,5 +264,5 @@ cdef class Packer:
         return values
 
     def drain(self):
-        """Empties the packer, and returns each slot's (values, ids, offsets, starts, sub_starts)."""
+        """Empties the packer, and returns the fields of each slot's Slot."""
         return {(<Column>column).name: (<Column>column).drain() for column in self.columns}

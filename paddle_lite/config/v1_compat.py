@@ -15,10 +15,11 @@ from paddle_lite.config import python2, unsupported
 from paddle_lite.config.user_code import place_in
 from paddle_lite.errors import PaddleLiteError
 
-_PACKAGES = ("paddle", "paddle.trainer")
+_PACKAGES = ("paddle", "paddle.trainer", "paddle.utils")
 _PROVIDER_MODULES = {
     "paddle.trainer.PyDataProvider2": "paddle_lite.data.provider_api",
     "paddle.trainer.PyDataProviderWrapper": "paddle_lite.data.legacy_provider_api",
+    "paddle.utils.image_util": "paddle_lite.data.image_util",
 }
 _HELPER_TOPICS = ("activations", "attrs", "data_sources", "evaluators", "layers", "networks", "optimizers")
 _DIALECT_MODULES = (
@@ -51,7 +52,7 @@ def _xrange(*bounds: float) -> range:
 
 
 def install() -> None:
-    """Makes `paddle.trainer*` imports, `cPickle` and `xrange` work in this process."""
+    """Makes v1's `paddle.*` imports, `cPickle` and `xrange` work in this process."""
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
     sys.modules.setdefault("cPickle", pickle)

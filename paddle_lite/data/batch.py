@@ -5,6 +5,9 @@ from typing import Literal
 
 from paddle_lite.arrays import Floats, Indices
 
+# An index slot with each sample's share of the batch size, where a provider gives one. No layer's name has an @.
+WEIGHT_SLOT = "@weight"
+
 
 @dataclass(frozen=True)
 class SlotType:
@@ -25,7 +28,7 @@ class Slot:
     sparse_float   the same, and values[n], or None if all are 1
 
     Arrays are C-contiguous, and the reader has checked that each id lies in [0, dim). An index
-    slot may also hold -1, for which a table gives zeros. No inner sequence is empty.
+    slot may also hold -1, for which a table gives zeros.
     """
 
     values: Floats | None = None
@@ -33,9 +36,16 @@ class Slot:
     offsets: Indices | None = None
     starts: Indices | None = None  # depth ≥ 1: the first row of each sample, then the row count
     sub_starts: Indices | None = None  # depth 2: the same for each inner sequence
+    sub_offsets: Indices | None = None  # depth 2: the first inner sequence of each sample, then their count
 
 
 @dataclass(frozen=True, slots=True)
 class Batch:
     slots: dict[str, Slot]  # by data layer
     size: int  # samples
+
+    @property
+    def weight(self) -> int:
+        """What the log counts as its samples."""
+        shares = self.slots.get(WEIGHT_SLOT)
+        return self.size if shares is None or shares.ids is None else int(shares.ids.sum())

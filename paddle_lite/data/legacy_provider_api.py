@@ -1,9 +1,10 @@
 """What the older providers import from `paddle.trainer.PyDataProviderWrapper`."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from paddle_lite.data import provider_api
+from paddle_lite.data.batch import SlotType
 from paddle_lite.data.provider_definition import Provider, SampleGenerator, whole_number
 from paddle_lite.errors import ConfigError
 
@@ -23,8 +24,9 @@ SparseValueSlot = provider_api.sparse_vector
 IndexSlot = provider_api.integer_value
 
 
-def StringSlot(dim: int = 1) -> NoReturn:
-    raise ConfigError("StringSlot is not supported, as no layer reads strings; remove it, or yield ids")
+def StringSlot(dim: int = 1) -> SlotType:
+    """Each string becomes a key, which a keyed data layer can read."""
+    return SlotType("sparse_binary", 0)
 
 
 class PoolSize:

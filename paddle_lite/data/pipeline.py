@@ -10,13 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from paddle_lite.arrays import Indices
-from paddle_lite.data.batch import Batch, Slot
+from paddle_lite.data.batch import WEIGHT_SLOT, Batch, Slot
 from paddle_lite.data.prefetch import prefetched, stop_if_abandoned
 from paddle_lite.data.samples import between, concatenate, numbers_per_sample, running_total, take
 
 POOL_NUMBERS = 1 << 22  # the ids and values that a file reader shuffles together
 _RUN_SAMPLES = 2048
-WEIGHT_SLOT = "@weight"  # an index slot: each sample's share of a batch. No layer's name has an @.
 
 
 def one_each(chunk: Batch) -> Indices:
@@ -100,7 +99,7 @@ def pools_of(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
 
 
 def _finish(batch: Batch) -> Batch:
-    slots = {name: _without_ones(slot) for name, slot in batch.slots.items() if name != WEIGHT_SLOT}
+    slots = {name: _without_ones(slot) for name, slot in batch.slots.items()}
     return Batch(slots, batch.size)
 
 

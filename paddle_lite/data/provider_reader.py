@@ -10,10 +10,9 @@ import numpy as np
 
 from paddle_lite._kernels.packing import BadSample, Packer
 from paddle_lite.config import v1_compat
-from paddle_lite.data.batch import Batch, Slot
+from paddle_lite.data.batch import WEIGHT_SLOT, Batch, Slot
 from paddle_lite.data.files import entries_of
 from paddle_lite.data.pipeline import (
-    WEIGHT_SLOT,
     Capacity,
     by_weight,
     one_each,

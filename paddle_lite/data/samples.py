@@ -60,13 +60,12 @@ def _spans(begins: Indices, ends: Indices) -> tuple[Indices, Indices]:
 def _take_samples(slot: Slot, order: Indices) -> Slot:
     if slot.starts is None:
         return _take_rows(slot, order)
-    begins, ends = slot.starts[order], slot.starts[order + 1]
-    rows, starts = _spans(begins, ends)
-    sub_starts = slot.sub_starts
-    if sub_starts is not None:
-        inner, _ = _spans(sub_starts.searchsorted(begins), sub_starts.searchsorted(ends))
+    rows, starts = _spans(slot.starts[order], slot.starts[order + 1])
+    sub_starts, sub_offsets = slot.sub_starts, slot.sub_offsets
+    if sub_starts is not None and sub_offsets is not None:
+        inner, sub_offsets = _spans(sub_offsets[order], sub_offsets[order + 1])
         sub_starts = running_total(sub_starts[inner + 1] - sub_starts[inner])
-    return replace(_take_rows(slot, rows), starts=starts, sub_starts=sub_starts)
+    return replace(_take_rows(slot, rows), starts=starts, sub_starts=sub_starts, sub_offsets=sub_offsets)
 
 
 def _take_rows(slot: Slot, rows: Indices) -> Slot:
@@ -80,16 +79,17 @@ def _take_rows(slot: Slot, rows: Indices) -> Slot:
 
 
 def _slice_samples(slot: Slot, start: int, stop: int) -> Slot:
-    starts, sub_starts, offsets = slot.starts, slot.sub_starts, slot.offsets
+    starts, sub_starts, sub_offsets, offsets = slot.starts, slot.sub_starts, slot.sub_offsets, slot.offsets
+    if sub_starts is not None and sub_offsets is not None:
+        sub_offsets, first, last = _slice_bounds(sub_offsets, start, stop)
+        sub_starts, _, _ = _slice_bounds(sub_starts, first, last)
     if starts is not None:
         starts, start, stop = _slice_bounds(starts, start, stop)
-    if sub_starts is not None:
-        sub_starts = sub_starts[sub_starts.searchsorted(start) : sub_starts.searchsorted(stop) + 1] - start
     if offsets is not None:
         offsets, start, stop = _slice_bounds(offsets, start, stop)
     values = None if slot.values is None else slot.values[start:stop]
     ids = None if slot.ids is None else slot.ids[start:stop]
-    return Slot(values, ids, offsets, starts, sub_starts)
+    return Slot(values, ids, offsets, starts, sub_starts, sub_offsets)
 
 
 def _slice_bounds(bounds: Indices, start: int, stop: int) -> tuple[Indices, int, int]:
@@ -111,6 +111,7 @@ def _join(slots: Sequence[Slot]) -> Slot:
         _join_bounds([slot.offsets for slot in slots if slot.offsets is not None]),
         _join_bounds([slot.starts for slot in slots if slot.starts is not None]),
         _join_bounds([slot.sub_starts for slot in slots if slot.sub_starts is not None]),
+        _join_bounds([slot.sub_offsets for slot in slots if slot.sub_offsets is not None]),
     )
 
 

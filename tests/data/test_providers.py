@@ -72,8 +72,8 @@ def open_file(tmp_path, monkeypatch):
 def test_every_input_type_survives_packing_shuffling_and_batching(kind, depth, monkeypatch):
     monkeypatch.setattr("paddle_lite.data.provider_reader._CHUNK_SAMPLES", 3)
     value = ROWS[kind]
-    for shortest in [[], [0], [1, 0]][depth]:
-        value = st.lists(value, min_size=shortest, max_size=2)
+    for _ in range(depth):
+        value = st.lists(value, max_size=2)
 
     @given(st.lists(value, min_size=1, max_size=10), st.sampled_from([-1, 5]))
     def check(values, pool_size):
@@ -151,6 +151,7 @@ def test_calc_batch_size(overshoot, expected):
     generate, types = yielding([2, 3, 9, 1, 1, 2, 1]), [api.integer_value(10)]
     reader = open_provider(generate, types, calc_batch_size=int, can_over_batch_size=overshoot)
     assert [batch.slots["x"].ids.tolist() for batch in reader.batches(0)] == expected
+    assert [batch.weight for batch in reader.batches(0)] == list(map(sum, expected))
 
 
 @pytest.mark.parametrize(

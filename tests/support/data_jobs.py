@@ -35,8 +35,9 @@ def slot_samples(slot, slot_type):
     assert (slot.starts[0], slot.starts[-1]) == (0, len(rows))
     if slot_type.depth == 1:
         return [rows[a:b] for a, b in pairwise(slot.starts)]
-    inner = list(pairwise(slot.sub_starts))
-    return [[rows[c:d] for c, d in inner if a <= c < b] for a, b in pairwise(slot.starts)]
+    assert slot.sub_starts[slot.sub_offsets].tolist() == slot.starts.tolist()
+    inner = [rows[a:b] for a, b in pairwise(slot.sub_starts)]
+    return [inner[a:b] for a, b in pairwise(slot.sub_offsets)]
 
 
 def samples_of(reader, pass_id=0):
