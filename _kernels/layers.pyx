@@ -8,19 +8,12 @@ from cython.parallel cimport prange
 import numpy as np
 
 include "intrinsics.pxi"
+include "elementwise.pxi"
 include "random.pxi"
 
 cdef enum:
     BLOCK = 2048  # values that stay in the first cache between the passes over them
     SHARE = 16384  # the fewest values that are worth waking a thread for
-
-cdef enum:
-    LINEAR, TANH, STANH, SIGMOID, RELU, BRELU, SOFTMAX
-
-ACTIVATIONS = {
-    "linear": LINEAR, "tanh": TANH, "stanh": STANH, "sigmoid": SIGMOID, "relu": RELU, "brelu": BRELU,
-    "softmax": SOFTMAX,
-}
 
 
 def start_flushing_denormals():
@@ -33,38 +26,6 @@ def restore_float_mode(uint64_t mode):
 
 cdef inline int _team(Py_ssize_t values, int threads) noexcept nogil:
     return <int>max(1, min(threads, values // SHARE))
-
-
-cdef inline float _exp_minus(float x, float less) noexcept nogil:
-    """e^x − less for |x| ≤ 87, accurate near x = 0 when `less` is 1. Unlike libm's, it vectorises."""
-    cdef float rounded = x * f32(1.4426950408889634) + f32(12582912)  # the low bits are now round(x / ln 2)
-    cdef float n = rounded - f32(12582912)
-    cdef float power = float_of((bits_of(rounded) + 127U) << 23)
-    cdef float r = x - n * f32(0.693359375) + n * f32(2.12194440e-4)
-    cdef float r2 = r * r
-    cdef float tail = f32(1.0 / 24) + r * f32(1.0 / 120) + r2 * (f32(1.0 / 720) + r * f32(1.0 / 5040))
-    return power * (r + r2 * (f32(0.5) + r * f32(1.0 / 6) + r2 * tail)) + (power - less)
-
-
-cdef inline float _clamp(float x, float low, float high) noexcept nogil:
-    return smaller(larger(x, low), high)
-
-
-cdef inline void _tanh(lanes x, Py_ssize_t count, float inner, float outer) noexcept nogil:
-    """outer·tanh(inner·x). Short loops overlap their iterations better than one long one."""
-    cdef Py_ssize_t i
-    for i in range(count):
-        x[i] = _clamp(x[i] * (inner + inner), -20, 20)
-    for i in range(count):
-        x[i] = _exp_minus(x[i], 1)
-    for i in range(count):
-        x[i] = outer * (x[i] / (x[i] + f32(2)))
-
-
-cdef inline void _add(lanes total, const_lanes x, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(count):
-        total[j] += x[j]
 
 
 cdef inline void _add_scaled(lanes total, const_lanes x, float scale, Py_ssize_t count) noexcept nogil:
@@ -97,26 +58,15 @@ cdef void _softmax(lanes x, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
 cdef void _activate(
     lanes x, const_lanes bias, Py_ssize_t rows, Py_ssize_t width, int activation
 ) noexcept nogil:
-    cdef Py_ssize_t i, count = rows * width
+    cdef Py_ssize_t i
     cdef uint64_t mode = flush_denormals()
     if bias != NULL:
         for i in range(rows):
             _add(x + i * width, bias, width)
-    if activation == TANH:
-        _tanh(x, count, 1, 1)
-    elif activation == STANH:
-        _tanh(x, count, f32(2.0 / 3), f32(1.7159))
-    elif activation == SIGMOID:
-        for i in range(count):
-            x[i] = f32(1) / _exp_minus(-_clamp(x[i], -40, 13), -1)
-    elif activation == RELU:
-        for i in range(count):
-            x[i] = larger(x[i], 0)
-    elif activation == BRELU:
-        for i in range(count):
-            x[i] = _clamp(x[i], 0, 24)
-    elif activation == SOFTMAX:
+    if activation == SOFTMAX:
         _softmax(x, rows, width)
+    else:
+        _apply(x, rows * width, activation)
     set_float_mode(mode)
 
 
@@ -135,31 +85,18 @@ def activate(float[:, ::1] values, const float[::1] bias, int activation, int th
 cdef void _activate_backward(
     lanes d, const_lanes y, lanes sums, Py_ssize_t rows, Py_ssize_t width, int activation
 ) noexcept nogil:
-    cdef Py_ssize_t i, j, count = rows * width
+    cdef Py_ssize_t i, j
     cdef double expected
     cdef uint64_t mode = flush_denormals()
-    if activation == TANH:
-        for i in range(count):
-            d[i] *= f32(1) - y[i] * y[i]
-    elif activation == STANH:
-        for i in range(count):
-            d[i] *= f32(2 * 1.7159 / 3) - f32(2 / 1.7159 / 3) * y[i] * y[i]
-    elif activation == SIGMOID:
-        for i in range(count):
-            d[i] *= y[i] * (f32(1) - y[i])
-    elif activation == RELU:
-        for i in range(count):
-            d[i] = d[i] if y[i] > f32(0) else f32(0)
-    elif activation == BRELU:
-        for i in range(count):
-            d[i] = d[i] if (y[i] > f32(0)) & (y[i] < f32(24)) else f32(0)
-    elif activation == SOFTMAX:
+    if activation == SOFTMAX:
         for i in range(rows):
             expected = 0
             for j in range(i * width, (i + 1) * width):
                 expected += d[j] * y[j]
             for j in range(i * width, (i + 1) * width):
                 d[j] = y[j] * (d[j] - <float>expected)
+    else:
+        _apply_slope(d, y, rows * width, activation)
     if sums != NULL:
         for i in range(rows):
             _add(sums, d + i * width, width)
@@ -188,12 +125,6 @@ def activate_backward(float[:, ::1] d, const float[:, ::1] outputs, int activati
     for member in range(1, team):
         _add(&sums[0, 0], &sums[member, 0], width)
     return partial_sums[:1, :width]
-
-
-cdef inline void _copy(lanes target, const_lanes source, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(count):
-        target[j] = source[j]
 
 
 def copy_columns(float[:, ::1] whole, parts, bint into_whole, int threads):

@@ -48,6 +48,8 @@ class SettingsReader:
 
 def optimizer_of(parameter: DeclaredParameter, draft: Draft, settings: SettingsReader) -> Optimizer | None:
     attributes = draft.model_defaults | parameter.attributes
+    if "moving_fraction" in attributes:  # see nn/layers/batch_norm.py
+        return Momentum(learning_rate=1 - attributes["moving_fraction"])
     if attributes.get("is_static"):
         return None
     own_settings: dict[str, Any] = {}

@@ -69,6 +69,8 @@ def finish(context: Context, layer: Layer, linear: Slot) -> tuple[Slot, FinishBa
         remaining = fused
         if d is not None:
             if layer.error_clip:
+                if context.before_error_clip:
+                    context.before_error_clip(layer, d)
                 device.xp.clip(d, -layer.error_clip, layer.error_clip, out=d)
             for way_back in reversed(ways_back):
                 d = way_back(d)

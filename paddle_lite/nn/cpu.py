@@ -11,6 +11,7 @@ import numpy as np
 from paddle_lite._kernels import layers as kernels
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.machine import safe_threads
+from paddle_lite.nn.cell import Cell
 from paddle_lite.nn.slots import bag_offsets
 from paddle_lite.nn.windows import Windows
 from paddle_lite.tables.bags import Bags
@@ -104,6 +105,22 @@ class Cpu:
 
     def pair_products_backward(self, d: Floats, vectors: Floats, sums: Floats, starts: Indices) -> Floats:
         return kernels.pair_products_backward(d, vectors, sums, starts, self._threads)
+
+    def recur(
+        self, cell: Cell, x: Floats, starts: Indices, weight: Floats, bias: Floats, states: Floats
+    ) -> tuple[Floats, Floats]:
+        from paddle_lite._kernels.recurrent import recur
+
+        with _single_threaded_blas():
+            return recur(cell, x, starts, weight, bias, states, self._threads)
+
+    def recur_backward(
+        self, cell: Cell, d: Floats, starts: Indices, weight: Floats, bias: Floats, trace: Floats
+    ) -> tuple[Floats, Floats]:
+        from paddle_lite._kernels.recurrent import recur_backward
+
+        with _single_threaded_blas():
+            return recur_backward(cell, d, starts, weight, bias, trace, self._threads)
 
     def convolve(self, images: Floats, weight: Floats, windows: Windows) -> Floats:
         from paddle_lite._kernels.images import convolve

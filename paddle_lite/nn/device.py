@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.nn.cell import Cell
 from paddle_lite.nn.windows import Windows
 from paddle_lite.tables.bags import Bags
 
@@ -49,6 +50,19 @@ class Device(Protocol):
 
     def pair_products_backward(self, d: Floats, vectors: Floats, sums: Floats, starts: Indices) -> Floats:
         """The gradient of `vectors`."""
+
+    def recur(
+        self, cell: Cell, x: Floats, starts: Indices, weight: Floats, bias: Floats, states: Floats
+    ) -> tuple[Floats, Floats]:
+        """Runs `cell` over each sequence from its row of `states` (an output, then a cell), which it advances.
+
+        Returns the outputs and a trace, whose rows begin with what each of `cell.blocks` multiplied.
+        """
+
+    def recur_backward(
+        self, cell: Cell, d: Floats, starts: Indices, weight: Floats, bias: Floats, trace: Floats
+    ) -> tuple[Floats, Floats]:
+        """The gradients of `x` and of the bias."""
 
     def convolve(self, images: Floats, weight: Floats, windows: Windows) -> Floats:
         """Cross-correlation with each row of `weight`, which may be strided. Short rows imply groups."""

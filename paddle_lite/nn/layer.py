@@ -23,6 +23,10 @@ class Context:
     seed: int
     step: int
     first_sample: int
+    trainers: int  # whose gradients a step sums
+    carried: dict[str, Floats] | None  # by recurrent layer, the states that go from batch to batch
+    before_error_clip: Callable[[Layer, Floats], None] | None
+    d_statistics: dict[str, Floats] = field(default_factory=dict)  # the gradients that a forward pass gives
     d_weights: dict[str, Floats] = field(default_factory=dict)
     d_pooled: dict[str, Floats] = field(default_factory=dict)
 
@@ -84,6 +88,11 @@ def require_dense(place: str, name: str, given: SlotType) -> None:
         raise ConfigError(
             f"{place} needs dense values, but {name!r} holds {held}; put an fc or embedding between them"
         )
+
+
+def require_sequences(place: str, name: str, given: SlotType) -> None:
+    if not given.depth:
+        raise ConfigError(f"{place} needs sequences, but {name!r} holds none; give its data a _sequence type")
 
 
 def row_by_row(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:

@@ -1,6 +1,6 @@
 """A Job's layers, run forwards and backwards on one batch at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +8,14 @@ import numpy as np
 from paddle_lite.arrays import Array, Floats
 from paddle_lite.data.batch import Batch, Slot, SlotType
 from paddle_lite.errors import ConfigError, did_you_mean
-from paddle_lite.job import Job
+from paddle_lite.job import Job, Layer
 from paddle_lite.nn.activations import FinishBackward, finish, is_plain
 from paddle_lite.nn.cpu import Cpu
 from paddle_lite.nn.device import Device
 from paddle_lite.nn.evaluators import check_evaluator
 from paddle_lite.nn.layer import Backward, Context, Node, accumulate
 from paddle_lite.nn.layers.lookup import bags_of
+from paddle_lite.nn.layers.recurrent import check_carriable
 from paddle_lite.nn.plan import make_plan
 from paddle_lite.nn.slots import check_aligned, dense
 from paddle_lite.tables.bags import Lookup
@@ -48,7 +49,7 @@ class Run:
     def backward(self) -> tuple[list[Floats | None], dict[str, Floats]]:
         """The gradients of each lookup's rows and of the dense parameters, summed over the batch."""
         context = self._context
-        context.d_weights, context.d_pooled = {}, {}
+        context.d_weights, context.d_pooled = dict(context.d_statistics), {}
         d_outputs: dict[str, Floats] = {}
         d_activation_inputs: dict[str, Floats] = {}
         with context.device.computing():
@@ -72,12 +73,34 @@ class Run:
 class Network:
     """Holds no parameter: each batch comes with the dense weights and the table rows that it asked for."""
 
-    def __init__(self, job: Job, slots: Mapping[str, SlotType], *, threads: int, seed: int) -> None:
+    def __init__(
+        self,
+        job: Job,
+        slots: Mapping[str, SlotType],
+        *,
+        threads: int,
+        seed: int,
+        carry_state: bool = False,
+        trainers: int = 1,
+    ) -> None:
+        """`trainers` counts those whose gradients one step sums, so that moving statistics take their mean."""
+        if carry_state:
+            check_carriable(job.layers)
         plan = make_plan(job, slots)
         for evaluator in job.evaluators:
             check_evaluator(evaluator, plan.types)
         self.tables = plan.tables
-        self._plan = plan
+        self.statistics = {
+            source.parameter
+            for layer in job.layers
+            if layer.type == "batch_norm"
+            for source in layer.inputs[1:]
+        }
+        # With `carry_state`, each recurrent layer's last states. The caller clears them when the data restarts.
+        self.carried: dict[str, Floats] = {}
+        self.carried_in_test: dict[str, Floats] = {}
+        self.before_error_clip: Callable[[Layer, Floats], None] | None = None
+        self._plan, self._carry_state, self._trainers = plan, carry_state, trainers
         self._device: Device = Cpu(threads)
         self._seed = seed
         self._outputs = [name for name in job.outputs if plan.types[name].kind == "dense"]
@@ -110,8 +133,20 @@ class Network:
         `first_sample` is the batch's position in a cluster's joint batch.
         """
         by_layer = dict(zip(self._table_readers, pooled, strict=True))
-        learned = self._plan.learned
-        context = Context(self._device, weights, by_layer, learned, training, self._seed, step, first_sample)
+        carried = self.carried if training else self.carried_in_test
+        context = Context(
+            self._device,
+            weights,
+            by_layer,
+            self._plan.learned,
+            training,
+            self._seed,
+            step,
+            first_sample,
+            self._trainers,
+            carried if self._carry_state else None,
+            self.before_error_clip,
+        )
         slots, tape = dict(batch.slots), []
         with self._device.computing():
             for node in self._plan.nodes:
@@ -126,4 +161,4 @@ class Network:
                 if node.learns:
                     tape.append(_Step(node, backward, finish_backward))
             cost = float(sum(dense(slots[name]).sum(dtype=np.float64) for name in self._outputs))
-        return Run(context, slots, tape, batch.size, cost)
+        return Run(context, slots, tape, batch.weight, cost)

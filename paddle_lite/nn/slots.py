@@ -22,7 +22,7 @@ def holds_ids(slot: Slot) -> bool:
 
 def with_values(slot: Slot, values: Floats) -> Slot:
     """Dense `values` in the same sequences as `slot`."""
-    return Slot(values, None, None, slot.starts, slot.sub_starts)
+    return Slot(values, None, None, slot.starts, slot.sub_starts, slot.sub_offsets)
 
 
 def row_count(slot: Slot) -> int:

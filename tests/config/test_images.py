@@ -69,7 +69,7 @@ def test_pooling_rounds_up_by_default(load, ceil_mode, side):
         ("img_pool_layer(data_layer('i', 12, 2, 3), 2, num_channels=3)", "has 2 channel(s), not 3"),
         ("data_layer('i', 12, 5, 2)", "not a whole number of channels of 5 x 2"),
         ("Layer('c', 'conv', inputs='x', num_filters=2)", "Input(..., conv=Conv(...))"),
-        ("Layer('f', 'fc', inputs=Input('x', conv=Conv(3, 1)), size=2)", "take no conv, pool or norm"),
+        ("Layer('f', 'fc', inputs=Input('x', conv=Conv(3, 1)), size=2)", "take no conv, pool, norm or"),
     ],
 )
 def test_mistakes(refusal, line, message):

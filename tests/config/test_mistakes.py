@@ -53,7 +53,7 @@ MODEL = "\noutputs(mse_cost(fc_layer(x, 4), y))\n"
         ("recurrent_group(step=None, input=x)", "recurrent_group is a part of PaddlePaddle v1"),
         ("from paddle.trainer_config_helpers import crf_layer", "crf_layer is a part of PaddlePaddle v1"),
         ("import paddle.v2", "paddle.v2 is a part of PaddlePaddle v1"),
-        ("Layer('h', 'lstmemory', inputs='x')", "does not support"),
+        ("Layer('h', 'crf', inputs='x')", "does not support"),
         ("Import('model.py')", "imports itself"),
         ("Import('absent.py')", "cannot read absent.py"),
         ("print 'hello'", "write print(...)"),

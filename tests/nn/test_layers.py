@@ -8,7 +8,11 @@ from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import LayerInput
 
 PLAIN = {"starts": starts_of([0, 3, 1, 0, 4, 0])}
-NESTED = {"starts": starts_of([3, 0, 5]), "sub_starts": starts_of([1, 2, 4, 1])}
+NESTED = {
+    "starts": starts_of([3, 0, 5]),
+    "sub_starts": starts_of([1, 2, 4, 1]),
+    "sub_offsets": starts_of([2, 0, 2]),
+}
 POOLINGS = [
     ("max", {}, lambda x: x.max(axis=0)),
     ("average", {}, lambda x: x.mean(axis=0)),

@@ -10,8 +10,10 @@ from paddle_lite.config.helpers import (
     images,
     layers,
     mixed,
+    networks,
     optimizers,
     pooling,
+    recurrent,
 )
 from paddle_lite.config.helpers.activations import *
 from paddle_lite.config.helpers.attributes import *
@@ -21,8 +23,10 @@ from paddle_lite.config.helpers.evaluators import *
 from paddle_lite.config.helpers.images import *
 from paddle_lite.config.helpers.layers import *
 from paddle_lite.config.helpers.mixed import *
+from paddle_lite.config.helpers.networks import *
 from paddle_lite.config.helpers.optimizers import *
 from paddle_lite.config.helpers.pooling import *
+from paddle_lite.config.helpers.recurrent import *
 
 __all__: list[str] = []
 __all__ += activations.__all__
@@ -33,5 +37,7 @@ __all__ += evaluators.__all__
 __all__ += images.__all__
 __all__ += layers.__all__
 __all__ += mixed.__all__
+__all__ += networks.__all__
 __all__ += optimizers.__all__
 __all__ += pooling.__all__
+__all__ += recurrent.__all__

@@ -15,12 +15,12 @@ from paddle_lite.config.helpers.attributes import (
     weight_attributes,
 )
 from paddle_lite.config.helpers.pooling import AvgPooling, BasePoolingType, MaxPooling
-from paddle_lite.config.low_level.images import Conv, Norm, Pool
+from paddle_lite.config.low_level.images import Conv, Image, Norm, Pool
 from paddle_lite.config.low_level.layer_types.images import image_shape
 from paddle_lite.config.low_level.parameters import Input
 from paddle_lite.errors import ConfigError
 
-__all__ = ["img_cmrnorm_layer", "img_conv_layer", "img_pool_layer", "simple_img_conv_pool"]
+__all__ = ["batch_norm_layer", "img_cmrnorm_layer", "img_conv_layer", "img_pool_layer"]
 
 
 def _x_and_y(what: str, x: Any, y: int | None) -> tuple[int, int | None]:
@@ -111,49 +111,31 @@ def img_cmrnorm_layer(
     return helper_layer(name, "crmnorm", "norm", Input(input, norm=norm), layer_attr=layer_attr)
 
 
-def simple_img_conv_pool(
+def batch_norm_layer(
     input: LayerOutput,
-    filter_size: int,
-    num_filters: int,
-    pool_size: int,
-    name: str | None = None,
-    pool_type: BasePoolingType | None = None,
     act: BaseActivation | None = None,
-    groups: int = 1,
-    conv_stride: int = 1,
-    conv_padding: int = 0,
+    name: str | None = None,
+    num_channels: int | None = None,
     bias_attr: BiasAttr = None,
-    num_channel: int | None = None,
     param_attr: ParamAttr | None = None,
-    shared_bias: bool = True,
-    conv_layer_attr: ExtraAttr | None = None,
-    pool_stride: int = 1,
-    pool_padding: int = 0,
-    pool_layer_attr: ExtraAttr | None = None,
+    layer_attr: ExtraAttr | None = None,
+    batch_norm_type: str | None = None,
+    moving_average_fraction: float = 0.9,
+    use_global_stats: bool | None = None,
 ) -> LayerOutput:
-    """The layers `<name>_conv` and `<name>_pool`."""
-    name = current().name_or_next(name, "conv_pool")
-    convolved = img_conv_layer(
-        input,
-        filter_size,
-        num_filters,
-        name=f"{name}_conv",
-        num_channels=num_channel,
-        act=act,
-        groups=groups,
-        stride=conv_stride,
-        padding=conv_padding,
-        bias_attr=bias_attr,
-        param_attr=param_attr,
-        shared_biases=shared_bias,
-        layer_attr=conv_layer_attr,
-    )
-    return img_pool_layer(
-        convolved,
-        pool_size,
-        name=f"{name}_pool",
-        pool_type=pool_type,
-        stride=pool_stride,
-        padding=pool_padding,
-        layer_attr=pool_layer_attr,
+    """Each value of an input that is no image is a channel. With no `initial_*`, the scales start at 1."""
+    attributes = weight_attributes(param_attr)
+    if attributes.get("initial_smart"):
+        attributes = attributes | ParamAttr(initial_mean=1, initial_std=0).attr
+    return helper_layer(
+        name,
+        "batch_norm",
+        "batch_norm",
+        Input(input, image=Image(num_channels), **attributes),
+        act=act or ReluActivation(),
+        bias_attr=True if bias_attr is None else bias_attr,
+        layer_attr=layer_attr,
+        batch_norm_type=batch_norm_type,
+        moving_average_fraction=moving_average_fraction,
+        use_global_stats=use_global_stats,
     )

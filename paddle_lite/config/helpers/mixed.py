@@ -19,6 +19,7 @@ from paddle_lite.config.low_level.projections import Projection
 from paddle_lite.errors import ConfigError
 
 __all__ = [
+    "context_projection",
     "dotmul_projection",
     "full_matrix_projection",
     "identity_projection",
@@ -87,6 +88,17 @@ def identity_projection(input: LayerOutput, offset: int | None = None, size: int
     if offset is None:
         return projections.IdentityProjection(input, **checks.given(size=size))
     return projections.IdentityOffsetProjection(input, offset, size=size)
+
+
+def context_projection(
+    input: LayerOutput, context_len: int, context_start: int | None = None, padding_attr: BiasAttr = None
+) -> Projection:
+    """The window is centred by default. Its padding is learned from 0, unless `padding_attr` is False."""
+    start = -(checks.whole("context_len", context_len) // 2) if context_start is None else context_start
+    if padding_attr is None or padding_attr is True:
+        padding_attr = ParamAttr(initial_std=0)
+    attributes = weight_attributes(padding_attr) if padding_attr else {}
+    return projections.ContextProjection(input, start, context_len, bool(padding_attr), **attributes)
 
 
 def dotmul_projection(input: LayerOutput, param_attr: ParamAttr | None = None) -> Projection:

@@ -1,8 +1,8 @@
-"""The `conv`, `pool` and `norm` arguments of an image layer's `Input`. A y value defaults to the x one."""
+"""The geometry arguments of an image layer's `Input`. A y value defaults to the x one."""
 
 from dataclasses import dataclass
 
-__all__ = ["Conv", "Norm", "Pool"]
+__all__ = ["Conv", "Image", "Norm", "Pool"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,11 @@ class Pool:
     stride_y: int | None = None
     padding: int = 0
     padding_y: int | None = None
+
+
+@dataclass(frozen=True)
+class Image:
+    channels: int | None = None
 
 
 @dataclass(frozen=True)

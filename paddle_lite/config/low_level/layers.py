@@ -45,23 +45,27 @@ def Layer(
         if name in draft.layers or "@" in name:
             raise ConfigError("a layer's name must be unique, and hold no '@'")
         kind = _layer_type(type, own_keys)
-        declaration = Declaration(name, type, _inputs(inputs, kind), checks.whole("size", size or 0, least=0))
+        size = checks.whole("size", size or 0, least=0)
+        activation = checks.one_of("activation", active_type or "linear", ACTIVATIONS)
+        declaration = Declaration(name, type, _inputs(inputs, kind), size, activation)
         final_size, options = kind.define(declaration, **checks.given(**own_keys))
         if declaration.size not in (0, final_size):
             raise ConfigError(f"size is {declaration.size}, but its inputs make it {final_size}")
-        activation = checks.one_of("activation", active_type or "linear", ACTIVATIONS)
         drop_rate = fraction("drop_rate", drop_rate or 0)
         if not kind.activates and (activation != "linear" or drop_rate):
             raise ConfigError(f"a {type} layer takes no activation or dropout")
         if activation == "softmax" and drop_rate:
             raise ConfigError("dropout cannot follow softmax; put it on the layer before")
+        bias_name = _bias(declaration, kind, bias, final_size)
+        if bias_name and declaration.bias_is_input:
+            declaration.further_inputs.append(job.LayerInput(declaration.inputs[0].layer.name, bias_name))
         draft.layers[name] = job.Layer(
             name=name,
             type=declaration.type,
             size=final_size,
             inputs=declaration.finished_inputs(),
-            bias=_bias(declaration, kind, bias, final_size),
-            activation=activation,
+            bias=None if declaration.bias_is_input else bias_name,
+            activation=declaration.activation,
             drop_rate=drop_rate,
             error_clip=checks.non_negative("error_clipping_threshold", error_clipping_threshold or 0),
             options=options,
@@ -94,7 +98,7 @@ def _inputs(items: Any, kind: LayerType) -> list[Input]:
                 f"it takes no projection; pass {each.layer.name!r} itself, or use a mixed layer"
             )
         if each.geometry is not None and not kind.takes_images:
-            raise ConfigError("its inputs take no conv, pool or norm")
+            raise ConfigError("its inputs take no conv, pool, norm or image")
         if each.layer.options.get("keyed") and not (
             kind.takes_keys or isinstance(each, FullMatrixProjection)
         ):

@@ -7,7 +7,7 @@ from typing import Any
 
 from paddle_lite.config import checks
 from paddle_lite.config.draft import DeclaredParameter, LayerOutput, LearningMethod, current
-from paddle_lite.config.low_level.images import Conv, Norm, Pool
+from paddle_lite.config.low_level.images import Conv, Image, Norm, Pool
 from paddle_lite.config.low_level.settings import Check, fraction, learning_method, unchecked
 from paddle_lite.config.user_code import current_place
 from paddle_lite.errors import ConfigError, did_you_mean
@@ -96,11 +96,12 @@ class Input:
         conv: Conv | None = None,
         pool: Pool | None = None,
         norm: Norm | None = None,
+        image: Image | None = None,
         **attributes: Any,
     ) -> None:
-        if len(checks.given(conv=conv, pool=pool, norm=norm)) > 1:
-            raise ConfigError("an Input takes only one of conv, pool and norm")
-        self.geometry = conv or pool or norm
+        if len(checks.given(conv=conv, pool=pool, norm=norm, image=image)) > 1:
+            raise ConfigError("an Input takes only one of conv, pool, norm and image")
+        self.geometry = conv or pool or norm or image
         self.layer = current().layer(input_layer_name)
         self.attributes = checked_attributes({"parameter_name": parameter_name, **attributes})
 
@@ -160,6 +161,17 @@ def declare_parameter(default_name: str, rows: int, width: int, attributes: dict
     draft.unused_defaults -= inherited.keys()
     resolved = inherited | own
     draft.parameters[name] = DeclaredParameter(rows, width, _init(rows, resolved), resolved, current_place())
+    return name
+
+
+def declare_statistic(name: str, width: int, fraction: float) -> str:
+    """A moving average, which starts at 0 and takes none of the config's defaults."""
+    draft = current()
+    if checks.parameter_name(name) in draft.parameters:
+        raise ConfigError(f"it needs the parameter name {name!r} for itself")
+    draft.parameters[name] = DeclaredParameter(
+        1, width, Init(), {"moving_fraction": fraction}, current_place()
+    )
     return name
 
 

@@ -8,6 +8,7 @@ from paddle_lite.config.low_level.parameters import Input
 from paddle_lite.errors import ConfigError
 
 __all__ = [
+    "ContextProjection",
     "DotMulProjection",
     "FieldsProjection",
     "FullMatrixProjection",
@@ -19,6 +20,7 @@ __all__ = [
 ]
 
 STRATEGIES = ("average", "sum", "squarerootn")
+_WIDEST_CONTEXT = 10_000
 
 
 class Projection(Input):
@@ -109,6 +111,35 @@ class IdentityOffsetProjection(Projection):
                 f"which has size {self.layer.size}"
             )
         return {"offset": self.offset, "size": size}
+
+
+class ContextProjection(Projection):
+    """The `context_length` steps that start `context_start` steps from each one, side by side."""
+
+    kind = "context"
+
+    def __init__(
+        self,
+        input_layer_name: str | LayerOutput,
+        context_start: int,
+        context_length: int,
+        trainable_padding: bool = False,
+        **attributes: Any,
+    ) -> None:
+        super().__init__(input_layer_name, **attributes)
+        self.start = checks.whole("context_start", context_start, least=-_WIDEST_CONTEXT)
+        self.length = checks.whole("context_length", context_length)
+        if self.start + self.length > _WIDEST_CONTEXT:
+            raise ConfigError(f"a context can reach at most {_WIDEST_CONTEXT} steps to either side")
+        self.trainable_padding = checks.boolean("trainable_padding", trainable_padding)
+        self.size = self.length * self.layer.size
+
+    def weight_shape(self, size: int) -> tuple[int, int] | None:
+        rows = max(0, -self.start) + max(0, self.start + self.length - 1)
+        return (rows, self.layer.size) if rows and self.trainable_padding else None
+
+    def options(self, size: int) -> dict[str, Any]:
+        return {"start": self.start, "length": self.length}
 
 
 class DotMulProjection(Projection):

@@ -1,5 +1,14 @@
 """The layer types. Importing a module here registers those that it defines."""
 
-from paddle_lite.nn.layers import comparison, costs, images, lookup, pooling, projections
+from paddle_lite.nn.layers import (
+    batch_norm,
+    comparison,
+    costs,
+    images,
+    lookup,
+    pooling,
+    projections,
+    recurrent,
+)
 
-__all__ = ["comparison", "costs", "images", "lookup", "pooling", "projections"]
+__all__ = ["batch_norm", "comparison", "costs", "images", "lookup", "pooling", "projections", "recurrent"]

@@ -1,6 +1,7 @@
 """Layers that compare vectors, or the values within one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Slot, SlotType
@@ -75,4 +76,4 @@ def _ids(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
 @layer_type("maxid", output=_ids)
 def largest_column(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
     (slot,) = inputs
-    return Slot(ids=dense(slot).argmax(axis=1), starts=slot.starts, sub_starts=slot.sub_starts), lambda d: ()
+    return replace(slot, values=None, ids=dense(slot).argmax(axis=1)), lambda d: ()

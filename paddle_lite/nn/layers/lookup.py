@@ -9,6 +9,7 @@ it also does the work of the `average` layer that followed it.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Slot, SlotType
@@ -75,7 +76,7 @@ def lookup(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, 
     if layer.inputs[0].projection == "fields":
         return with_values(slot, values.reshape(-1, layer.size)), lambda d: backward(d.reshape(values.shape))
     if layer.inputs[0].projection == "each":
-        return Slot(values, None, slot.offsets, slot.starts, slot.sub_starts), backward
+        return replace(slot, values=values, ids=None), backward
     return pooled_slot(layer, slot, values) if is_pooled(layer) else with_values(slot, values), backward
 
 

@@ -47,7 +47,7 @@ def pooled_slot(layer: Layer, slot: Slot, values: Floats) -> Slot:
     """`values` has a row for each sequence that `layer` pools in `slot`."""
     if not _pools_inner(layer):
         return Slot(values)
-    return Slot(values, starts=_starts(layer, slot).searchsorted(sample_starts(slot)))
+    return Slot(values, starts=slot.sub_offsets)
 
 
 def pool_bags(layer: Layer, slot: Slot, rows: Bags) -> Bags:

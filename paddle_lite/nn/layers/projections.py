@@ -7,7 +7,16 @@ from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Layer, LayerInput
-from paddle_lite.nn.layer import Backward, Context, Node, accumulate, layer_type, row_by_row
+from paddle_lite.nn.layer import (
+    Backward,
+    Context,
+    Node,
+    accumulate,
+    layer_type,
+    require_sequences,
+    row_by_row,
+)
+from paddle_lite.nn.layers.context import neighbours
 from paddle_lite.nn.slots import dense, with_values
 
 # A projection's way back leaves the output's gradient alone, and is told whether the input's is wanted.
@@ -68,6 +77,7 @@ PROJECTIONS: dict[str, _Projection] = {
     "scaling": _elementwise,
     "identity": _identity,
     "identity_offset": _columns,
+    "context": neighbours,
     "looked_up": _identity,  # of a lookup layer that the plan made for this input alone
 }
 # The layer types that have projections, and what an input that names none gets.
@@ -81,12 +91,14 @@ DEFAULT_PROJECTIONS = {
 
 
 def _output(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
-    for source in layer.inputs:
+    for source, given in zip(layer.inputs, inputs, strict=True):
         name, place = str(source.projection), f"layer {layer.name!r}"
         if name in ("table", "fields"):
             raise ConfigError(
                 f"{place}: a table projection needs ids, but {source.layer!r} holds dense values"
             )
+        if name == "context":
+            require_sequences(place, source.layer, given)
         if name not in PROJECTIONS:
             raise ConfigError(f"{place} has the unknown projection {name!r}{did_you_mean(name, PROJECTIONS)}")
     return row_by_row(layer, inputs)

@@ -23,8 +23,11 @@ class Declaration:
     type: str  # a type with several names settles on one
     inputs: list[Input]
     size: int  # 0 if not given
+    activation: str  # a type that applies it itself leaves "linear" here
     bias_size: int = 0  # 0: the layer's size
+    bias_is_input: bool = False  # the type applies the bias itself, and gets it as a last input
     connections: dict[int, LayerInput] = field(default_factory=dict)  # by input; plain ones are left out
+    further_inputs: list[LayerInput] = field(default_factory=list)  # they bring further parameters
 
     def weight(self, index: int, rows: int, width: int) -> str:
         return declare_parameter(f"_{self.name}.w{index}", rows, width, self.inputs[index].attributes)
@@ -52,7 +55,7 @@ class Declaration:
             if connection.parameter is None
             for key in each.attributes
         ]
-        return tuple(finished)
+        return (*finished, *self.further_inputs)
 
 
 @dataclass(frozen=True)

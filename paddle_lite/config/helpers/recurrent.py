@@ -1,0 +1,237 @@
+"""LSTM and GRU layers, and the ready-made networks around them."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any
+
+from paddle_lite.config import checks
+from paddle_lite.config.draft import LayerOutput, current
+from paddle_lite.config.helpers.activations import BaseActivation, SigmoidActivation, TanhActivation
+from paddle_lite.config.helpers.attributes import (
+    BiasAttr,
+    ExtraAttr,
+    ParamAttr,
+    helper_layer,
+    weight_attributes,
+)
+from paddle_lite.config.helpers.layers import concat_layer
+from paddle_lite.config.helpers.mixed import full_matrix_projection, mixed_layer
+from paddle_lite.config.helpers.pooling import first_seq, last_seq
+from paddle_lite.config.low_level.parameters import Input
+from paddle_lite.errors import ConfigError, did_you_mean
+
+__all__ = [
+    "bidirectional_gru",
+    "bidirectional_lstm",
+    "grumemory",
+    "lstmemory",
+    "simple_gru",
+    "simple_gru2",
+    "simple_lstm",
+]
+
+
+def _name_of(what: str, act: BaseActivation) -> str:
+    return checks.instance(what, act, BaseActivation, "TanhActivation()").name
+
+
+def _recurrent_layer(
+    name: str | None,
+    prefix: str,
+    type: str,
+    input: LayerOutput,
+    act: BaseActivation | None,
+    gate_act: BaseActivation | None,
+    bias_attr: BiasAttr,
+    param_attr: ParamAttr | None,
+    **keys: Any,
+) -> LayerOutput:
+    return helper_layer(
+        name,
+        prefix,
+        type,
+        Input(input, **weight_attributes(param_attr)),
+        act=act or TanhActivation(),
+        active_gate_type=_name_of("gate_act", gate_act or SigmoidActivation()),
+        bias_attr=True if bias_attr is None else bias_attr,
+        **keys,
+    )
+
+
+def lstmemory(
+    input: LayerOutput,
+    name: str | None = None,
+    reverse: bool = False,
+    act: BaseActivation | None = None,
+    gate_act: BaseActivation | None = None,
+    size: int | None = None,
+    state_act: BaseActivation | None = None,
+    bias_attr: BiasAttr = None,
+    param_attr: ParamAttr | None = None,
+    layer_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    """Its size is a quarter of its input's."""
+    keys = {"reversed": reverse, "size": size, "layer_attr": layer_attr}
+    state = _name_of("state_act", state_act or TanhActivation())
+    return _recurrent_layer(
+        name,
+        "lstmemory",
+        "lstmemory",
+        input,
+        act,
+        gate_act,
+        bias_attr,
+        param_attr,
+        active_state_type=state,
+        **keys,
+    )
+
+
+def grumemory(
+    input: LayerOutput,
+    name: str | None = None,
+    reverse: bool = False,
+    act: BaseActivation | None = None,
+    gate_act: BaseActivation | None = None,
+    size: int | None = None,
+    bias_attr: BiasAttr = None,
+    param_attr: ParamAttr | None = None,
+    layer_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    """Its size is a third of its input's."""
+    keys = {"reversed": reverse, "size": size, "layer_attr": layer_attr}
+    return _recurrent_layer(
+        name, "gru", "gated_recurrent", input, act, gate_act, bias_attr, param_attr, **keys
+    )
+
+
+def simple_lstm(
+    input: LayerOutput,
+    size: int,
+    name: str | None = None,
+    reverse: bool = False,
+    mat_param_attr: ParamAttr | None = None,
+    bias_param_attr: BiasAttr = None,
+    inner_param_attr: ParamAttr | None = None,
+    act: BaseActivation | None = None,
+    gate_act: BaseActivation | None = None,
+    state_act: BaseActivation | None = None,
+    mixed_layer_attr: ExtraAttr | None = None,
+    lstm_cell_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    """The projection `lstm_transform_<name>`, then the LSTM."""
+    name = current().name_or_next(name, "lstm")
+    projection = full_matrix_projection(input, 4 * checks.whole("size", size), mat_param_attr)
+    gates = mixed_layer(input=projection, name=f"lstm_transform_{name}", layer_attr=mixed_layer_attr)
+    return lstmemory(
+        gates,
+        name,
+        reverse,
+        act,
+        gate_act,
+        size,
+        state_act,
+        bias_param_attr,
+        inner_param_attr,
+        lstm_cell_attr,
+    )
+
+
+def simple_gru2(
+    input: LayerOutput,
+    size: int,
+    name: str | None = None,
+    reverse: bool = False,
+    mixed_param_attr: ParamAttr | None = None,
+    mixed_bias_attr: BiasAttr = None,
+    gru_param_attr: ParamAttr | None = None,
+    gru_bias_attr: BiasAttr = None,
+    act: BaseActivation | None = None,
+    gate_act: BaseActivation | None = None,
+    mixed_layer_attr: ExtraAttr | None = None,
+    gru_cell_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    """The projection `<name>_transform`, then the GRU."""
+    name = current().name_or_next(name, "simple_gru2")
+    projection = full_matrix_projection(input, 3 * checks.whole("size", size), mixed_param_attr)
+    gates = mixed_layer(
+        0, projection, f"{name}_transform", bias_attr=mixed_bias_attr, layer_attr=mixed_layer_attr
+    )
+    return grumemory(gates, name, reverse, act, gate_act, size, gru_bias_attr, gru_param_attr, gru_cell_attr)
+
+
+def simple_gru(
+    input: LayerOutput,
+    size: int,
+    name: str | None = None,
+    reverse: bool = False,
+    mixed_param_attr: ParamAttr | None = None,
+    mixed_bias_param_attr: BiasAttr = None,
+    mixed_layer_attr: ExtraAttr | None = None,
+    gru_bias_attr: BiasAttr = None,
+    gru_param_attr: ParamAttr | None = None,
+    act: BaseActivation | None = None,
+    gate_act: BaseActivation | None = None,
+    gru_layer_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    """`simple_gru2`, with the parameter names that v1's recurrent group gave the GRU."""
+    name = current().name_or_next(name, "simple_gru")
+    stem = f"_{name}@{name}_recurrent_group"
+    weight, bias = _named(gru_param_attr or ParamAttr(), f"{stem}.w0"), gru_bias_attr
+    if bias is None or bias is True:
+        bias = ParamAttr(initial_std=0)
+    return simple_gru2(
+        *(input, size, name, reverse, mixed_param_attr, mixed_bias_param_attr),
+        *(weight, bias and _named(bias, f"{stem}.wbias"), act, gate_act, mixed_layer_attr, gru_layer_attr),
+    )
+
+
+def _named(attr: ParamAttr, default_name: str) -> ParamAttr:
+    named = ParamAttr()
+    named.attr = {"parameter_name": default_name, **weight_attributes(attr)}
+    return named
+
+
+def _bidirectional(function_name: str, one_way: Callable[..., LayerOutput]) -> Callable[..., LayerOutput]:
+    passed_on = [
+        key for key in signature(one_way).parameters if key not in ("input", "size", "name", "reverse")
+    ]
+    known = [f"{side}_{key}" for side in ("fwd", "bwd") for key in passed_on]
+
+    def network(
+        input: LayerOutput,
+        size: int,
+        name: str | None = None,
+        return_seq: bool = False,
+        *,
+        last_seq_attr: ExtraAttr | None = None,
+        first_seq_attr: ExtraAttr | None = None,
+        concat_attr: ExtraAttr | None = None,
+        concat_act: BaseActivation | None = None,
+        **sides: Any,
+    ) -> LayerOutput:
+        """Joins `<name>_fw` and `<name>_bw`: the last step that each runs, or with `return_seq` every step.
+
+        Keywords that start with fwd_ or bwd_ go to that direction.
+        """
+        for key in sides:
+            if key not in known:
+                raise ConfigError(f"{function_name}() has no keyword {key!r}{did_you_mean(key, known)}")
+        name = current().name_or_next(name, function_name)
+        forward, backward = (
+            one_way(
+                input, size, f"{name}_{suffix}", reverse, **{key: sides.get(side + key) for key in passed_on}
+            )
+            for suffix, side, reverse in (("fw", "fwd_", False), ("bw", "bwd_", True))
+        )
+        if not return_seq:
+            forward = last_seq(forward, f"{name}_fw_last", layer_attr=last_seq_attr)
+            backward = first_seq(backward, f"{name}_bw_last", layer_attr=first_seq_attr)
+        return concat_layer([forward, backward], concat_act, name, concat_attr)
+
+    network.__qualname__ = function_name  # for Python's messages about wrong arguments
+    return network
+
+
+bidirectional_lstm = _bidirectional("bidirectional_lstm", simple_lstm)
+bidirectional_gru = _bidirectional("bidirectional_gru", simple_gru2)

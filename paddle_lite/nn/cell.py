@@ -1,0 +1,31 @@
+"""What a recurrent layer computes at each step."""
+
+from typing import Literal, NamedTuple
+
+from paddle_lite.arrays import Floats
+
+CELL_ACTIVATIONS = ("linear", "sigmoid", "tanh", "relu")
+
+
+class Cell(NamedTuple):
+    kind: Literal["lstm", "gru"]
+    size: int
+    reverse: bool
+    activation: str  # of the candidate
+    gate_activation: str
+    state_activation: str = "linear"
+
+    @property
+    def bias_size(self) -> int:
+        """An LSTM's ends with three rows of peepholes."""
+        return self.size * (7 if self.kind == "lstm" else 3)
+
+    def blocks(self, weight: Floats) -> list[Floats]:
+        """The matrices that lie one after the other in the weight, which is [size, their total width].
+
+        The first multiplies the last output. A GRU has a second, for that output after the reset gate.
+        """
+        if self.kind == "lstm":
+            return [weight]
+        values, split = weight.ravel(), 2 * self.size**2
+        return [values[:split].reshape(self.size, -1), values[split:].reshape(self.size, -1)]
