@@ -12,9 +12,12 @@ from paddle_lite.cli.check import check
 from paddle_lite.cli.configs import configs
 from paddle_lite.cli.export import export
 from paddle_lite.cli.inspect import inspect
+from paddle_lite.cli.launch import launch
 from paddle_lite.cli.plot import plot
 from paddle_lite.cli.predict import predict
+from paddle_lite.cli.pserver import pserver
 from paddle_lite.cli.train import train
+from paddle_lite.cluster.errors import LOST_PEER_STATUS, LostPeer
 from paddle_lite.errors import PaddleLiteError
 from paddle_lite.training.stopping import Stopped
 
@@ -29,7 +32,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, predict, export, check, inspect, plot, configs],
+    commands=[train, pserver, launch, predict, export, check, inspect, plot, configs],
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 @click.version_option(package_name="paddle-lite", message="paddle-lite %(version)s")
@@ -53,6 +56,8 @@ def _run() -> int:
         return _fail(f"error: {error.format_message()}")
     except click.Abort:
         return _fail("interrupted", 128 + signal.SIGINT)
+    except LostPeer as error:
+        return _fail(f"error: {error}", LOST_PEER_STATUS)
     except (PaddleLiteError, OSError) as error:
         return _fail(f"error: {error}")
     except MemoryError:

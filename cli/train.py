@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from paddle_lite.cli.flag_syntax import FlagCommand, options
+from paddle_lite.cli.flag_syntax import FlagCommand, given, options
+from paddle_lite.cli.pserver import let_idle_threads_sleep
 from paddle_lite.training.flags import FLAGS
 
 _EPILOG = """Write --name=value, with one dash or two. A switch is --name, --noname or --name=0.
@@ -20,6 +21,8 @@ def train(config: str | None, **flags: Any) -> None:
     Example:
       paddle-lite train --config=sparse_mlp --config_args=optimizer=adam --save_dir=model
     """
+    if flags["local"] is False:
+        let_idle_threads_sleep()
     from paddle_lite.training import run
 
-    run.train(config or "", **{name: value for name, value in flags.items() if value != ()})
+    run.train(config or "", **given(flags))

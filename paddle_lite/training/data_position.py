@@ -3,26 +3,26 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from paddle_lite.data.batch import Batch
 from paddle_lite.data.batch_digest import digest
 from paddle_lite.data.prefetch import prefetched
-from paddle_lite.data.reader import Reader
 from paddle_lite.training.position import Position
+from paddle_lite.training.team import Share, Team
 
 
-def skip_trained(batches: Iterator[Batch], position: Position) -> bool:
+def skip_trained(shares: Iterator[Share], position: Position, team: Team) -> bool:
     """Reads past the batches that a mid-pass position has trained on. True if they are the same ones."""
-    samples, digests = 0, {}
-    for number, batch in enumerate(islice(batches, position.batches), 1):
-        samples += batch.size
-        if number in (1, position.batches):
-            digests[number] = digest(batch)
-    return (samples, digests) == (
-        position.samples,
-        {1: position.first_digest, position.batches: position.last_digest},
-    )
+    samples = first_digest = last_digest = 0
+    for number, share in enumerate(islice(shares, position.batches), 1):
+        samples += share.read.size
+        if number == 1:
+            first_digest = digest(share.read)
+        if number == position.batches:
+            last_digest = digest(share.read)
+    saved = team.total([position.samples, position.first_digest, position.last_digest])
+    return team.total([samples, first_digest, last_digest]) == saved
 
 
-def begins_as_before(reader: Reader, position: Position) -> bool:
-    with prefetched(reader.batches(position.pass_id)) as batches:
-        return digest(next(batches)) == position.first_digest
+def begins_as_before(shares: Iterator[Share], position: Position, team: Team) -> bool:
+    with prefetched(shares) as ahead:
+        first = next(ahead, None)
+    return team.total([digest(first.read) if first else 0]) == team.total([position.first_digest])

@@ -1,5 +1,6 @@
 """The log on stderr: v1's lines, with dots between them on a pipe and a progress bar on a terminal."""
 
+import logging
 import os
 import sys
 import threading
@@ -10,6 +11,10 @@ from datetime import datetime
 from typing import Any
 
 from tqdm import tqdm
+
+# Lines that `launch` reads.
+SERVER_READY = "Server ready on "  # its addresses follow
+TRAINING_BEGINS = "Training begins"  # save_dir now holds this run alone
 
 _SECONDS_BETWEEN_DOT_WRITES = 0.2
 
@@ -23,10 +28,22 @@ class Log:
         self._bar: tqdm[Any] | None = None
 
     def info(self, message: str) -> None:
-        self._line("I", message)
+        self.line("I", _caller(), message)
 
     def warning(self, message: str) -> None:
-        self._line("W", message)
+        self.line("W", _caller(), message)
+
+    @contextmanager
+    def showing_library_logs(self) -> Iterator[None]:
+        """Gives our prefix to what readers and providers send to the `paddle_lite` logger."""
+        logger, handler = logging.getLogger("paddle_lite"), _Handler(self)
+        propagated, logger.propagate = logger.propagate, False
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
+            logger.propagate = propagated
 
     @contextmanager
     def progress(self, title: str, done: int, total: int | None) -> Iterator[None]:
@@ -58,9 +75,7 @@ class Log:
         self._unwritten_dots, self._in_dots = 0, False
         return text
 
-    def _line(self, severity: str, message: str) -> None:
-        caller = sys._getframe(2)
-        source = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
+    def line(self, severity: str, source: str, message: str) -> None:
         prefix = f"{severity}{datetime.now():%m%d %H:%M:%S.%f} {threading.get_native_id():5} {source}]"
         with nullcontext() if self._bar is None else tqdm.external_write_mode(file=sys.stderr):
             self._write(f"{self._end_dots()}{prefix} {message}\n")
@@ -71,3 +86,17 @@ class Log:
         with suppress(OSError):
             sys.stderr.write(text)
             sys.stderr.flush()
+
+
+class _Handler(logging.Handler):
+    def __init__(self, log: Log) -> None:
+        super().__init__()
+        self._log = log
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._log.line(record.levelname[0], f"{record.filename}:{record.lineno}", self.format(record))
+
+
+def _caller() -> str:
+    frame = sys._getframe(2)
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"

@@ -3,9 +3,10 @@
 import math
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.batch_digest import digest
 from paddle_lite.data.prefetch import prefetched
@@ -24,8 +25,9 @@ from paddle_lite.training.parameter_stats import parameter_stats
 from paddle_lite.training.position import Position
 from paddle_lite.training.results import Result, Scores
 from paddle_lite.training.save_dir import place_for
-from paddle_lite.training.stopping import Stopped, StopRequest
+from paddle_lite.training.stopping import Stopped
 from paddle_lite.training.store import ParameterStore
+from paddle_lite.training.team import Share, Team
 from paddle_lite.training.testing import forward_only
 
 DATA_DIFFERS = "The training data differs from the saved run's, so this run is not an exact continuation"
@@ -36,6 +38,7 @@ class Trainer:
     setup: Setup
     flags: TrainFlags
     save_dir: Path
+    team: Team
     network: Network
     store: ParameterStore
     train_data: Reader
@@ -46,19 +49,18 @@ class Trainer:
     checkpoint: Path | None  # this run's newest
     earlier: Evaluation  # the pass up to its last Batch= line
     current: Evaluation  # and since then
-    _stop: StopRequest = field(default_factory=StopRequest)
     _last_batch: Batch | None = None
     _unsaved: bool = False
     _train_scores: Scores | None = None
     _test_scores: Scores | None = None
 
     def __post_init__(self) -> None:
-        self._metrics = Metrics(self.save_dir)
+        self._metrics = Metrics(self.save_dir if self.team.leads else None)
         # The length of a resumed run's last pass, for the next one to be compared with.
         self._saved_pass_samples = self.position.samples if self.position.end_of_pass else 0
 
     def train(self, end_pass: int) -> Result:
-        with self._stop.listening():
+        with self.team.stop.listening():
             for pass_id in range(self.position.next_pass, end_pass):
                 self._train_pass(pass_id)
                 self._test()
@@ -68,32 +70,46 @@ class Trainer:
         return Result(self.checkpoint, self._train_scores, self._test_scores)
 
     def _train_pass(self, pass_id: int) -> None:
-        position, began = self.position, time.perf_counter()
+        team, position, began = self.team, self.position, time.perf_counter()
         done, total = (0, position.samples or None) if position.end_of_pass else (position.samples, None)
-        with prefetched(self.train_data.batches(pass_id)) as ahead:
-            batches = self._stop.until_requested(ahead)
+        with prefetched(team.shares(self.train_data, pass_id, self.network)) as shares:
             if not position.end_of_pass:
-                self._rejoin_pass(batches)
+                self._rejoin_pass(team.until_stopped(shares))
             with self.log.progress(f"Pass {pass_id}", done, total):
-                for batch in batches:
+                for share in team.steps(shares):
                     if position.end_of_pass:
-                        position.begin_pass(digest(batch))
-                    self._step(batch)
-                    self._after_step(batch)
+                        position.begin_pass(digest(share.read))
+                    self._step(share)
+                    self._after_step(share.read)
             self._stop_if_requested()  # here, because ending a blocked reader can take long
         self._finish_pass(samples_trained=position.samples - done, seconds=time.perf_counter() - began)
 
-    def _rejoin_pass(self, batches: Iterator[Batch]) -> None:
-        if self.train_data.one_pass_only:
+    def _rejoin_pass(self, shares: Iterator[Share]) -> None:
+        if any(self.team.total([self.train_data.one_pass_only])):
             self.log.warning("Standard input cannot be read again, so only the model is resumed")
-        elif not skip_trained(batches, self.position) and not self._stop.signal_number:
+        elif not skip_trained(shares, self.position, self.team) and not self.team.stop_signal:
             self.log.warning(DATA_DIFFERS)
 
-    def _step(self, batch: Batch) -> None:
-        store, position = self.store, self.position
-        lookups = self.network.lookups(batch)
-        pooled = store.lookup(lookups, True)
-        run = self.network.forward(batch, store.weights(True), pooled, training=True, step=position.step + 1)
+    def _step(self, share: Share) -> None:
+        store, position, lookups = self.store, self.position, share.lookups
+        d_pooled, d_weights = self._gradients(share) if share.batch.size else ([], {})
+        position.count_batch(share.read.size)
+        if self.team.leads and _is_due(position.batches, self.flags.show_parameter_stats_period):
+            for line in parameter_stats(self.setup.job.parameters, store, lookups, d_pooled, d_weights):
+                self.log.info(line)
+        store.update(lookups, d_pooled, d_weights, Progress(position.total_samples, position.finished_passes))
+        self._last_batch, self._unsaved = share.read, True
+
+    def _gradients(self, share: Share) -> tuple[list[Floats | None], dict[str, Floats]]:
+        position, pooled = self.position, self.store.lookup(share.lookups, True)
+        run = self.network.forward(
+            share.batch,
+            self.store.weights(True),
+            pooled,
+            training=True,
+            step=position.step + 1,
+            first_sample=share.first_sample,
+        )
         if not math.isfinite(run.cost):
             kept = (
                 f"the last good checkpoint is {self.checkpoint}" if self.checkpoint else "nothing was saved"
@@ -103,20 +119,14 @@ class Trainer:
                 f"{kept}. Lower the learning rate, set gradient_clipping_threshold, or scale the inputs"
             )
         self.current.add(run)
-        d_pooled, d_weights = run.backward()
-        position.count_batch(batch.size)
-        if _is_due(position.batches, self.flags.show_parameter_stats_period):
-            for line in parameter_stats(self.setup.job.parameters, store, lookups, d_pooled, d_weights):
-                self.log.info(line)
-        store.update(lookups, d_pooled, d_weights, Progress(position.total_samples, position.finished_passes))
-        self._last_batch, self._unsaved = batch, True
+        return run.backward()
 
     def _after_step(self, batch: Batch) -> None:
         number, flags = self.position.batches, self.flags
         self.log.count_batch(number, batch.size)
         if _is_due(number, flags.log_period):
             recent = Scores.of(self.current)
-            scores = self._scores_so_far()
+            scores = Scores.of(self._pass_so_far())
             self.log.info(
                 f" Batch={number} samples={scores.samples} AvgCost={scores.cost:g} "
                 f"CurrentCost={recent.cost:g} Eval: {scores.evaluator_text()} "
@@ -129,22 +139,23 @@ class Trainer:
         elif _is_due(number, flags.test_period):
             self._test()
 
-    def _scores_so_far(self) -> Scores:
+    def _pass_so_far(self) -> Evaluation:
         self.earlier.merge(self.current)
         self.current = Evaluation(self.setup.job)
-        return Scores.of(self.earlier)
+        return self.earlier
 
     def _finish_pass(self, samples_trained: int, seconds: float) -> None:
-        position = self.position
         self.store.finish_pass()
-        position.finish_pass()
+        self.position.finish_pass()
+        position = self.team.joint_position(self.position)
+        (samples_trained,) = self.team.total([samples_trained])
         self._unsaved = True
         if self._saved_pass_samples not in (0, position.samples) and not self.train_data.one_pass_only:
             self.log.warning(
                 f"This pass has {position.samples} samples; the saved one had {self._saved_pass_samples}"
             )
         self._saved_pass_samples = 0
-        self._train_scores = scores = self._scores_so_far()
+        self._train_scores = scores = self.team.scores(self._pass_so_far())
         self.earlier = Evaluation(self.setup.job)
         self.log.info(
             f" Pass={position.pass_id} Batch={position.batches} samples={scores.samples} "
@@ -158,32 +169,39 @@ class Trainer:
         if self.test_data is None:
             return
         evaluation = Evaluation(self.setup.job)
-        with prefetched(self.test_data.batches(0)) as batches:
-            for run in forward_only(self.network, self.store, self._stop.until_requested(batches)):
+        self.team.wait()  # so that all test one model
+        with prefetched(self.team.test_batches(self.test_data)) as batches:
+            for run in forward_only(self.network, self.store, self.team.until_stopped(batches)):
                 evaluation.add(run)
             self._stop_if_requested()
-        self._test_scores = scores = Scores.of(evaluation)
+        self._test_scores = scores = self.team.scores(evaluation)
         # v1's scripts take the line after this one to name the checkpoint.
         self.log.info(f" Test samples={scores.samples} cost={scores.cost:g} Eval: {scores.evaluator_text()}")
-        self._metrics.record("test", self.position, scores)
+        self._metrics.record("test", self.team.joint_position(self.position), scores)
 
     def _save(self) -> None:
-        position = self.position
-        path = self.save_dir / place_for(self.save_dir, position).name
-        self.log.info(f"Saving parameters to {path}")
+        team = self.team
         if self._last_batch is not None:
-            position.last_digest = digest(self._last_batch)
-        running = [] if position.end_of_pass else [self.earlier.state(), self.current.state()]
-        save_checkpoint(path, self.store, self.setup, position, running, self.config_copies)
-        previous, self.checkpoint, self._unsaved = self.checkpoint, path, False
-        if self.flags.save_only_one and previous:
-            delete_checkpoint(previous)
+            self.position.last_digest = digest(self._last_batch)
+        position = team.joint_position(self.position)
+        running = [] if position.end_of_pass else [team.merged(self.earlier), team.merged(self.current)]
+        name = ""
+        if team.leads:
+            name = place_for(self.save_dir, position).name
+            self.log.info(f"Saving parameters to {self.save_dir / name}")
+            states = [evaluation.state() for evaluation in running]
+            save_checkpoint(
+                self.save_dir / name, self.store, self.setup, position, states, self.config_copies
+            )
+            if self.flags.save_only_one and self.checkpoint:
+                delete_checkpoint(self.checkpoint)
+        self.checkpoint, self._unsaved = self.save_dir / team.broadcast(name), False
 
     def _stop_if_requested(self) -> None:
-        if self._stop.signal_number:
+        if self.team.stop_signal:
             if self._unsaved:
                 self._save()
-            raise Stopped(self._stop.signal_number, self.checkpoint)
+            raise Stopped(self.team.stop_signal, self.checkpoint)
 
 
 def _is_due(number: int, period: int) -> bool:

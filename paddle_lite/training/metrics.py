@@ -15,11 +15,14 @@ FILE_NAME = "metrics.jsonl"
 
 
 class Metrics:
-    def __init__(self, save_dir: Path) -> None:
-        self._path = save_dir / FILE_NAME
+    def __init__(self, save_dir: Path | None) -> None:
+        """With no folder, nothing is recorded."""
+        self._path = save_dir / FILE_NAME if save_dir else None
         self._began = time.perf_counter()
 
     def record(self, event: str, position: Position, scores: Scores, **more: float) -> None:
+        if self._path is None:
+            return
         record = {
             "event": event,
             "pass": position.pass_id,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from paddle_lite._kernels.tables import merge
 from paddle_lite.arrays import Floats
 from paddle_lite.job import Parameter
 from paddle_lite.tables.bags import Bags, Lookup, join
@@ -19,8 +20,8 @@ def parameter_stats(
     d_weights: Mapping[str, Floats],
 ) -> Iterator[str]:
     for parameter in parameters:
-        name, count = parameter.name, parameter.rows * parameter.width
-        ranges = row_ranges(parameter.rows, 4 * parameter.width)
+        name, rows = parameter.name, store.row_count(parameter.name)
+        ranges, count = row_ranges(rows, 4 * parameter.width), max(rows * parameter.width, 1)
         mean, largest = _magnitudes((store.read(name, start, stop) for start, stop in ranges), count)
         uses = [
             (lookup.bags, gradient)
@@ -43,9 +44,7 @@ def _magnitudes(chunks: Iterable[Floats], count: int) -> tuple[float, float]:
 
 
 def _row_gradients(bags: Bags, d_pooled: Floats) -> Floats:
-    from scipy.sparse import csr_array
-
-    rows, columns = np.unique(bags.ids, return_inverse=True)
-    offsets = np.arange(len(bags) + 1) if bags.offsets is None else bags.offsets
-    weights = np.ones(len(bags.ids), np.float32) if bags.weights is None else bags.weights
-    return np.asarray(csr_array((weights, columns, offsets), shape=(len(bags), len(rows))).T @ d_pooled)
+    plan = bags.plan(d_pooled.shape[1], threads=1)
+    gradients = np.empty((plan.distinct, d_pooled.shape[1]), np.float32)
+    merge(plan, d_pooled, np.arange(plan.distinct), gradients)
+    return gradients

@@ -1,11 +1,15 @@
 """How far a run has come."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 
 @dataclass(slots=True)
 class Position:
     """It moves on to a pass only with that pass's first batch, so every position can be saved."""
+
+    # Trainers that read their own data each count their own of these. A checkpoint holds the sums.
+    OF_THE_DATA: ClassVar = ("samples", "total_samples", "first_digest", "last_digest")
 
     pass_id: int
     end_of_pass: bool = True

@@ -3,7 +3,8 @@
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,6 @@ from threadpoolctl import threadpool_limits
 from paddle_lite import machine
 from paddle_lite.config.load import load_config
 from paddle_lite.data.reader import Reader
-from paddle_lite.data.sources import open_source
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job
 from paddle_lite.nn.evaluators import Evaluation
@@ -22,12 +22,15 @@ from paddle_lite.training.checkpoint.load import left_blank, load_evaluations, l
 from paddle_lite.training.checkpoint.manifest import Setup, describe_build
 from paddle_lite.training.data_position import begins_as_before
 from paddle_lite.training.flags import TrainFlags, read_flags
-from paddle_lite.training.local_store import LocalStore, check_memory
-from paddle_lite.training.log import Log
+from paddle_lite.training.local_store import check_memory
+from paddle_lite.training.log import TRAINING_BEGINS, Log
 from paddle_lite.training.loop import DATA_DIFFERS, Trainer
+from paddle_lite.training.position import Position
 from paddle_lite.training.results import Result
 from paddle_lite.training.save_dir import locked, move_other_runs_aside
 from paddle_lite.training.start import Start, check_resumable, choose_start
+from paddle_lite.training.store import ParameterStore
+from paddle_lite.training.team import Team
 from paddle_lite.training.testing import log_ignored_keywords, run_test_job
 
 
@@ -54,10 +57,23 @@ def train(config: str | os.PathLike[str], **flags: object) -> Result:
     threads = _threads(checked, log)
     # Large products are split over our own threads, which BLAS's would spin against. Overflow needs no
     # NumPy warning: it ends in a cost that is not finite, which is reported.
-    with threadpool_limits(1, "blas"), np.errstate(all="ignore"):
+    with (
+        threadpool_limits(1, "blas"),
+        np.errstate(all="ignore"),
+        log.showing_library_logs(),
+        _team(job, checked, log) as team,
+    ):
         if checked.job == "test":
-            return run_test_job(job, checked, threads, log)
-        return _run_training_job(job, checked, loaded.files, threads, log)
+            return run_test_job(job, checked, threads, log, team)
+        return _run_training_job(job, checked, loaded.files, threads, log, team)
+
+
+def _team(job: Job, flags: TrainFlags, log: Log) -> AbstractContextManager[Team]:
+    if not flags.uses_servers:
+        return nullcontext(Team())
+    from paddle_lite.cluster.joining import joined
+
+    return joined(job, flags, log)
 
 
 def _with_flags(job: Job, flags: TrainFlags) -> Job:
@@ -79,20 +95,23 @@ def _threads(flags: TrainFlags, log: Log) -> int:
 
 
 def _run_training_job(
-    job: Job, flags: TrainFlags, config_files: Sequence[Path], threads: int, log: Log
+    job: Job, flags: TrainFlags, config_files: Sequence[Path], threads: int, log: Log, team: Team
 ) -> Result:
     if job.train_data is None:
         raise ConfigError("there is no training data; pass --train_data, or name it in the config")
-    check_memory(job.parameters)
+    if flags.local:
+        check_memory(job.parameters)
     copies, save_dir = config_copies(config_files, job.parameters), Path(job.save_dir)
-    with locked(save_dir):
-        start = choose_start(job, flags.resume, log)
-        seed = _seed(flags, start, log)
+    with locked(save_dir) if team.leads else nullcontext():
+        start = choose_start(job, flags.resume, log) if team.leads else Start(Position(0))
         # A model that is only partly loaded may well be meant for other classes.
         keeps_classes = start.exact or flags.load_missing_parameter_strategy == "fail"
-        classes = start.manifest.setup.classes if start.manifest and keeps_classes else None
-        train_data = open_source(job.train_data, job, training=True, seed=seed, classes=classes)
-        test_data = _open_test_data(job, train_data, seed)
+        classes = team.broadcast(start.manifest.setup.classes if start.manifest and keeps_classes else None)
+        seed = team.broadcast(_seed(flags, start, log) if team.leads else 0)
+        position = Position(**team.broadcast(asdict(start.position)))
+        checkpoint = team.broadcast(str(start.checkpoint) if start.exact else "")
+        train_data = team.open_data(job.train_data, job, training=True, seed=seed, classes=classes)
+        test_data = _open_test_data(job, train_data, seed, team)
         log_ignored_keywords(log, train_data, test_data)
         passes = _passes(job, flags, train_data, test_data, log)
         network = Network(job, train_data.slots, threads=threads, seed=seed)
@@ -100,6 +119,7 @@ def _run_training_job(
         stored = replace(
             job, save_dir=Job.save_dir, init_model_path=None, start_pass=0, num_passes=Job.num_passes
         )
+        stored = replace(stored, batch_size=job.batch_size * team.size)  # a cluster is one big trainer
         setup = Setup(
             stored,
             train_data.slots,
@@ -108,22 +128,31 @@ def _run_training_job(
             seed,
             describe_build(threads),
         )
-        store, earlier, current = _starting_state(start, setup, flags, train_data, threads, log)
-        move_other_runs_aside(save_dir, (start.place, start.position) if start.place else None, log)
-        if start.position.next_pass >= job.start_pass + passes:
+        store, earlier, current = _starting_state(start, setup, flags, threads, log, team)
+        position = team.own_position(position)
+        if team.broadcast(_can_compare_data(start, setup, train_data)) and not begins_as_before(
+            team.shares(train_data, position.pass_id, network), position, team
+        ):
+            log.warning(DATA_DIFFERS)
+        if team.leads:
+            move_other_runs_aside(save_dir, (start.place, start.position) if start.place else None, log)
+        if not flags.local:
+            log.info(TRAINING_BEGINS)
+        if position.next_pass >= job.start_pass + passes:
             log.info(f"Nothing is left to train: the last pass is {job.start_pass + passes - 1}")
         trainer = Trainer(
             setup=setup,
             flags=flags,
             save_dir=save_dir,
+            team=team,
             network=network,
             store=store,
             train_data=train_data,
             test_data=test_data,
             config_copies=copies,
             log=log,
-            position=replace(start.position),
-            checkpoint=start.checkpoint if start.exact else None,
+            position=position,
+            checkpoint=Path(checkpoint) if checkpoint else None,
             earlier=earlier,
             current=current,
         )
@@ -142,10 +171,10 @@ def _seed(flags: TrainFlags, start: Start, log: Log) -> int:
     return seed
 
 
-def _open_test_data(job: Job, train_data: Reader, seed: int) -> Reader | None:
+def _open_test_data(job: Job, train_data: Reader, seed: int, team: Team) -> Reader | None:
     if job.test_data is None:
         return None
-    test_data = open_source(job.test_data, job, training=False, seed=seed, classes=train_data.classes)
+    test_data = team.open_data(job.test_data, job, training=False, seed=seed, classes=train_data.classes)
     for name, slot in train_data.slots.items():
         if (other := test_data.slots.get(name)) != slot:
             raise ConfigError(f"data layer {name!r} gets {slot} in training, but {other} in testing")
@@ -166,15 +195,15 @@ def _passes(job: Job, flags: TrainFlags, train_data: Reader, test_data: Reader |
 
 
 def _starting_state(
-    start: Start, setup: Setup, flags: TrainFlags, train_data: Reader, threads: int, log: Log
-) -> tuple[LocalStore, Evaluation, Evaluation]:
+    start: Start, setup: Setup, flags: TrainFlags, threads: int, log: Log, team: Team
+) -> tuple[ParameterStore, Evaluation, Evaluation]:
     """The store, and the two running evaluations of a pass."""
     job, path, manifest = setup.job, start.checkpoint, start.manifest
     if path and manifest and start.exact:
         check_resumable(path, manifest, setup, log)
     overwritten = start.exact or (path and flags.load_missing_parameter_strategy != "rand")
     parameters = left_blank(job.parameters) if overwritten else job.parameters
-    store = LocalStore(parameters, setup.tables, seed=setup.seed, threads=threads)
+    store = team.open_store(parameters, setup, start.position, threads)
     earlier, current = Evaluation(job), Evaluation(job)
     if path:
         log.info(f"Loading parameters from {path}")
@@ -182,10 +211,14 @@ def _starting_state(
         load_state(path, manifest, store, job.parameters)
         for evaluation, state in zip((earlier, current), load_evaluations(path, manifest), strict=False):
             evaluation.restore(state)
-        same_order = (setup.seed, job.batch_size) == (manifest.setup.seed, manifest.setup.job.batch_size)
-        comparable = start.position.end_of_pass and same_order and not train_data.one_pass_only
-        if comparable and not begins_as_before(train_data, start.position):
-            log.warning(DATA_DIFFERS)
     elif path:
         load_weights(path, manifest, store, job.parameters, flags.load_missing_parameter_strategy, log)
     return store, earlier, current
+
+
+def _can_compare_data(start: Start, setup: Setup, train_data: Reader) -> bool:
+    """Whether the pass that the checkpoint ended can be read again in the same order."""
+    if not (start.manifest and start.exact and start.position.end_of_pass) or train_data.one_pass_only:
+        return False
+    saved = start.manifest.setup
+    return (setup.seed, setup.job.batch_size) == (saved.seed, saved.job.batch_size)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TextIO
 
 from paddle_lite.data.batch import Batch
+from paddle_lite.data.labels import Classes
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
-from paddle_lite.data.sources import open_source
 from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.job import DataSource, Job, Parameter
 from paddle_lite.nn.evaluators import Evaluation
@@ -22,6 +22,7 @@ from paddle_lite.training.models_to_test import models_to_test
 from paddle_lite.training.predictions import prediction_file, write_predictions
 from paddle_lite.training.results import Result, Scores
 from paddle_lite.training.store import ParameterStore
+from paddle_lite.training.team import Team
 
 
 def forward_only(network: Network, store: ParameterStore, batches: Iterable[Batch]) -> Iterator[Run]:
@@ -38,13 +39,16 @@ def log_ignored_keywords(log: Log, *readers: Reader | None) -> None:
 
 
 class _Tester:
-    def __init__(self, job: Job, source: DataSource, flags: TrainFlags, threads: int, log: Log) -> None:
+    def __init__(
+        self, job: Job, source: DataSource, flags: TrainFlags, threads: int, log: Log, team: Team
+    ) -> None:
+        self._team = team
         self._job, self._source, self._flags, self._threads, self._log = job, source, flags, threads, log
         self._parameters = [_frozen(parameter) for parameter in job.parameters]
         if flags.load_missing_parameter_strategy != "rand":
             self._parameters = left_blank(self._parameters)
         self._reader: Reader | None = None
-        self._classes: list[float] | None = None
+        self._classes: Classes | None = None
 
     def test(self, checkpoint: Path, predictions: TextIO | None) -> Scores:
         flags, log, manifest = self._flags, self._log, open_model(checkpoint)
@@ -59,7 +63,7 @@ class _Tester:
         if not checkpoint.is_dir():  # or what vanished would pass for missing parameters
             raise CheckpointError(f"{checkpoint} was deleted while it was being read")
         evaluation = Evaluation(self._job)
-        with prefetched(reader.batches(0)) as batches:
+        with prefetched(self._team.test_batches(reader)) as batches:
             for number, run in enumerate(forward_only(network, store, batches), 1):
                 evaluation.add(run)
                 if predictions:
@@ -67,22 +71,25 @@ class _Tester:
                 if flags.log_period and number % flags.log_period == 0:
                     cost = 0 if predictions else evaluation.cost / evaluation.samples
                     log.info(f" Batch={number} samples={evaluation.samples} AvgCost={cost:g}")
-        return replace(Scores.of(evaluation), cost=0.0) if predictions else Scores.of(evaluation)
+        scores = self._team.scores(evaluation)
+        return replace(scores, cost=0.0) if predictions else scores
 
-    def _open(self, seed: int, classes: list[float] | None) -> Reader:
+    def _open(self, seed: int, classes: Classes | None) -> Reader:
         if self._reader and self._reader.one_pass_only:
             raise ConfigError("standard input can test only one model; put the test data in a file")
         if self._reader is None or classes != self._classes:
-            self._reader = open_source(self._source, self._job, training=False, seed=seed, classes=classes)
+            self._reader = self._team.open_data(
+                self._source, self._job, training=False, seed=seed, classes=classes
+            )
             self._classes = classes
             log_ignored_keywords(self._log, self._reader)
         return self._reader
 
 
-def run_test_job(job: Job, flags: TrainFlags, threads: int, log: Log) -> Result:
+def run_test_job(job: Job, flags: TrainFlags, threads: int, log: Log, team: Team) -> Result:
     if job.test_data is None:
         raise ConfigError("--job=test needs test data; pass --test_data, or name it in the config")
-    tester, result = _Tester(job, job.test_data, flags, threads, log), Result(None, None, None)
+    tester, result = _Tester(job, job.test_data, flags, threads, log, team), Result(None, None, None)
     folder = flags.predict_output_dir
     with prediction_file(Path(folder), flags.trainer_id) if folder else nullcontext() as predictions:
         for pass_id, checkpoint in models_to_test(job, flags, log):

@@ -1,0 +1,25 @@
+"""paddle-lite launch"""
+
+from typing import Any
+
+import click
+
+from paddle_lite.cli.flag_syntax import FlagCommand, given, options
+from paddle_lite.training.flags import FLAGS, LaunchFlags, flags_of
+
+_OWN = flags_of(LaunchFlags)
+
+
+@click.command(cls=FlagCommand, params=options(_OWN | FLAGS, shown=_OWN))
+def launch(**flags: Any) -> None:
+    """Run a whole job: servers and trainers.
+
+    It takes the flags of `train` too. If a process is lost, the job restarts from its newest checkpoint.
+
+    \b
+    Example:
+      paddle-lite launch --servers=2 --trainers=4 --config=sparse_mlp --save_dir=model
+    """
+    from paddle_lite.cluster.launch import launch_job
+
+    launch_job(given(flags))

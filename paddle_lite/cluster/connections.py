@@ -1,0 +1,166 @@
+"""A trainer's connections to the servers."""
+
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from paddle_lite.cluster.addresses import Address, is_loopback, resolve
+from paddle_lite.cluster.errors import BadMessage, ClusterError, LostPeer
+from paddle_lite.cluster.job_key import JobKey
+from paddle_lite.cluster.protocol import Message, Socket, decode, encode, open_socket
+
+_ERRORS = {kind.__name__: kind for kind in (LostPeer, BadMessage)}
+_LAST_WORDS_MILLISECONDS = 100
+
+
+class Ticket(NamedTuple):
+    server: int
+    request: int
+
+
+class Connection:
+    """To one server, once each side has proved the key to the other."""
+
+    def __init__(self, name: str, socket: Socket, peer_timeout: int) -> None:
+        self.name, self.socket = name, socket
+        self.monitor = socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_HANDSHAKE_SUCCEEDED)
+        self.answers: dict[int, Message] = {}
+        self._peer_timeout = peer_timeout
+        self._requests = 0
+
+    def send(self, message: Message) -> int:
+        self._requests += 1
+        numbered = Message(message.fields | {"id": self._requests}, message.arrays)
+        self.socket.send_multipart(encode(numbered), copy=False)
+        return self._requests
+
+    def receive(self) -> None:
+        message = decode(self.socket.recv_multipart(copy=False))
+        if "error" in message.fields:
+            kind = _ERRORS.get(message.value("kind", str), ClusterError)
+            raise kind(f"{self.name} reports: {message.fields['error']}")
+        if "id" in message.fields:  # the others only probe whether we are here
+            self.answers[message.number("id")] = message
+
+    def lost(self) -> LostPeer:
+        """Raises the server's own account instead, if it gave one."""
+        while self.socket.poll(_LAST_WORDS_MILLISECONDS):
+            self.receive()
+        return LostPeer(
+            f"lost {self.name}: it ended, or did not answer within --peer_timeout={self._peer_timeout}"
+        )
+
+    def close(self, linger: int | None = None) -> None:
+        self.socket.disable_monitor()
+        self.monitor.close(0)
+        self.socket.close(linger)
+
+
+class Connections:
+    """Any wait ends as soon as any server is lost, or reports that the job has failed."""
+
+    def __init__(self, addresses: Sequence[Address], key: JobKey, peer_timeout: int, start_timeout: int):
+        self._context: zmq.Context[Socket] = zmq.Context()
+        self._key, self._peer_timeout, self._start_timeout = key, peer_timeout, start_timeout
+        self._deadline = time.monotonic() + start_timeout
+        self._poller = zmq.Poller()
+        self._connections: list[Connection] = []
+        try:
+            for index, address in enumerate(addresses):
+                self._connect(f"server {index} ({address})", address)
+                self._prove_key(index)
+        except BaseException:
+            self._context.destroy(0)
+            raise
+
+    def __len__(self) -> int:
+        return len(self._connections)
+
+    def send(self, server: int, message: Message) -> Ticket:
+        return Ticket(server, self._connections[server].send(message))
+
+    def wait(self, ticket: Ticket) -> Message:
+        answers = self._connections[ticket.server].answers
+        while ticket.request not in answers:
+            ready = dict(self._poller.poll())
+            for connection in self._connections:
+                if connection.socket in ready:
+                    connection.receive()
+                elif connection.monitor in ready:
+                    error = connection.lost()
+                    # A server may exit as soon as it has answered the job's last request.
+                    if not any(answer.fields.get("last") for answer in connection.answers.values()):
+                        raise error
+                    self._poller.unregister(connection.monitor)
+        answer = answers[ticket.request]
+        return answer if answer.fields.get("last") else answers.pop(ticket.request)
+
+    def ask(self, server: int, message: Message) -> Message:
+        return self.wait(self.send(server, message))
+
+    def ask_each(self, messages: Mapping[int, Message]) -> list[Message]:
+        """The servers work at the same time."""
+        tickets = [self.send(server, message) for server, message in messages.items()]
+        return [self.wait(ticket) for ticket in tickets]
+
+    def ask_all(self, message: Message) -> list[Message]:
+        return self.ask_each(dict.fromkeys(range(len(self)), message))
+
+    def close(self, failure: BaseException | None = None) -> None:
+        """Tells the servers of a failure, so that the other trainers learn its cause."""
+        for connection in self._connections:
+            if failure:
+                cause = str(failure) or type(failure).__name__
+                with suppress(BadMessage):
+                    connection.send(
+                        Message({"op": "abort", "cause": cause, "lost": isinstance(failure, LostPeer)})
+                    )
+            connection.close()
+        self._context.term()
+
+    def _connect(self, name: str, address: Address) -> None:
+        host = resolve(address.host)
+        # A server that listens on every interface encrypts on loopback too.
+        for encrypted in (False, True) if is_loopback(host) else (True,):
+            socket = open_socket(self._context, zmq.DEALER, self._peer_timeout)
+            socket.routing_id = secrets.token_hex(16).encode()
+            socket.rcvhwm = socket.handshake_ivl = 0
+            if encrypted:
+                socket.curve_serverkey = self._key.curve_keys()[0]
+                socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
+            connection = Connection(name, socket, self._peer_timeout)
+            socket.connect(f"tcp://{host}:{address.port}")
+            while not connection.monitor.poll(100):
+                if time.monotonic() > self._deadline:
+                    connection.close(0)
+                    raise LostPeer(
+                        f"{name} did not answer within --start_timeout={self._start_timeout}; "
+                        "check that it runs, and its --port and --nics or --host"
+                    )
+            if recv_monitor_message(connection.monitor)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                self._connections.append(connection)
+                self._poller.register(connection.socket, zmq.POLLIN)
+                self._poller.register(connection.monitor, zmq.POLLIN)
+                return
+            connection.close(0)
+        raise self._wrong_key(name, address.host)
+
+    def _prove_key(self, server: int) -> None:
+        ours = secrets.token_hex(16)
+        challenge = self.ask(server, Message({"op": "hello", "nonce": ours}))
+        theirs = challenge.value("nonce", str)
+        proof = self._key.proof("trainer", ours, theirs)
+        verdict = self.ask(server, Message({"op": "prove", "proof": proof}))
+        if not self._key.is_proof(verdict.value("proof", str), "server", ours, theirs):
+            raise self._wrong_key(self._connections[server].name, "SERVER")
+
+    def _wrong_key(self, name: str, host: str) -> ClusterError:
+        return ClusterError(
+            f"{name} does not have the job key in {self._key.path}. Give every host the same key, as with "
+            f"`scp -p {host}:.config/paddle-lite/job.key {self._key.path}`, or name one with --key_file"
+        )

@@ -1,0 +1,208 @@
+"""A parameter server's socket: it admits peers that prove the key, and passes their requests to the job."""
+
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import zmq
+
+from paddle_lite import machine
+from paddle_lite.cluster.addresses import is_loopback, listening_places
+from paddle_lite.cluster.errors import BadMessage, ClusterError, LostPeer
+from paddle_lite.cluster.job_key import JobKey
+from paddle_lite.cluster.protocol import Message, Request, Socket, decode, encode, open_socket
+from paddle_lite.cluster.served_job import ServedJob
+from paddle_lite.errors import ConfigError, PaddleLiteError
+from paddle_lite.training.flags import MAX_TRAINERS, ClusterFlags, read_server_flags
+from paddle_lite.training.log import SERVER_READY, Log
+from paddle_lite.training.stopping import StopRequest
+
+_TICK_SECONDS = 0.1
+_MAX_STRANGER_BYTES = 1024
+_MAX_CHALLENGES = 2 * MAX_TRAINERS
+
+
+@dataclass
+class _Peer:
+    """One that has proved the key."""
+
+    host: str
+    last_request: int
+    trainer: int | None = None  # once it has joined
+
+
+class Server:
+    def __init__(self, flags: ClusterFlags, port: int, log: Log) -> None:
+        self._flags, self._log, self._key = flags, log, JobKey(flags.key_file)
+        self._threads = min(flags.pserver_num_threads or machine.default_threads(), machine.usable_cores())
+        self._challenges: dict[bytes, tuple[str, str]] = {}
+        self._peers: dict[bytes, _Peer] = {}
+        self._job: ServedJob | None = None
+        self._jobs_ended = 0
+        self._failure: ClusterError | None = None  # of the last job
+        self._context: zmq.Context[Socket] = zmq.Context()
+        self._socket = open_socket(self._context, zmq.ROUTER, flags.peer_timeout)
+        self._socket.router_mandatory = True  # so that sending to a lost peer fails
+        self._socket.sndhwm = 0
+        self._socket.backlog = MAX_TRAINERS
+        try:
+            log.info(SERVER_READY + ", ".join(self._listen(port)))
+        except BaseException:
+            self._context.destroy(0)
+            raise
+
+    def serve(self, one_job: bool, stopping: Callable[[], bool]) -> None:
+        """Once `stopping`, asks the job to save and stop, and returns when it has."""
+        next_tick = 0.0
+        try:
+            with np.errstate(all="ignore"):
+                while self._job or not (stopping() or (one_job and self._jobs_ended)):
+                    if self._socket.poll(int(_TICK_SECONDS * 1000)):
+                        identity, *frames = self._socket.recv_multipart(copy=False)
+                        self._receive(identity.bytes, frames)
+                    if time.monotonic() > next_tick:
+                        self._tick(stopping())
+                        next_tick = time.monotonic() + _TICK_SECONDS
+        finally:
+            self._context.destroy()
+        if one_job and self._failure:
+            raise self._failure
+
+    def _listen(self, first_port: int) -> list[str]:
+        count = self._flags.ports_num + self._flags.ports_num_for_sparse
+        if first_port + count > 2**16:
+            raise ConfigError(f"{count} port(s) from --port={first_port} go past the last port, 65535")
+        endpoints = []
+        # A listener keeps the options that it was bound with, so those without encryption go first.
+        for place in sorted(listening_places(self._flags), key=is_loopback, reverse=True):
+            if not is_loopback(place):
+                self._socket.curve_secretkey, self._socket.curve_server = self._key.curve_keys()[1], True
+            for port in range(first_port, first_port + count) if first_port else ["*"]:
+                try:
+                    self._socket.bind(f"tcp://{place}:{port}")
+                except zmq.ZMQError as error:
+                    raise ConfigError(
+                        f"cannot listen on {place}:{port}: {zmq.strerror(error.errno or 0)}; "
+                        "change --port, or --nics or --host"
+                    ) from None
+                endpoints.append(self._socket.getsockopt_string(zmq.LAST_ENDPOINT).removeprefix("tcp://"))
+        return endpoints
+
+    def _receive(self, identity: bytes, frames: list[zmq.Frame]) -> None:
+        try:
+            if peer := self._peers.get(identity):
+                self._handle(identity, peer, decode(frames))
+            else:
+                self._admit(identity, frames)
+        except BadMessage as error:
+            self._send_error(identity, error)
+        except ClusterError as error:
+            self._end_job(error)
+        except PaddleLiteError as error:
+            self._end_job(ClusterError(str(error)))
+        except Exception as error:  # the trainers' user needs the cause, and the next job needs the server
+            self._end_job(ClusterError(f"{type(error).__name__}: {error}"))
+
+    def _admit(self, identity: bytes, frames: list[zmq.Frame]) -> None:
+        refusal = BadMessage("prove the job key first")
+        if sum(map(len, frames)) > _MAX_STRANGER_BYTES:
+            raise refusal
+        message = decode(frames)
+        answer, nonces = partial(self._answer, identity, message.number("id")), self._challenges
+        if message.fields.get("op") == "hello":
+            nonces[identity] = message.value("nonce", str), secrets.token_hex(16)
+            answer(Message({"nonce": nonces[identity][1]}))
+            if len(nonces) > _MAX_CHALLENGES:
+                del nonces[next(iter(nonces))]
+        elif message.fields.get("op") == "prove" and (both := nonces.pop(identity, None)):
+            host = str(frames[0].get("Peer-Address"))  # type: ignore[call-overload]
+            if self._key.is_proof(message.value("proof", str), "trainer", *both):
+                self._peers[identity] = _Peer(host, message.number("id"))
+                answer(Message({"proof": self._key.proof("server", *both)}))
+            else:
+                self._log.warning(f"Refused a peer on {host}: its job key is not the one in {self._key.path}")
+                answer(Message({"proof": ""}))
+        else:
+            raise refusal
+
+    def _handle(self, identity: bytes, peer: _Peer, message: Message) -> None:
+        number, operation = message.number("id"), message.value("op", str)
+        if number <= peer.last_request:
+            raise BadMessage(f"request {number} was received before, and is not applied again")
+        peer.last_request = number
+        answer = partial(self._answer, identity, number)
+        if peer.trainer is None:
+            if operation != "join":
+                raise BadMessage("this connection is not part of a job")
+            self._join(peer, Request(message.number("trainer", 0, MAX_TRAINERS - 1), message, answer))
+        elif self._job:
+            self._job.handle(operation, Request(peer.trainer, message, answer))
+            if self._job.finished:
+                self._end_job(None)
+
+    def _join(self, peer: _Peer, request: Request) -> None:
+        self._find_lost_peers()  # the last job's trainers may have died a moment ago
+        job = self._job or ServedJob(request.message, self._flags, self._threads, self._log)
+        job.check_free(request.trainer)
+        self._job, peer.trainer = job, request.trainer
+        job.join(request)
+
+    def _tick(self, stopping: bool) -> None:
+        self._find_lost_peers()
+        if self._job:
+            try:
+                self._job.tick(stopping)
+            except ClusterError as error:
+                self._end_job(error)
+
+    def _find_lost_peers(self) -> None:
+        for identity, peer in list(self._peers.items()):
+            if not self._send(identity, Message()):
+                del self._peers[identity]
+                if peer.trainer is not None:
+                    self._end_job(
+                        LostPeer(
+                            f"lost trainer {peer.trainer} (on {peer.host}): it ended, or did not answer "
+                            f"within --peer_timeout={self._flags.peer_timeout}"
+                        )
+                    )
+
+    def _end_job(self, failure: ClusterError | None) -> None:
+        for identity, peer in self._peers.items():
+            if failure and peer.trainer is not None:
+                self._send_error(identity, failure)
+            peer.trainer = None
+        self._job, self._failure = None, failure
+        self._jobs_ended += 1
+        if failure:
+            self._log.warning(f"The job failed: {failure}")
+        else:
+            self._log.info("The job has ended")
+
+    def _answer(self, identity: bytes, number: int, message: Message) -> None:
+        try:
+            self._send(identity, Message(message.fields | {"id": number}, message.arrays))
+        except BadMessage as error:  # too large, and perhaps not for the peer that is being served
+            self._send_error(identity, error)
+
+    def _send_error(self, identity: bytes, error: ClusterError) -> None:
+        self._send(identity, Message({"error": str(error)[:4000], "kind": type(error).__name__}))
+
+    def _send(self, identity: bytes, message: Message) -> bool:
+        with suppress(zmq.ZMQError):
+            self._socket.send_multipart([identity, *encode(message)], zmq.NOBLOCK, copy=False)
+            return True
+        return False
+
+
+def serve(given: Mapping[str, object]) -> None:
+    """Does what `paddle-lite pserver` does."""
+    (flags, ignored), log, stop = read_server_flags(given), Log(), StopRequest()
+    if ignored:
+        log.info(f"These flags have no effect: {', '.join(f'--{name}' for name in ignored)}")
+    with stop.listening():
+        Server(flags, flags.port, log).serve(flags.one_job, lambda: bool(stop.signal_number))

@@ -1,0 +1,201 @@
+"""One trainer's view of a cluster: its share of the data, and its meetings with the others at server 0."""
+
+import glob
+import os
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from paddle_lite.arrays import Array
+from paddle_lite.cluster.connections import Connections, Ticket
+from paddle_lite.cluster.local_steps import LocalStepsStore, as_centres
+from paddle_lite.cluster.modes import Mode
+from paddle_lite.cluster.protocol import Message
+from paddle_lite.cluster.remote_store import RemoteStore, Routed
+from paddle_lite.data.batch import Batch
+from paddle_lite.data.batch_digest import digest
+from paddle_lite.data.files import entries_of
+from paddle_lite.data.labels import Classes
+from paddle_lite.data.prefetch import prefetched
+from paddle_lite.data.reader import Reader
+from paddle_lite.data.samples import between
+from paddle_lite.errors import ConfigError, DataError
+from paddle_lite.job import DataSource, Job, Parameter
+from paddle_lite.job_json import job_to_json
+from paddle_lite.nn.evaluators import Evaluation
+from paddle_lite.nn.network import Network
+from paddle_lite.training.checkpoint.manifest import Setup
+from paddle_lite.training.flags import TrainFlags
+from paddle_lite.training.log import Log
+from paddle_lite.training.position import Position
+from paddle_lite.training.results import Scores
+from paddle_lite.training.team import Item, Share, Team
+
+_NO_BATCH = Batch({}, 0)
+
+
+class ClusterTeam(Team):
+    def __init__(self, connections: Connections, job: Job, flags: TrainFlags, log: Log) -> None:
+        super().__init__()
+        self.size, self.leads = flags.num_gradient_servers or 1, flags.trainer_id == 0
+        self._connections, self._job, self._flags, self._log = connections, job, flags, log
+        self._shared: dict[bool, bool] = {}  # by `Reader.training`: whether all trainers read the same
+        self._agreed_to_stop = False
+        self._store: RemoteStore
+
+    @property
+    def stop_signal(self) -> int:
+        return (self.stop.signal_number or signal.SIGTERM) if self._agreed_to_stop else 0
+
+    def shares(self, reader: Reader, pass_id: int, network: Network) -> Iterator[Share]:
+        for read in _read_pass(reader, pass_id):
+            batch, first_sample = self._part_of(read, reader)
+            lookups = self._store.route(network.lookups(batch) if batch.size else [], batch.size)
+            yield Share(read, batch, lookups, first_sample)
+
+    def test_batches(self, reader: Reader) -> Iterator[Batch]:
+        parts = (self._part_of(read, reader)[0] for read in _read_pass(reader, 0))
+        return (part for part in parts if part.size)
+
+    def _part_of(self, read: Batch, reader: Reader) -> tuple[Batch, int]:
+        index = self._flags.trainer_id
+        if not self._shared[reader.training]:
+            return read, index * reader.batch_size
+        start, stop = (read.size * each // self.size for each in (index, index + 1))
+        return between(read, start, stop), start
+
+    def until_stopped(self, items: Iterator[Item]) -> Iterator[Item]:
+        """The team stops only between two steps."""
+        return items
+
+    def own_position(self, joint: Position) -> Position:
+        if self.leads or self._shared[True]:
+            return replace(joint)
+        return replace(joint, **dict.fromkeys(Position.OF_THE_DATA, 0))  # type: ignore[arg-type]
+
+    def _meet(self, value: Any, arrays: Mapping[str, Array] = {}) -> Message:
+        return self._connections.ask(0, Message({"op": "gather", "value": value}, dict(arrays)))
+
+    def _gather(self, value: Item) -> list[Item]:
+        return self._meet(value).value("values", list)
+
+    def broadcast(self, value: Item) -> Item:
+        first: Item = self._meet(value if self.leads else None).fields["values"][0]
+        return first
+
+    def wait(self) -> None:
+        self._meet(None)
+
+    def open_data(
+        self, source: DataSource, job: Job, *, training: bool, seed: int, classes: Classes | None
+    ) -> Reader:
+        reader = super().open_data(source, job, training=training, seed=seed, classes=classes)
+        found = self._gather(reader.classes)
+        if any(each != found[0] for each in found):  # each scanned its own files
+            labels = {label for each in found for label in each or ()}
+            classes = sorted(labels, key=lambda label: (isinstance(label, str), label)) or None  # type: ignore[assignment]
+            reader = super().open_data(source, job, training=training, seed=seed, classes=classes)
+        split, role = self._flags.split_data, "training" if training else "test"
+        prints = self._gather(_fingerprint(source, reader) if split != "0" and self.size > 1 else None)
+        same = prints[0] is not None and all(each == prints[0] for each in prints)
+        if split == "1" and not same and any(prints):
+            raise ConfigError(
+                f"--split_data=1, but the trainers' {role} data differs in its first batch or file sizes; "
+                "give them the same files, or pass --split_data=0"
+            )
+        shared = self._shared[training] = self.size > 1 and (same or split == "1")
+        if shared:
+            reader.batch_size *= self.size
+            self._log.info(f"All trainers have the same {role} data, so each takes a share")
+        elif self.size > 1:
+            self._log.info(f"Each trainer reads all of its own {role} data")
+        return reader
+
+    def open_store(
+        self, parameters: Sequence[Parameter], setup: Setup, position: Position, threads: int
+    ) -> RemoteStore:
+        connections, tables, settings = self._connections, setup.tables, self._job.cluster
+        mode, rate = Mode(settings, self._flags.staleness), settings.delta_add_rate / self.size
+        self._log.info(f"{self.size} trainer(s) and {len(connections)} server(s); updates are {mode}")
+        if any(theirs != tables for theirs in self._gather(tables)):
+            raise ConfigError("the trainers' data has different types; give all the same config and provider")
+        if mode.local_steps:
+            self._store = LocalStepsStore(connections, parameters, tables, threads, settings, rate)
+            parameters = as_centres(parameters, tables, rate)
+        else:
+            self._store = RemoteStore(connections, parameters, tables, threads)
+        if self.leads:
+            served = replace(setup.job, parameters=tuple(parameters), train_data=None, test_data=None)
+            fields = {
+                "op": "create",
+                "job": job_to_json(served),
+                "tables": tables,
+                "seed": setup.seed,
+                "samples": position.total_samples,
+                "passes": position.finished_passes,
+                "shared_data": self._shared[True],
+                "servers": len(connections),
+            } | ({} if mode.staleness is None else {"staleness": mode.staleness})
+            connections.ask_each(
+                {each: Message(fields | {"server": each}) for each in range(len(connections))}
+            )
+        return self._store
+
+    def steps(self, shares: Iterator[Share]) -> Iterator[Share]:
+        """Each round is announced before the one ahead of it is computed, so its verdict costs no wait."""
+        upcoming, ticket = self._announce(shares)
+        while (answer := self._connections.wait(ticket)).value("verdict", str) == "run":
+            share = upcoming
+            if not self._shared[True]:
+                share.first_sample = answer.fields.get("first_sample", share.first_sample)
+            upcoming, ticket = self._announce(shares)
+            yield share
+        self._agreed_to_stop = answer.fields["verdict"] == "stop"
+
+    def _announce(self, shares: Iterator[Share]) -> tuple[Share, Ticket]:
+        share = next(shares, None) or Share(_NO_BATCH, _NO_BATCH, self._store.route([], 0))
+        assert isinstance(share.lookups, Routed)
+        self._store.upcoming = share.lookups
+        fields = {
+            "op": "round",
+            "samples": share.read.size,
+            "digest": digest(share.read) if self._shared[True] else 0,
+            "stop": bool(self.stop.signal_number or self._store.asked_to_stop),
+        }
+        return share, self._connections.send(0, Message(fields))
+
+    def total(self, numbers: Sequence[int]) -> list[int]:
+        everyone = self._gather(list(numbers))  # with shared data too, because callers rely on the wait
+        return list(numbers) if self._shared[True] else [sum(each) for each in zip(*everyone, strict=True)]
+
+    def merged(self, evaluation: Evaluation) -> Evaluation:
+        state, total = evaluation.state(), Evaluation(self._job)
+        arrays = self._meet(None, state).arrays
+        for trainer in range(self.size if self.leads else 0):
+            part = Evaluation(self._job)
+            part.restore({name: arrays[f"{trainer}/{name}"] for name in state})
+            total.merge(part)
+        return total
+
+    def scores(self, evaluation: Evaluation) -> Scores:
+        scores = Scores(**self.broadcast(asdict(Scores.of(self.merged(evaluation)))))
+        if not scores.samples:
+            raise DataError("the data is empty: no trainer has any samples")
+        return scores
+
+
+def _read_pass(reader: Reader, pass_id: int) -> Iterator[Batch]:
+    """Unlike `reader.batches`, it allows a pass with no samples."""
+    return reader.read_pass(reader.generator(pass_id))
+
+
+def _fingerprint(source: DataSource, reader: Reader) -> list[int] | None:
+    """The first batch's digest and the files' sizes. None for a stream, which cannot be read twice."""
+    if reader.one_pass_only:
+        return None
+    with prefetched(_read_pass(reader, 0), ahead=1) as batches:
+        first = next(batches, _NO_BATCH)
+    entries = [entry.strip() for entry in entries_of(source)]
+    paths = [path for entry in entries for path in sorted({entry, *glob.glob(entry, recursive=True)})]
+    return [digest(first), *(os.path.getsize(path) for path in paths if os.path.isfile(path))]
