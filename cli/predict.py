@@ -50,14 +50,13 @@ def predict(
 
     if sys.stdout is None:
         raise ConfigError("standard output is closed, so the predictions have nowhere to go")
-    output = sys.stdout.buffer
     paths = [path for each in data for path in ([each] if os.path.exists(each) else each.split(","))]
     scorer = Scorer(SavedModel(model), layer, safe_threads(thread_count(threads)))
     try:
-        with redirect_stdout(sys.stderr):  # what a provider prints is no prediction
+        # Under `python -u`, sys.stdout.buffer may write only a part. What a provider prints is no prediction.
+        with open(sys.stdout.fileno(), "wb", closefd=False) as output, redirect_stdout(sys.stderr):
             rows = rows_to_score(scorer, paths, config, config_args)
             with closing(prediction_lines(scorer, rows, probabilities=probabilities, header=header)) as lines:
                 output.writelines(lines)
-        output.flush()
     except BrokenPipeError:
         raise click.exceptions.Exit(128 + signal.SIGPIPE) from None

@@ -69,6 +69,8 @@ def keys_of_values(saved: SavedModel, values: Mapping[str, str]) -> list[int]:
             raise ConfigError(
                 f"the model makes no keys from a column {column!r}{did_you_mean(column, known)}"
             )
+    if any(text != text.encode(errors="replace").decode() for text in values.values()):
+        raise ConfigError("--value must be UTF-8 text")
     layers = []
     for layer in (layer for layer in saved.job.layers if layer.name in declared):
         features = tuple(

@@ -70,6 +70,7 @@ def test_the_scorer_in_the_docs_agrees_with_predict(tmp_path):
     (code,) = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)
     exec(code, names := {})
     assert expected.std() > 0.01
+    assert pl.load("model").classes == [0, 1]
     np.testing.assert_allclose(names["scores"], expected, rtol=1e-5)
 
 

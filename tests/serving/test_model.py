@@ -95,3 +95,13 @@ def test_columns_in_memory_score_as_their_file_does(shop):
 def test_a_table_with_no_keys_scores_as_zeros(shop):
     vectors = pl.load(shop.model(min_count=10**6).checkpoint).predict(shop.test, layers="bag")
     assert (vectors == vectors[0]).all()
+
+
+def test_a_layer_needs_only_its_own_columns(tmp_path):
+    (tmp_path / "ratings").write_text("ann,7,5,0\nbo,7,2,0\nann,8,4,0\n")
+    model = pl.load(pl.train("two_tower", train_data="ratings", save_dir="model").checkpoint)
+    vectors = model.predict({"user": ["ann", "unseen"]}, layers="user_tower")
+    np.testing.assert_array_equal(vectors[0], model.predict("ratings", layers="user_tower")[0])
+    assert vectors[0].all()
+    assert not vectors[1].any()
+    assert model.classes is None
