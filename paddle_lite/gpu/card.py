@@ -112,4 +112,10 @@ def open_card(index: int) -> Card:
         raise ResourceError(f"no NVIDIA card with a working driver was found ({error})") from None
     if index >= count:
         raise ResourceError(f"there is no card {index}: {count} can be seen, numbered from 0")
+    try:
+        cupy.cuda.nvrtc.getVersion()
+    except RuntimeError as error:
+        raise ResourceError(
+            "CuPy cannot find NVRTC, which compiles its kernels; install the CUDA Toolkit"
+        ) from error
     return Card(cupy, index)

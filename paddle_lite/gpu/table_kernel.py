@@ -29,7 +29,7 @@ def _rule_of(host: Kernel, idle: IdleSteps) -> Rule:
         name: f32(min(value, _LARGEST_FLOAT)) if isinstance(value, float) else value
         for name, value in host.dynamics.items()
     }
-    return Rule(**fields | {"kind": RULES[fields["kind"]], "moves_weights": idle.moves_weights})
+    return Rule(kind=RULES[fields.pop("kind")], moves_weights=idle.moves_weights, **fields)
 
 
 class CardKernel:

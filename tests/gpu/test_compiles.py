@@ -23,12 +23,13 @@ from paddle_lite.tables.table import Table
 cupy = pytest.importorskip("cupy")
 from cupyx.jit import _compile, _cuda_typerules, _cuda_types  # noqa: E402
 
-PENALISED = [replace(optimizer, l1=0.1, l2=0.1, clip=1) for optimizer in OPTIMIZERS.values()]
+# Between them, these take every branch that depends on a constant.
+NAMES = "nesterov adagrad-momentum rowwise_adagrad decayed_adagrad adadelta adam-short-memory adamax"
+PENALISED = [replace(OPTIMIZERS[name], l1=0.1, l2=0.1, clip=1) for name in NAMES.split()]
 OTHERS = [
     pl.Momentum(momentum=0.9, l2=0.1),
-    pl.Momentum(),
-    pl.Adam(),
-    pl.Adam(lazy_mode=True),
+    pl.RMSProp(l2=0.1),
+    pl.Momentum(lazy_mode=True),
     pl.Ftrl(average=pl.ModelAverage(1)),
 ]
 
@@ -80,8 +81,7 @@ def kernels():
         )
         for optimizer in PENALISED + OTHERS:
             use_table(card, optimizer)
-        for optimizer in (pl.Adam(), pl.RowWiseAdagrad()):
-            use_table(card, optimizer, dense=True)
+        use_table(card, pl.RowWiseAdagrad(), dense=True)
         table = use_table(card, pl.Adagrad(state_dtype="float16", l2=0.1), "float16")
         table.read(0, 2)
         table._kernel.sweep(1)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
@@ -33,6 +34,18 @@ def test_without_cupy(tmp_path):
 def test_without_a_card(tmp_path):
     pytest.importorskip("cupy")
     assert refusal(tmp_path, []).startswith("no NVIDIA card with a working driver was found (cudaError")
+
+
+@pytest.mark.parametrize(
+    ("device", "message"), [("cuda:2", "there is no card 2: 2 can be seen"), ("cuda:1", "cannot find NVRTC")]
+)
+def test_without_that_card_or_the_compiler(device, message, monkeypatch):
+    cupy = Mock()
+    cupy.cuda.runtime.getDeviceCount.return_value = 2
+    cupy.cuda.nvrtc.getVersion.side_effect = RuntimeError
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    with pytest.raises(pl.PaddleLiteError, match=message):
+        pl.SparseTable(1, 1, pl.Adam(), device=device)
 
 
 @pytest.mark.parametrize("name", ["gpu", "cuda:", "cuda:-1", 0, None])

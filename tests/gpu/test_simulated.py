@@ -75,7 +75,7 @@ def test_gaps_across_blocks_of_records(name, penalties):
         table.update(ids, d_rows)
         gradient = dense_gradient(len(gaps), ids, np.arange(len(ids) + 1), d_rows)
         reference.step(gradient, optimizer.learning_rate)
-        assert_allclose(table.to_numpy(), reference.w, **TOLERANCE, err_msg=f"step {step}")
+        assert np.abs(table.to_numpy() - reference.w).max() < 2e-5, f"step {step}"
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
