@@ -23,7 +23,7 @@ from paddle_lite.training.stopping import StopRequest
 
 _TICK_SECONDS = 0.1
 _MAX_STRANGER_BYTES = 1024
-_MAX_CHALLENGES = 2 * MAX_TRAINERS
+_MAX_CHALLENGES = _MAX_LAST_WORDS = 4 * MAX_TRAINERS
 
 
 @dataclass
@@ -62,8 +62,7 @@ class Server:
             with np.errstate(all="ignore"):
                 while self._job or not (stopping() or (one_job and self._jobs_ended)):
                     if self._socket.poll(int(_TICK_SECONDS * 1000)):
-                        identity, *frames = self._socket.recv_multipart(copy=False)
-                        self._receive(identity.bytes, frames)
+                        self._receive()
                     if time.monotonic() > next_tick:
                         self._tick(stopping())
                         next_tick = time.monotonic() + _TICK_SECONDS
@@ -92,7 +91,9 @@ class Server:
                 endpoints.append(self._socket.getsockopt_string(zmq.LAST_ENDPOINT).removeprefix("tcp://"))
         return endpoints
 
-    def _receive(self, identity: bytes, frames: list[zmq.Frame]) -> None:
+    def _receive(self) -> None:
+        sender, *frames = self._socket.recv_multipart(copy=False)
+        identity = sender.bytes
         try:
             if peer := self._peers.get(identity):
                 self._handle(identity, peer, decode(frames))
@@ -145,31 +146,37 @@ class Server:
                 self._end_job(None)
 
     def _join(self, peer: _Peer, request: Request) -> None:
-        self._find_lost_peers()  # the last job's trainers may have died a moment ago
+        self._drop(self._unreachable())  # the last job's trainers may have died a moment ago
         job = self._job or ServedJob(request.message, self._flags, self._threads, self._log)
         job.check_free(request.trainer)
         self._job, peer.trainer = job, request.trainer
         job.join(request)
 
     def _tick(self, stopping: bool) -> None:
-        self._find_lost_peers()
+        lost = self._unreachable()
+        for _ in range(_MAX_LAST_WORDS if lost else 0):  # one that failed may have said why
+            if not self._socket.poll(0):
+                break
+            self._receive()
+        self._drop(lost)
         if self._job:
             try:
                 self._job.tick(stopping)
             except ClusterError as error:
                 self._end_job(error)
 
-    def _find_lost_peers(self) -> None:
-        for identity, peer in list(self._peers.items()):
-            if not self._send(identity, Message()):
-                del self._peers[identity]
-                if peer.trainer is not None:
-                    self._end_job(
-                        LostPeer(
-                            f"lost trainer {peer.trainer} (on {peer.host}): it ended, or did not answer "
-                            f"within --peer_timeout={self._flags.peer_timeout}"
-                        )
+    def _unreachable(self) -> list[bytes]:
+        return [identity for identity in self._peers if not self._send(identity, Message())]
+
+    def _drop(self, identities: list[bytes]) -> None:
+        for identity in identities:
+            if (peer := self._peers.pop(identity, None)) and peer.trainer is not None:
+                self._end_job(
+                    LostPeer(
+                        f"lost trainer {peer.trainer} (on {peer.host}): it ended, or did not answer within "
+                        f"--peer_timeout={self._flags.peer_timeout}"
                     )
+                )
 
     def _end_job(self, failure: ClusterError | None) -> None:
         for identity, peer in self._peers.items():
