@@ -76,6 +76,9 @@ class TrainFlags(ClusterFlags):
     init_model_path: str = _flag(str, "", "A checkpoint to take the weights from.")
     load_missing_parameter_strategy: str = _flag(str, "fail", "For an absent parameter: fail, rand or zero.")
 
+    early_stopping: int = _flag(int, 0, "Stop after N passes with no better test score.", job="train")
+    early_stopping_metric: str = _flag(str, "cost", "That score: cost, or an evaluator's name.", job="train")
+
     log_period: int = _flag(int, 100, "Batches between Batch= lines; 0 for none.")
     dot_period: int = _flag(int, 1, "Batches between dots; 0 for none.", job="train")
     test_period: int = _flag(int, 0, "Also test after every N batches.", job="train")

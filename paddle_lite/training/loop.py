@@ -15,9 +15,11 @@ from paddle_lite.errors import TrainingError
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network
 from paddle_lite.optim import Progress
+from paddle_lite.training.checkpoint.layout import Place
 from paddle_lite.training.checkpoint.manifest import Setup
 from paddle_lite.training.checkpoint.save import delete_checkpoint, save_checkpoint
 from paddle_lite.training.data_position import skip_trained
+from paddle_lite.training.early_stopping import EarlyStopping, drop_later_checkpoints
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.log import Log
 from paddle_lite.training.metrics import Metrics
@@ -49,25 +51,52 @@ class Trainer:
     checkpoint: Path | None  # this run's newest
     earlier: Evaluation  # the pass up to its last Batch= line
     current: Evaluation  # and since then
+    early_stopping: EarlyStopping | None
     _last_batch: Batch | None = None
     _unsaved: bool = False
     _train_scores: Scores | None = None
     _test_scores: Scores | None = None
+    _best_scores: tuple[Scores | None, Scores | None] = (None, None)
 
     def __post_init__(self) -> None:
         self._metrics = Metrics(self.save_dir if self.team.leads else None)
+        if not self.early_stopping:  # or a later run could discard these passes, which nothing has judged
+            self.position.best_metric = ""
+        self._kept_best = self._best_checkpoint()
         # The length of a resumed run's last pass, for the next one to be compared with.
         self._saved_pass_samples = self.position.samples if self.position.end_of_pass else 0
 
     def train(self, end_pass: int) -> Result:
         with self.team.stop.listening():
             for pass_id in range(self.position.next_pass, end_pass):
+                if self.early_stopping and self.early_stopping.has_run_out(self.position):
+                    break
                 self._train_pass(pass_id)
                 self._test()
-                if pass_id % self.flags.saving_period == 0 or pass_id == end_pass - 1:
+                if self._is_best_pass() or pass_id % self.flags.saving_period == 0 or pass_id == end_pass - 1:
                     self._save()
                 self._stop_if_requested()
-        return Result(self.checkpoint, self._train_scores, self._test_scores)
+        return self._keep_best() or Result(self.checkpoint, self._train_scores, self._test_scores)
+
+    def _is_best_pass(self) -> bool:
+        if not (self.early_stopping and self._test_scores):
+            return False
+        score = self.team.broadcast(self.early_stopping.score_of(self._test_scores))
+        if is_best := self.early_stopping.judge(self.position, score):
+            self._best_scores = self._train_scores, self._test_scores
+        return is_best
+
+    def _best_checkpoint(self) -> Path | None:
+        return self.save_dir / Place(self.position.best_pass).name if self.position.best_metric else None
+
+    def _keep_best(self) -> Result | None:
+        best, position = self._best_checkpoint(), self.position
+        if not (self.early_stopping and best and self.team.broadcast(best.is_dir())):
+            return None
+        self.log.info(f"Keeping {best}, the best pass: {position.best_metric}={position.best_score:g}")
+        if self.team.leads:
+            drop_later_checkpoints(self.save_dir, Place(position.best_pass))
+        return Result(best, *self._best_scores)
 
     def _train_pass(self, pass_id: int) -> None:
         team, position, began = self.team, self.position, time.perf_counter()
@@ -193,8 +222,11 @@ class Trainer:
             save_checkpoint(
                 self.save_dir / name, self.store, self.setup, position, states, self.config_copies
             )
-            if self.flags.save_only_one and self.checkpoint:
-                delete_checkpoint(self.checkpoint)
+            superseded, self._kept_best = {self.checkpoint, self._kept_best}, self._best_checkpoint()
+            for checkpoint in (
+                filter(None, superseded - {self._kept_best}) if self.flags.save_only_one else ()
+            ):
+                delete_checkpoint(checkpoint)
         self.checkpoint, self._unsaved = self.save_dir / team.broadcast(name), False
 
     def _stop_if_requested(self) -> None:

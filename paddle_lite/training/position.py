@@ -20,6 +20,9 @@ class Position:
     step: int = 0  # since the optimizers began
     total_samples: int = 0
     finished_passes: int = 0
+    best_pass: int = 0  # so far, by the test score that early stopping watches
+    best_metric: str = ""
+    best_score: float = 0.0
 
     @property
     def next_pass(self) -> int:

@@ -21,6 +21,7 @@ from paddle_lite.training.checkpoint.layout import check_parameter_names, config
 from paddle_lite.training.checkpoint.load import left_blank, load_evaluations, load_state, load_weights
 from paddle_lite.training.checkpoint.manifest import Setup, describe_build
 from paddle_lite.training.data_position import begins_as_before
+from paddle_lite.training.early_stopping import early_stopping_of
 from paddle_lite.training.flags import TrainFlags, read_flags
 from paddle_lite.training.local_store import check_memory
 from paddle_lite.training.log import TRAINING_BEGINS, Log
@@ -99,6 +100,7 @@ def _run_training_job(
 ) -> Result:
     if job.train_data is None:
         raise ConfigError("there is no training data; pass --train_data, or name it in the config")
+    early_stopping = early_stopping_of(job, flags)
     if flags.local:
         check_memory(job.parameters)
     copies, save_dir = config_copies(config_files, job.parameters), Path(job.save_dir)
@@ -155,6 +157,7 @@ def _run_training_job(
             checkpoint=Path(checkpoint) if checkpoint else None,
             earlier=earlier,
             current=current,
+            early_stopping=early_stopping,
         )
         return trainer.train(end_pass=job.start_pass + passes)
 

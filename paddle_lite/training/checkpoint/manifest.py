@@ -95,9 +95,8 @@ def _from_json(body: dict[str, Any]) -> Manifest:
     for name in body["files"]:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
             raise ValueError(f"{name!r} lies outside the checkpoint")
-    if not all(
-        isinstance(number, int) and number >= 0 for number in (body["seed"], *body["position"].values())
-    ):
+    counts = [value for name, value in body["position"].items() if name not in ("best_metric", "best_score")]
+    if not all(isinstance(number, int) and number >= 0 for number in (body["seed"], *counts)):
         raise ValueError("the seed and position must be whole numbers")
     slots = {name: SlotType(**slot) for name, slot in body["slots"].items()}
     setup = Setup(
