@@ -49,7 +49,7 @@ class JobKey:
 
     def curve_keys(self) -> tuple[bytes, bytes]:
         """The public and secret key that every server of the job encrypts with."""
-        secret: bytes = z85.encode(hmac.digest(self.secret, b"curve", "sha256"))  # type: ignore[no-untyped-call]
+        secret: bytes = z85.encode(hmac.digest(self.secret, b"curve", "sha256"))
         return zmq.curve_public(secret), secret
 
 

@@ -106,7 +106,7 @@ class LocalStepsStore(RemoteStore):
             self._local.write(name, 0, values)
 
     def state_dtype(self, name: str, section: str) -> np.dtype[Any]:
-        return (self._local if name in self._own else super()).state_dtype(name, section)
+        return (self._local.state_dtype if name in self._own else super().state_dtype)(name, section)
 
     def read_state(self, name: str, section: str, start: int, stop: int) -> Array:
         if name not in self._own:
@@ -123,7 +123,7 @@ class LocalStepsStore(RemoteStore):
             super().write_state(name, section, start, rows)
 
     def history(self, name: str) -> History:
-        return (self._local if name in self._own else super()).history(name)
+        return (self._local.history if name in self._own else super().history)(name)
 
     def restore(self, name: str, history: History) -> None:
-        (self._local if name in self._own else super()).restore(name, history)
+        (self._local.restore if name in self._own else super().restore)(name, history)

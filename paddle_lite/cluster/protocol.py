@@ -50,7 +50,7 @@ class Message:
         array = self.arrays.get(name)
         if (
             array is None
-            or (array.dtype, array.ndim) != (dtype, len(shape))
+            or (array.dtype, array.ndim) != (np.dtype(dtype), len(shape))
             or any(size not in (None, found) for size, found in zip(shape, array.shape, strict=True))
         ):
             raise BadMessage(f"array {name!r} must hold {np.dtype(dtype)} in the shape {shape}")

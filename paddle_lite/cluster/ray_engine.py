@@ -61,7 +61,8 @@ class _Keeper(LocalEngine):
         import ray
 
         found = os.path.isdir(self._folder)
-        return Host(ray.util.get_node_ip_address(), machine.usable_cores()) if found else None
+        address = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call, unused-ignore]
+        return Host(address, machine.usable_cores()) if found else None
 
 
 class RayEngine:

@@ -120,7 +120,7 @@ class Server:
             if len(nonces) > _MAX_CHALLENGES:
                 del nonces[next(iter(nonces))]
         elif message.fields.get("op") == "prove" and (both := nonces.pop(identity, None)):
-            host = str(frames[0].get("Peer-Address"))  # type: ignore[call-overload]
+            host = str(frames[0].get("Peer-Address"))
             if self._key.is_proof(message.value("proof", str), "trainer", *both):
                 self._peers[identity] = _Peer(host, message.number("id"))
                 answer(Message({"proof": self._key.proof("server", *both)}))

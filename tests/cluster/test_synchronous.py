@@ -106,14 +106,14 @@ def test_own_data_resumes_in_mid_pass_with_the_same_bytes(cluster, model):
 
 
 def test_trainers_with_their_own_files_agree_on_the_classes(cluster):
-    for trainer, text in enumerate(["5 1:1\n7 2:1\n", "9 3:1\n", ""]):
+    for trainer, text in enumerate(["5 1:1\n7 2:1\n", "9 3:1\n7 2:1\n", ""]):
         Path(f"part{trainer}").write_text(text)
     flags = {"config": "sparse_mlp", "config_args": "features=3,classes=3", "save_dir": "out"}
     for trainer in cluster.trainers(
         3, cluster.servers(1), lambda each: {"train_data": f"part{each}"}, **flags
     ):
         trainer.ends()
-    assert train(job="test", test_data="part0,part1", **flags).test.samples == 3
+    assert train(job="test", test_data="part0,part1", **flags).test.samples == 4
 
 
 def test_a_table_larger_than_any_process_may_be(cluster, model):
