@@ -19,7 +19,7 @@ GENERATED = Path("build/cython")
 FOLDERS = {"paddle_lite._kernels": "_kernels", "paddle_lite.cli": "cli", "paddle_lite.configs": "configs"}
 
 # These are compiled once for each instruction set; `_kernels/__init__.py` chooses at import.
-VECTORISED = {"tables", "layers", "images", "recurrent"}
+VECTORISED = {"tables", "layers", "images", "sampling", "recurrent"}
 LEVELS = {"baseline": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
     LEVELS["avx2"] = ["-mavx2"]

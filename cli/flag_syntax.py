@@ -23,7 +23,7 @@ def options(flags: Mapping[str, Flag], shown: Collection[str] = WORKING) -> list
             multiple=flag.kind is list,
             help=flag.help
             + ("" if flag.default in (None, "", ()) else f" Default: {str(flag.default).lower()}."),
-            metavar={bool: "", int: "N", list: "PATHS", str: "TEXT"}[flag.kind],
+            metavar={bool: "", int: "N", float: "X", list: "PATHS", str: "TEXT"}[flag.kind],
             hidden=name not in shown,
         )
         for name, flag in flags.items()

@@ -21,5 +21,7 @@ def launch(**flags: Any) -> None:
       paddle-lite launch --servers=2 --trainers=4 --config=sparse_mlp --save_dir=model
     """
     from paddle_lite.cluster.launch import launch_job
+    from paddle_lite.config.load import launch_defaults
 
-    launch_job(given(flags))
+    passed = given(flags)
+    launch_job(launch_defaults(passed.get("config", "")) | passed)

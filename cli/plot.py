@@ -4,22 +4,43 @@ from pathlib import Path
 
 import click
 
+from paddle_lite.errors import ConfigError
+
 
 @click.command()
 @click.argument("runs", metavar="SAVE_DIR...", nargs=-1, required=True, type=Path)
-@click.option(
-    "--output", default="curves.png", type=Path, show_default=True, help="A .png, .svg or .pdf file."
-)
+@click.option("--output", type=Path, help="A .png, .svg or .pdf file. Default: curves.png, filters.png...")
 @click.option("--metric", multiple=True, help="cost, or an evaluator's name. Repeatable. Default: all.")
-def plot(runs: tuple[Path, ...], output: Path, metric: tuple[str, ...]) -> None:
-    """Draw the learning curves of one or more runs.
+@click.option("--filters", is_flag=True, help="Draw the first layer's filters instead.")
+@click.option(
+    "--reconstructions", metavar="FILE", help="Draw what an autoencoder makes of these images instead."
+)
+def plot(
+    runs: tuple[Path, ...],
+    output: Path | None,
+    metric: tuple[str, ...],
+    filters: bool,
+    reconstructions: str | None,
+) -> None:
+    """Draw the learning curves of one or more runs, or pictures from one model.
 
     \b
     Example:
       paddle-lite plot adam-run adagrad-run --metric=auc --output=auc.png
+      paddle-lite plot models/rbm1 --filters
     """
     from paddle_lite.serving.curves import draw_curves
     from paddle_lite.serving.figures import save_figure
+    from paddle_lite.serving.pictures import draw_filters, draw_reconstructions
+    from paddle_lite.serving.saved import SavedModel
 
-    save_figure(draw_curves(runs, metric), output)
+    if (filters or reconstructions) and (len(runs) > 1 or metric or (filters and reconstructions)):
+        raise ConfigError("--filters and --reconstructions each take one model, and no option but --output")
+    if filters:
+        name, figure = "filters", draw_filters(SavedModel(runs[0]))
+    elif reconstructions:
+        name, figure = "reconstructions", draw_reconstructions(SavedModel(runs[0]), [reconstructions])
+    else:
+        name, figure = "curves", draw_curves(runs, metric)
+    save_figure(figure, output := output or Path(f"{name}.png"))
     click.echo(f"Wrote {output}", err=True)

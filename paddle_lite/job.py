@@ -3,7 +3,7 @@
 Nothing after `config/` knows which dialect a job came from, so every default is already resolved here.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from paddle_lite.optim import Optimizer
@@ -44,6 +44,7 @@ class Parameter:
     optimizer: Optimizer | None  # None: static
     dtype: Literal["float32", "float16"] = "float32"
     keyed: Keyed | None = None  # then `rows` is 0
+    weight_decay: float = 0.0  # times the weights, joins a dense parameter's gradient whatever its rule
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,76 @@ class ClusterSettings:
     center_update: Literal["average", "elastic_average"] = "average"
     delta_add_rate: float = 1.0
     lagged_discard_ratio: float = 1.5
+    mean_of_trainers: bool = False  # a synchronous step takes the mean of their gradients, not the sum
+    trainers: int = 1  # how many the config asks for
+
+
+@dataclass(frozen=True)
+class Net:
+    """Other layers over a job's parameters. The fields are the Job's."""
+
+    layers: tuple[Layer, ...]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    evaluators: tuple[Evaluator, ...]
+
+
+@dataclass(frozen=True)
+class Every:
+    """Steps `first`, `first + period` and so on, counted from 0."""
+
+    period: int
+    first: int = 0
+    in_each_pass: bool = False  # the count starts again with each pass
+
+    def includes(self, step: int) -> bool:
+        return step >= self.first and (step - self.first) % self.period == 0
+
+
+@dataclass(frozen=True)
+class Report:
+    """A log line of the job's own, and a record in the metrics."""
+
+    name: str  # the record's event
+    line: (
+        str  # str.format fills in step, steps (done so far), pass_id, cost and values[n], the nth evaluator's
+    )
+    when: Every
+    before_step: bool = False
+    data: DataSource | None = None  # the nth report scores its pass n. None: the batches since the last
+    net: Net | None = None
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """Saved models to take starting weights from, by name. The last one that has a parameter holds."""
+
+    paths: tuple[str, ...] = ()
+    renamed: tuple[tuple[str, str], ...] = ()  # (a parameter, its name in those models)
+    required: tuple[str, ...] = ()  # the parameters that may not fall back on initial values
+
+
+@dataclass(frozen=True)
+class OutputFile:
+    """A file for other programs, written when the job ends.
+
+    rows, columns  the parameters in `holds` as text, a line for each row or each column
+    classes        for each sample of `data`, the largest column of the layer in `holds`
+    libsvm         for each sample of `data`, the values of two layers: a label, then features
+    """
+
+    name: str  # the path
+    form: Literal["rows", "columns", "classes", "libsvm"]
+    holds: tuple[str, ...]
+    data: DataSource | None = None
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A run that is counted in steps. It is one pass, and each save also writes a SINGA checkpoint file."""
+
+    total: int
+    save_before: Every | None = None
 
 
 @dataclass(frozen=True)
@@ -110,8 +181,17 @@ class Job:
     train_data: DataSource | None = None
     test_data: DataSource | None = None
     cluster: ClusterSettings = field(default_factory=ClusterSettings)
+    test_net: Net | None = None  # where it differs from training's
+    steps: Steps | None = None
+    reports: tuple[Report, ...] = ()
+    pretrained: Pretrained = field(default_factory=Pretrained)
+    output_files: tuple[OutputFile, ...] = ()
     # Defaults for the flags of the same names.
     num_passes: int = 100
     save_dir: str = "./output/model"
     init_model_path: str | None = None
     start_pass: int = 0
+    show_parameter_stats_period: int = 0
+
+    def with_net(self, net: Net | None) -> "Job":
+        return replace(self, **vars(net)) if net else self

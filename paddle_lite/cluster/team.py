@@ -170,10 +170,10 @@ class ClusterTeam(Team):
         return list(numbers) if self._shared[True] else [sum(each) for each in zip(*everyone, strict=True)]
 
     def merged(self, evaluation: Evaluation) -> Evaluation:
-        state, total = evaluation.state(), Evaluation(self._job)
+        state, total = evaluation.state(), Evaluation(evaluation.job)
         arrays = self._meet(None, state).arrays
         for trainer in range(self.size if self.leads else 0):
-            part = Evaluation(self._job)
+            part = Evaluation(evaluation.job)
             part.restore({name: arrays[f"{trainer}/{name}"] for name in state})
             total.merge(part)
         return total

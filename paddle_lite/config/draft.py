@@ -1,7 +1,7 @@
 """What a config has declared so far. The functions of both dialects write to the current draft."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from paddle_lite.errors import ConfigError, did_you_mean
-from paddle_lite.job import DataSource, Evaluator, Init, Layer
+from paddle_lite.job import DataSource, Evaluator, Init, Job, Layer
 
 ImageShape: TypeAlias = tuple[int, int, int]  # channels, height, width
 
@@ -70,6 +70,7 @@ class Draft:
     places: dict[str, str] = field(default_factory=dict)  # `file:line` of a setting or a call, by its name
     unnamed: Counter[str] = field(default_factory=Counter)
     ignored: list[str] = field(default_factory=list)
+    finishers: list[Callable[[Job], Job]] = field(default_factory=list)  # add what needs the whole Job
 
     def layer(self, reference: object) -> Layer:
         name = reference.name if isinstance(reference, LayerOutput) else reference

@@ -1,5 +1,8 @@
-"""Runs a config and returns its Job."""
+"""Reads a config of either kind, and returns its Job."""
 
+import keyword
+import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +44,8 @@ def load_config(
     is_shipped = config in shipped and not path.is_file()
     if is_shipped:
         path = shipped[config]
+    elif _is_text_format(path):
+        return _load_singa_job(path, arguments, train_data, test_data)
     elif path.exists():
         make_importable(path)
     else:
@@ -55,7 +60,40 @@ def load_config(
             raise ConfigError(f"config_args: {config} has no argument {key!r}{advice}")
         draft.ignored.append(f"config_args key {key} (the config never reads it{suggestion})")
     job = build_job(draft, train_data, test_data)
+    for finish in draft.finishers:
+        job = finish(job)
     return LoadedConfig(job, tuple(draft.files), tuple(dict.fromkeys(draft.ignored)))
+
+
+def launch_defaults(config: str) -> dict[str, int]:
+    """The flags of `launch` that a SINGA job's cluster block stands for."""
+    if not _is_text_format(Path(config)):
+        return {}
+    from paddle_lite.config.singa.build import launch_flags  # it needs protobuf
+
+    return launch_flags(Path(config))
+
+
+def _is_text_format(path: Path) -> bool:
+    """Python configs may end in .conf too, but none begins with `name:` or `name {`."""
+    if path.suffix == ".py" or not path.is_file() or not os.access(path, os.R_OK):
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        start = re.match(r"\s*(\w+)\s*[:{<]", re.sub("#.*", "", file.read(1 << 20)))
+    return start is not None and not keyword.iskeyword(start[1])
+
+
+def _load_singa_job(
+    path: Path, arguments: Mapping[str, str], train_data: Sequence[str], test_data: Sequence[str]
+) -> LoadedConfig:
+    from paddle_lite.config.singa.build import load_job  # it needs protobuf
+
+    if keys := sorted(arguments.keys() - _FLAG_ARGUMENTS):
+        raise ConfigError(
+            f"config_args: a SINGA job takes no arguments, so {keys[0]!r} must be set in {path}"
+        )
+    job, ignored = load_job(path, train_data, test_data)
+    return LoadedConfig(job, (path,), tuple(ignored))
 
 
 def _run(path: Path, arguments: Mapping[str, str]) -> Draft:

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from paddle_lite.data.bad_lines import Report
+from paddle_lite.data.bosen import BinaryRowsReader, LabelledRowsReader, PairsReader
 from paddle_lite.data.file_reader import FileReader, Purpose
 from paddle_lite.data.generated_clicks import GeneratedClicks
+from paddle_lite.data.images import ImageReader
 from paddle_lite.data.labels import Classes
 from paddle_lite.data.libsvm import LibsvmReader
 from paddle_lite.data.provider_reader import ProviderReader
@@ -20,6 +22,10 @@ _FILE_READERS: dict[str, Callable[[DataSource, Job, Purpose], FileReader]] = {
     "libsvm": LibsvmReader,
     "libffm": LibsvmReader,
     "simple": SimpleReader,
+    "images": ImageReader,
+    "bosen_dense": LabelledRowsReader,
+    "bosen_binary": BinaryRowsReader,
+    "bosen_pairs": PairsReader,
 }
 
 
@@ -91,7 +97,7 @@ def _check_slot(reader: Reader, job: Job, name: str) -> None:
         )
         fits = slot.dim <= size or not chooses_rows
     else:
-        fits = slot.dim == size
+        fits = slot.dim in (0, size)  # the network refuses keys, if a layer reads them as something else
     if not fits:
         raise ConfigError(
             f"data layer {name!r} has size {size}, but {reader.description} gives it {slot.kind} values of "

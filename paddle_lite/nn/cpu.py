@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from paddle_lite._kernels import layers as kernels
+from paddle_lite._kernels import recurrent, sampling
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.machine import safe_threads
 from paddle_lite.nn.cell import Cell
@@ -91,6 +92,9 @@ class Cpu:
     def dropout(self, values: Floats, starts: Indices, rate: float, key: int, first_sample: int) -> Floats:
         return kernels.dropout(values, starts, rate, key, first_sample, self._threads)
 
+    def uniform(self, rows: int, width: int, key: int, first_sample: int) -> Floats:
+        return sampling.uniform(rows, width, key, first_sample)
+
     def sum_bags(self, matrix: Floats, bags: Bags) -> Floats:
         return kernels.sum_bags(matrix, bags.ids, bag_offsets(bags), bags.weights, self._threads)
 
@@ -109,18 +113,12 @@ class Cpu:
     def recur(
         self, cell: Cell, x: Floats, starts: Indices, weight: Floats, bias: Floats, states: Floats
     ) -> tuple[Floats, Floats]:
-        from paddle_lite._kernels.recurrent import recur
-
-        with _single_threaded_blas():
-            return recur(cell, x, starts, weight, bias, states, self._threads)
+        return recurrent.recur(cell, x, starts, weight, bias, states, self._threads)
 
     def recur_backward(
         self, cell: Cell, d: Floats, starts: Indices, weight: Floats, bias: Floats, trace: Floats
     ) -> tuple[Floats, Floats]:
-        from paddle_lite._kernels.recurrent import recur_backward
-
-        with _single_threaded_blas():
-            return recur_backward(cell, d, starts, weight, bias, trace, self._threads)
+        return recurrent.recur_backward(cell, d, starts, weight, bias, trace, self._threads)
 
     def convolve(self, images: Floats, weight: Floats, windows: Windows) -> Floats:
         from paddle_lite._kernels.images import convolve

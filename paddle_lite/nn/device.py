@@ -36,6 +36,9 @@ class Device(Protocol):
     def dropout(self, values: Floats, starts: Indices, rate: float, key: int, first_sample: int) -> Floats:
         """Zeroes each value with probability `rate`. Sample s's mask depends on (key, first_sample + s)."""
 
+    def uniform(self, rows: int, width: int, key: int, first_sample: int) -> Floats:
+        """Values on (0, 1). Those of row r depend on (key, first_sample + r) alone."""
+
     def sum_bags(self, matrix: Floats, bags: Bags) -> Floats:
         """Each bag's sum of rows. They may be strided."""
 
@@ -54,7 +57,7 @@ class Device(Protocol):
     def recur(
         self, cell: Cell, x: Floats, starts: Indices, weight: Floats, bias: Floats, states: Floats
     ) -> tuple[Floats, Floats]:
-        """Runs `cell` over each sequence from its row of `states` (an output, then a cell), which it advances.
+        """Runs `cell` over each sequence, and advances its row of `states`: an output, then a cell.
 
         Returns the outputs and a trace, whose rows begin with what each of `cell.blocks` multiplied.
         """

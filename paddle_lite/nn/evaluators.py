@@ -56,6 +56,7 @@ def check_evaluator(evaluator: Evaluator, types: Mapping[str, SlotType]) -> None
 
 class Evaluation:
     def __init__(self, job: Job) -> None:
+        self.job = job
         self.samples = 0
         self.cost = 0.0  # the total
         self._metrics = [_metric(evaluator) for evaluator in job.evaluators]

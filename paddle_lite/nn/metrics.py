@@ -82,6 +82,12 @@ class ClassificationError(_Mean):
         return np.asarray(wrong)
 
 
+class Accuracy(ClassificationError):
+    def results(self) -> dict[str, float]:
+        (error,) = super().results().values()
+        return {self.evaluator.name: 1 - error}
+
+
 class LogLoss(_Mean):
     def _measure(self, output: Floats, references: Sequence[Slot]) -> Array:
         (label,), width = references, output.shape[1]
@@ -117,7 +123,7 @@ class Sum(_Mean):
     references = 0
 
     def _measure(self, output: Floats, references: Sequence[Slot]) -> Array:
-        sums: Array = output.sum(axis=1, dtype=np.float64)
+        sums: Array = output.sum(axis=1, dtype=np.float64) * self.evaluator.options.get("scale", 1)
         return sums
 
 
@@ -215,6 +221,7 @@ class GroupAuc(Ranking[GroupHistograms]):
 
 METRICS: dict[str, type[Metric]] = {
     "classification_error": ClassificationError,
+    "accuracy": Accuracy,
     "last-column-auc": Auc,
     "group_auc": GroupAuc,
     "log_loss": LogLoss,

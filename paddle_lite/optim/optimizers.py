@@ -52,6 +52,8 @@ class Optimizer:
 
     def rate(self, step: int, progress: Progress) -> float:
         """η of that step."""
+        if self.schedule.in_steps:
+            progress = progress._replace(samples=step - 1)
         return self.schedule.rate(self.learning_rate, progress) * self.rate_scale
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.optim.ranges import check_non_negative, check_positive
 
-SCHEDULES = ("constant", "poly", "caffe_poly", "exp", "discexp", "linear", "manual", "pass_manual")
+SCHEDULES = ("constant", "poly", "caffe_poly", "exp", "discexp", "linear", "ramp", "manual", "pass_manual")
 
 
 class Progress(NamedTuple):
@@ -24,21 +24,25 @@ class Schedule:
     constant     L                      exp      L·a^(n/b)
     poly         L·(1 + a·n)^−b         discexp  L·a^floor(n/b)
     caffe_poly   L·(1 − n/a)^b, then 0  linear   max(L − a·n, b)
+    ramp         max(L + (a − L)·n/b, 0)
     manual       L·r of the first (limit, r) in `stages` with n ≤ limit, or of the last
     pass_manual  the same, with finished passes in place of n
+
+    With `in_steps`, n counts the steps before the current one.
     """
 
     kind: str = "constant"
     a: float = 0.0
     b: float = 0.0
     stages: tuple[tuple[int, float], ...] = ()
+    in_steps: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in SCHEDULES:
             raise ConfigError(f"unknown schedule {self.kind!r}{did_you_mean(str(self.kind), SCHEDULES)}")
         of_schedule = f"of the {self.kind} schedule"
         check_a = check_positive if self.kind in ("caffe_poly", "exp", "discexp") else check_non_negative
-        check_b = check_positive if self.kind in ("exp", "discexp") else check_non_negative
+        check_b = check_positive if self.kind in ("exp", "discexp", "ramp") else check_non_negative
         check_a(f"a (learning_rate_decay_a) {of_schedule}", self.a)
         check_b(f"b (learning_rate_decay_b) {of_schedule}", self.b)
         for limit, factor in self.stages:
@@ -63,4 +67,6 @@ class Schedule:
                 return base * math.pow(self.a, n // self.b)
             case "linear":
                 return max(base - self.a * n, self.b)
+            case "ramp":
+                return max(base + (self.a - base) * n / self.b, 0.0)
         return base * next((factor for limit, factor in self.stages if n <= limit), self.stages[-1][1])

@@ -12,9 +12,9 @@ from paddle_lite.columns import columns_of
 from paddle_lite.errors import ConfigError
 from paddle_lite.job_json import job_to_json
 from paddle_lite.serving.jobs import prediction_layers, source_of
-from paddle_lite.serving.output_file import replacing
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.training.checkpoint.files import npy_header, row_ranges
+from paddle_lite.training.output_file import replacing
 
 FORMAT = 1
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from paddle_lite.errors import ConfigError, ResourceError
-from paddle_lite.serving.output_file import replacing
+from paddle_lite.training.output_file import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

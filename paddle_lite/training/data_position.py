@@ -19,7 +19,7 @@ def skip_trained(shares: Iterator[Share], position: Position, team: Team) -> boo
         if number == position.batches:
             last_digest = digest(share.read)
     saved = team.total([position.samples, position.first_digest, position.last_digest])
-    return team.total([samples, first_digest, last_digest]) == saved
+    return team.total([samples, first_digest, last_digest]) == saved or not saved[1]  # SINGA kept no digest
 
 
 def begins_as_before(shares: Iterator[Share], position: Position, team: Team) -> bool:

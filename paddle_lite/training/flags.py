@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from paddle_lite.errors import ConfigError, did_you_mean
@@ -19,7 +19,7 @@ _RANKS = (
 
 @dataclass(frozen=True)
 class Flag:
-    kind: type  # bool, int, str, or list for a repeatable one
+    kind: type  # bool, int, float, str, or list for a repeatable one
     default: Any
     help: str
     minimum: int = 0
@@ -58,7 +58,7 @@ class TrainFlags(ClusterFlags):
 
     config: str = _flag(str, "", "A config file, or the name of a shipped config. Required.")
     config_args: str = _flag(str, "", "key=value,key=value for the config's get_config_arg.")
-    job: str = _flag(str, "train", "train, or test to evaluate saved models.")
+    job: str = _flag(str, "train", "train, test (evaluates saved models), checkgrad or time.")
     train_data: tuple[str, ...] = _flag(list, (), "Paths or globs in place of the config's training files.")
     test_data: tuple[str, ...] = _flag(list, (), "Paths or globs in place of the config's test files.")
     num_passes: int | None = _flag(
@@ -81,12 +81,19 @@ class TrainFlags(ClusterFlags):
 
     log_period: int = _flag(int, 100, "Batches between Batch= lines; 0 for none.")
     dot_period: int = _flag(int, 1, "Batches between dots; 0 for none.", job="train")
-    test_period: int = _flag(int, 0, "Also test after every N batches.", job="train")
+    test_period: int = _flag(int, 0, "Also test after every N batches. In --job=time, the steps to time.")
     show_parameter_stats_period: int = _flag(int, 0, "Batches between parameter statistics.", job="train")
+    average_test_period: int = _flag(int, 0, "Batches between scorings of the averaged model.", job="train")
+    log_clipping: bool = _flag(bool, False, "Log whenever gradient clipping acts.", job="train")
+    log_error_clipping: bool = _flag(bool, False, "Log whenever error clipping acts.", job="train")
+    prev_batch_state: bool = _flag(bool, False, "Carry recurrent state from batch to batch.")
+    checkgrad_eps: float = _flag(float, 1e-5, "The relative change of the cost to aim for.", job="checkgrad")
+    feed_data: bool = _flag(bool, False, "Read a new batch for each timed step.", job="time")
 
     test_pass: int = _flag(int, -1, "First pass to test; -1 for the newest alone.", minimum=-1, job="test")
     test_wait: int = _flag(int, 0, "1: wait for each pass, until the training run ends.", job="test")
     model_list: str = _flag(str, "", "A file of checkpoints to test, one a line.", job="test")
+    feat_file: str = _flag(str, "", "Append the output layers' values there, as raw float32.", job="test")
     predict_output_dir: str = _flag(str, "", "Write the output layers' values there.", job="test")
 
     distribute_test: bool = _flag(bool, False, "Merge the trainers' scores through the servers.", job="test")
@@ -110,11 +117,13 @@ class TrainFlags(ClusterFlags):
 
     @property
     def uses_servers(self) -> bool:
-        return self.distribute_test if self.job == "test" else not self.local
+        return self.distribute_test if self.job == "test" else self.job == "train" and not self.local
 
     def reads(self, name: str) -> bool:
         if name in IGNORED or FLAGS[name].job not in (None, self.job):
             return False
+        if name == "test_period":
+            return self.job in ("train", "time")
         if name in ("nics", "host", "pserver_num_threads"):
             return self.uses_servers and self.start_pserver
         if name == "start_timeout" and self.test_wait:
@@ -159,19 +168,17 @@ _NEED_SERVERS = {
 UNSUPPORTED: dict[str, Flag] = {
     "rdma_tcp": Flag(str, "tcp", "a transport other than TCP"),
     "use_gpu": Flag(bool, False, "training on a GPU"),
-    "prev_batch_state": Flag(bool, False, "carrying recurrent state across batches"),
-    "average_test_period": Flag(int, 0, "scoring the averaged model on training batches"),
 }
 
 # These did nothing in v1, only tuned it, or ask for what always happens here.
 _IGNORED_SWITCHES = """
-    test_all_data_in_one_period feed_data log_clipping log_error_clipping use_old_updater small_messages
+    test_all_data_in_one_period use_old_updater small_messages
     use_sparse_updater rnn_use_batch show_layer_stat allow_only_one_model_on_one_gpu log_barrier_abstract
     log_barrier_show_log check_sparse_distribution_in_pserver show_check_sparse_distribution_log
     logtostderr alsologtostderr colorlogtostderr loadsave_parameters_in_pserver
 """
 _IGNORED_VALUES = """
-    gpu_id feat_file checkgrad_eps python_path python_bin comment parallel_thread_num log_period_server
+    gpu_id python_path python_bin comment parallel_thread_num log_period_server
     async_lagged_ratio_min async_lagged_ratio_default sock_send_buf_size sock_recv_buf_size
     enable_grad_sparse_update grad_sparse_update_max_sparse_rate enable_grad_share grad_share_block_num
     enable_parallel_vector pool_limit_size memory_threshold_on_load_data beam_size predict_file
@@ -234,8 +241,10 @@ def read_flags(given: Mapping[str, object]) -> tuple[TrainFlags, list[str]]:
             )
     if flags.split_data not in ("auto", "1", "0"):
         raise ConfigError(f"--split_data must be auto, 1 or 0, not {flags.split_data!r}")
-    if flags.job not in ("train", "test"):
-        raise ConfigError(f"--job={flags.job} is not supported; use train or test")
+    if flags.prev_batch_state and flags.uses_servers:
+        raise ConfigError("--prev_batch_state works only without parameter servers; leave out one of the two")
+    if flags.job not in ("train", "test", "checkgrad", "time"):
+        raise ConfigError(f"--job={flags.job} is not supported; use train, test, checkgrad or time")
     if (strategy := flags.load_missing_parameter_strategy) not in ("fail", "rand", "zero"):
         raise ConfigError(f"--load_missing_parameter_strategy must be fail, rand or zero, not {strategy!r}")
     if not flags.config:
@@ -268,6 +277,10 @@ def _checked(name: str, flag: Flag, value: object) -> Any:
         if value not in (0, 1):
             raise ConfigError(f"--{name} must be true or false, not {value!r}")
         return bool(value)
+    if flag.kind is float:
+        if not isinstance(value, Real):
+            raise ConfigError(f"--{name} must be a number, not {value!r}")
+        return float(value)
     if not isinstance(value, Integral) or not flag.minimum <= int(value) < 2**63:
         raise ConfigError(f"--{name} must be a whole number from {flag.minimum} to 2^63 - 1, not {value!r}")
     return int(value)

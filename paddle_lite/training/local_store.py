@@ -93,6 +93,8 @@ class LocalStore:
             gradient = d_weights.get(parameter.name)
             if gradient is None:
                 gradient = np.zeros((self.row_count(parameter.name), parameter.width), np.float32)
+            if parameter.weight_decay:
+                gradient = gradient + np.float32(parameter.weight_decay) * self._weights[parameter.name]
             self._tables[parameter.name].update_dense(gradient, progress)
 
     def finish_pass(self) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,13 +18,16 @@ from paddle_lite.optim import Progress
 from paddle_lite.training.checkpoint.layout import Place
 from paddle_lite.training.checkpoint.manifest import Setup
 from paddle_lite.training.checkpoint.save import delete_checkpoint, save_checkpoint
+from paddle_lite.training.counted_steps import write_step_file
 from paddle_lite.training.data_position import skip_trained
+from paddle_lite.training.diagnostics import Diagnostics
 from paddle_lite.training.early_stopping import EarlyStopping, drop_later_checkpoints
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.log import Log
 from paddle_lite.training.metrics import Metrics
 from paddle_lite.training.parameter_stats import parameter_stats
 from paddle_lite.training.position import Position
+from paddle_lite.training.reports import Reporter
 from paddle_lite.training.results import Result, Scores
 from paddle_lite.training.save_dir import place_for
 from paddle_lite.training.stopping import Stopped
@@ -42,9 +45,11 @@ class Trainer:
     save_dir: Path
     team: Team
     network: Network
+    test_network: Network
     store: ParameterStore
     train_data: Reader
     test_data: Reader | None
+    reporters: Sequence[Reporter]
     config_copies: Mapping[str, bytes]
     log: Log
     position: Position
@@ -63,6 +68,7 @@ class Trainer:
         if not self.early_stopping:  # or a later run could discard these passes, which nothing has judged
             self.position.best_metric = ""
         self._kept_best = self._best_checkpoint()
+        self._diagnostics = Diagnostics(self.setup.job, self.flags, self.network, self.store, self.log)
         # The length of a resumed run's last pass, for the next one to be compared with.
         self._saved_pass_samples = self.position.samples if self.position.end_of_pass else 0
 
@@ -108,6 +114,7 @@ class Trainer:
                 for share in team.steps(shares):
                     if position.end_of_pass:
                         position.begin_pass(digest(share.read))
+                    self._before_step()
                     self._step(share)
                     self._after_step(share.read)
             self._stop_if_requested()  # here, because ending a blocked reader can take long
@@ -119,13 +126,37 @@ class Trainer:
         elif not skip_trained(shares, self.position, self.team) and not self.team.stop_signal:
             self.log.warning(DATA_DIFFERS)
 
+    def _before_step(self) -> None:
+        self._report(before_step=True)
+        job, step = self.setup.job, self.position.step
+        if job.steps and job.steps.save_before and job.steps.save_before.includes(step):
+            if self._unsaved:
+                self._save()
+            if self.team.leads:
+                write_step_file(job, self.store, self.save_dir, step, self.flags.save_only_one)
+
+    def _report(self, *, before_step: bool) -> None:
+        for reporter in self.reporters:
+            report = reporter.report
+            if report.before_step == before_step and reporter.is_due(self.position):
+                if report.data:
+                    scores = reporter.score(self.store, self.position)
+                else:
+                    scores = Scores.of(self.current)
+                    self._pass_so_far()
+                self.log.info(reporter.line(self.position, scores))
+                self._metrics.record(report.name, self.position, scores, current_cost=scores.cost)
+
     def _step(self, share: Share) -> None:
         store, position, lookups = self.store, self.position, share.lookups
+        self._diagnostics.score_average(position.batches + 1, share.batch)
         d_pooled, d_weights = self._gradients(share) if share.batch.size else ([], {})
         position.count_batch(share.read.size)
         if self.team.leads and _is_due(position.batches, self.flags.show_parameter_stats_period):
             for line in parameter_stats(self.setup.job.parameters, store, lookups, d_pooled, d_weights):
                 self.log.info(line)
+        if share.batch.size:
+            self._diagnostics.report_clipping(lookups, d_pooled, d_weights)
         store.update(lookups, d_pooled, d_weights, Progress(position.total_samples, position.finished_passes))
         self._last_batch, self._unsaved = share.read, True
 
@@ -153,6 +184,7 @@ class Trainer:
     def _after_step(self, batch: Batch) -> None:
         number, flags = self.position.batches, self.flags
         self.log.count_batch(number, batch.size)
+        self._report(before_step=False)
         if _is_due(number, flags.log_period):
             recent = Scores.of(self.current)
             scores = Scores.of(self._pass_so_far())
@@ -175,6 +207,7 @@ class Trainer:
 
     def _finish_pass(self, samples_trained: int, seconds: float) -> None:
         self.store.finish_pass()
+        self.network.carried.clear()
         self.position.finish_pass()
         position = self.team.joint_position(self.position)
         (samples_trained,) = self.team.total([samples_trained])
@@ -197,10 +230,10 @@ class Trainer:
     def _test(self) -> None:
         if self.test_data is None:
             return
-        evaluation = Evaluation(self.setup.job)
+        evaluation = Evaluation(self.setup.job.with_net(self.setup.job.test_net))
         self.team.wait()  # so that all test one model
         with prefetched(self.team.test_batches(self.test_data)) as batches:
-            for run in forward_only(self.network, self.store, self.team.until_stopped(batches)):
+            for run in forward_only(self.test_network, self.store, self.team.until_stopped(batches)):
                 evaluation.add(run)
             self._stop_if_requested()
         self._test_scores = scores = self.team.scores(evaluation)
@@ -219,6 +252,7 @@ class Trainer:
             name = place_for(self.save_dir, position).name
             self.log.info(f"Saving parameters to {self.save_dir / name}")
             states = [evaluation.state() for evaluation in running]
+            states += [self.network.carried] if self.network.carried else []
             save_checkpoint(
                 self.save_dir / name, self.store, self.setup, position, states, self.config_copies
             )

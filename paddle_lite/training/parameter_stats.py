@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from paddle_lite._kernels.tables import merge
 from paddle_lite.arrays import Floats
 from paddle_lite.job import Parameter
-from paddle_lite.tables.bags import Bags, Lookup, join
+from paddle_lite.tables.bags import Lookup
 from paddle_lite.training.checkpoint.files import row_ranges
+from paddle_lite.training.gradients import gradient_of
 from paddle_lite.training.store import ParameterStore
 
 
@@ -23,12 +23,8 @@ def parameter_stats(
         name, rows = parameter.name, store.row_count(parameter.name)
         ranges, count = row_ranges(rows, 4 * parameter.width), max(rows * parameter.width, 1)
         mean, largest = _magnitudes((store.read(name, start, stop) for start, stop in ranges), count)
-        uses = [
-            (lookup.bags, gradient)
-            for lookup, gradient in zip(lookups, d_pooled, strict=True)
-            if lookup.parameter == name and gradient is not None
-        ]
-        gradients = [_row_gradients(*join(uses))] if uses else [d_weights[name]] if name in d_weights else []
+        gradient = gradient_of(name, lookups, d_pooled, d_weights) if d_pooled or d_weights else None
+        gradients = [gradient.values] if gradient else []
         mean_gradient, largest_gradient = _magnitudes(gradients, count)
         yield (
             f"{name:<20} avg_abs_val={mean:<11g} max_val={largest:<11g} "
@@ -41,10 +37,3 @@ def _magnitudes(chunks: Iterable[Floats], count: int) -> tuple[float, float]:
     for chunk in map(np.abs, chunks):
         total, largest = total + float(chunk.sum(dtype=np.float64)), max(largest, float(chunk.max(initial=0)))
     return total / count, largest
-
-
-def _row_gradients(bags: Bags, d_pooled: Floats) -> Floats:
-    plan = bags.plan(d_pooled.shape[1], threads=1)
-    gradients = np.empty((plan.distinct, d_pooled.shape[1]), np.float32)
-    merge(plan, d_pooled, np.arange(plan.distinct), gradients)
-    return gradients

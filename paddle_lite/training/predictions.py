@@ -1,4 +1,4 @@
-"""The file of --predict_output_dir: a line for each row, with each output layer's values and a `;`."""
+"""The files of --predict_output_dir and --feat_file, which hold the output layers' values row by row."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -27,12 +27,25 @@ def prediction_file(folder: Path, trainer_id: int) -> Iterator[TextIO]:
             beside.unlink(missing_ok=True)
 
 
-def write_predictions(file: TextIO, outputs: Mapping[str, Array]) -> None:
+def _columns(outputs: Mapping[str, Array]) -> list[Array]:
     columns = [values[:, None] if values.ndim == 1 else values for values in outputs.values()]
     if len({len(values) for values in columns}) > 1:
         raise ConfigError(
             f"the outputs {', '.join(outputs)} differ in their number of rows; predict them apart"
         )
+    return columns
+
+
+def append_features(path: Path, outputs: Mapping[str, Array]) -> None:
+    """As raw float32."""
+    table = np.hstack(_columns(outputs), dtype="<f4")
+    with reporting("write", path), path.open("ab") as file:
+        file.write(table.tobytes())
+
+
+def write_predictions(file: TextIO, outputs: Mapping[str, Array]) -> None:
+    """A line for each row, with a `;` after each layer's values."""
+    columns = _columns(outputs)
     line = "".join(
         " ".join(["%g" if part.dtype.kind == "f" else "%d"] * part.shape[1]) + ";" for part in columns
     )

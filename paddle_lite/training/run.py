@@ -2,10 +2,11 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -20,19 +21,31 @@ from paddle_lite.nn.network import Network
 from paddle_lite.training.checkpoint.layout import check_parameter_names, config_copies
 from paddle_lite.training.checkpoint.load import left_blank, load_evaluations, load_state, load_weights
 from paddle_lite.training.checkpoint.manifest import Setup, describe_build
+from paddle_lite.training.counted_steps import (
+    move_step_files_aside,
+    remaining_pass,
+    skip_steps,
+    write_step_file,
+)
 from paddle_lite.training.data_position import begins_as_before
+from paddle_lite.training.diagnostics import check_diagnostics
 from paddle_lite.training.early_stopping import early_stopping_of
 from paddle_lite.training.flags import TrainFlags, read_flags
+from paddle_lite.training.job_outputs import check_output_files, write_output_files
+from paddle_lite.training.joint_batch import for_trainers
 from paddle_lite.training.local_store import check_memory
 from paddle_lite.training.log import TRAINING_BEGINS, Log
 from paddle_lite.training.loop import DATA_DIFFERS, Trainer
 from paddle_lite.training.position import Position
+from paddle_lite.training.pretrained import load_pretrained
+from paddle_lite.training.reports import Reporter
 from paddle_lite.training.results import Result
 from paddle_lite.training.save_dir import locked, move_other_runs_aside
 from paddle_lite.training.start import Start, check_resumable, choose_start
 from paddle_lite.training.store import ParameterStore
 from paddle_lite.training.team import Team
 from paddle_lite.training.testing import log_ignored_keywords, run_test_job
+from paddle_lite.training.trial import run_trial
 
 
 def train(config: str | os.PathLike[str], **flags: object) -> Result:
@@ -49,7 +62,9 @@ def train(config: str | os.PathLike[str], **flags: object) -> Result:
         checked.config, checked.config_arguments(), train_data=checked.train_data, test_data=checked.test_data
     )
     job = _with_flags(loaded.job, checked)
+    checked = _with_defaults(checked, job, given=[name for name, value in flags.items() if value is not None])
     check_parameter_names(job.parameters)
+    check_output_files(job)
     log = Log(checked.dot_period)
     if ignored_flags:
         log.info(f"These flags have no effect: {', '.join(f'--{name}' for name in ignored_flags)}")
@@ -64,8 +79,10 @@ def train(config: str | os.PathLike[str], **flags: object) -> Result:
         log.showing_library_logs(),
         _team(job, checked, log) as team,
     ):
+        if checked.job in ("checkgrad", "time"):
+            return run_trial(job, checked, threads, log)
         if checked.job == "test":
-            return run_test_job(job, checked, threads, log, team)
+            return run_test_job(job.with_net(job.test_net), checked, threads, log, team)
         return _run_training_job(job, checked, loaded.files, threads, log, team)
 
 
@@ -78,6 +95,11 @@ def _team(job: Job, flags: TrainFlags, log: Log) -> AbstractContextManager[Team]
 
 
 def _with_flags(job: Job, flags: TrainFlags) -> Job:
+    if job.steps and flags.job == "train" and (flags.start_pass or flags.num_passes not in (None, 1)):
+        raise ConfigError(
+            "this job counts steps, so it takes no --num_passes or --start_pass; change train_steps, "
+            "and continue with --resume"
+        )
     return replace(
         job,
         num_passes=flags.num_passes or job.num_passes,
@@ -85,6 +107,13 @@ def _with_flags(job: Job, flags: TrainFlags) -> Job:
         init_model_path=flags.init_model_path or job.init_model_path,
         start_pass=job.start_pass if flags.start_pass is None else flags.start_pass,
     )
+
+
+def _with_defaults(flags: TrainFlags, job: Job, given: Collection[str]) -> TrainFlags:
+    """A job's own log lines take the place of ours."""
+    defaults: dict[str, Any] = {"show_parameter_stats_period": job.show_parameter_stats_period}
+    defaults |= {"log_period": 0, "dot_period": 0} if job.reports else {}
+    return replace(flags, **{name: value for name, value in defaults.items() if name not in given})
 
 
 def _threads(flags: TrainFlags, log: Log) -> int:
@@ -101,6 +130,10 @@ def _run_training_job(
     if job.train_data is None:
         raise ConfigError("there is no training data; pass --train_data, or name it in the config")
     early_stopping = early_stopping_of(job, flags)
+    check_diagnostics(job, flags)
+    job = for_trainers(job, team.size, summed=_summed_trainers(job, flags, team))
+    if flags.local and job.cluster.trainers > 1:
+        log.info(f"Running one trainer; `paddle-lite launch` runs the config's {job.cluster.trainers}")
     if flags.local:
         check_memory(job.parameters)
     copies, save_dir = config_copies(config_files, job.parameters), Path(job.save_dir)
@@ -116,7 +149,18 @@ def _run_training_job(
         test_data = _open_test_data(job, train_data, seed, team)
         log_ignored_keywords(log, train_data, test_data)
         passes = _passes(job, flags, train_data, test_data, log)
-        network = Network(job, train_data.slots, threads=threads, seed=seed)
+        network = Network(
+            job,
+            train_data.slots,
+            threads=threads,
+            seed=seed,
+            carry_state=flags.prev_batch_state,
+            trainers=_summed_trainers(job, flags, team),
+        )
+        test_network = network
+        if job.test_net and test_data:
+            test_network = Network(job.with_net(job.test_net), test_data.slots, threads=threads, seed=seed)
+        reporters = [Reporter(report, job, seed, threads) for report in job.reports if team.leads]
         # Where a checkpoint lies and when its run ends are no part of it.
         stored = replace(
             job, save_dir=Job.save_dir, init_model_path=None, start_pass=0, num_passes=Job.num_passes
@@ -131,6 +175,8 @@ def _run_training_job(
             describe_build(threads),
         )
         store, earlier, current = _starting_state(start, setup, flags, threads, log, team)
+        if start.checkpoint and start.manifest and start.exact and flags.prev_batch_state:
+            network.carried.update(*load_evaluations(start.checkpoint, start.manifest)[2:])
         position = team.own_position(position)
         if team.broadcast(_can_compare_data(start, setup, train_data)) and not begins_as_before(
             team.shares(train_data, position.pass_id, network), position, team
@@ -138,19 +184,26 @@ def _run_training_job(
             log.warning(DATA_DIFFERS)
         if team.leads:
             move_other_runs_aside(save_dir, (start.place, start.position) if start.place else None, log)
+        if team.leads and job.steps:
+            move_step_files_aside(job, job.steps, position.step, log)
         if not flags.local:
             log.info(TRAINING_BEGINS)
-        if position.next_pass >= job.start_pass + passes:
-            log.info(f"Nothing is left to train: the last pass is {job.start_pass + passes - 1}")
+        end_pass = job.start_pass + passes
+        if job.steps:
+            position, end_pass = remaining_pass(job.steps, position)
+        if position.next_pass >= end_pass:
+            log.info(f"Nothing is left to train: the last pass is {end_pass - 1}")
         trainer = Trainer(
             setup=setup,
             flags=flags,
             save_dir=save_dir,
             team=team,
             network=network,
+            test_network=test_network,
             store=store,
             train_data=train_data,
             test_data=test_data,
+            reporters=reporters,
             config_copies=copies,
             log=log,
             position=position,
@@ -159,7 +212,19 @@ def _run_training_job(
             current=current,
             early_stopping=early_stopping,
         )
-        return trainer.train(end_pass=job.start_pass + passes)
+        result = trainer.train(end_pass)
+        if team.leads and job.steps:
+            write_step_file(job, store, save_dir, position.step, flags.save_only_one)
+        if team.leads:
+            write_output_files(job, store, seed, threads, log)
+        team.wait()
+        return result
+
+
+def _summed_trainers(job: Job, flags: TrainFlags, team: Team) -> int:
+    """How many trainers' gradients one update of the dense parameters adds up."""
+    synchronous = job.cluster.algorithm == "sgd" and flags.staleness is None
+    return team.size if synchronous and job.cluster.batches_per_send == 1 else 1
 
 
 def _seed(flags: TrainFlags, start: Start, log: Log) -> int:
@@ -177,8 +242,10 @@ def _seed(flags: TrainFlags, start: Start, log: Log) -> int:
 def _open_test_data(job: Job, train_data: Reader, seed: int, team: Team) -> Reader | None:
     if job.test_data is None:
         return None
-    test_data = team.open_data(job.test_data, job, training=False, seed=seed, classes=train_data.classes)
-    for name, slot in train_data.slots.items():
+    test_data = team.open_data(
+        job.test_data, job.with_net(job.test_net), training=False, seed=seed, classes=train_data.classes
+    )
+    for name, slot in () if job.test_net else train_data.slots.items():
         if (other := test_data.slots.get(name)) != slot:
             raise ConfigError(f"data layer {name!r} gets {slot} in training, but {other} in testing")
     return test_data
@@ -208,6 +275,10 @@ def _starting_state(
     parameters = left_blank(job.parameters) if overwritten else job.parameters
     store = team.open_store(parameters, setup, start.position, threads)
     earlier, current = Evaluation(job), Evaluation(job)
+    if not overwritten:
+        load_pretrained(start.pretrained, store, job.parameters, log)
+    if start.position.step and not start.exact:
+        skip_steps(store, job.parameters, start.position.step)
     if path:
         log.info(f"Loading parameters from {path}")
     if path and manifest and start.exact:

@@ -3,16 +3,17 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from paddle_lite.errors import CheckpointError
-from paddle_lite.job import Job
+from paddle_lite.job import Job, Pretrained
 from paddle_lite.training.checkpoint.files import DamagedCheckpoint
 from paddle_lite.training.checkpoint.layout import Place, place_of, saved_places
 from paddle_lite.training.checkpoint.load import open_model, open_whole
 from paddle_lite.training.checkpoint.manifest import Manifest, Setup
+from paddle_lite.training.counted_steps import step_files
 from paddle_lite.training.log import Log
 from paddle_lite.training.position import Position
 
@@ -31,19 +32,28 @@ class Start:
     manifest: Manifest | None = None
     exact: bool = False  # the optimizer state is taken too
     place: Place | None = None  # of the checkpoint, if it is this run's past in save_dir
+    pretrained: Pretrained = Pretrained()  # noqa: RUF009 (immutable)
 
 
 def choose_start(job: Job, resume: bool, log: Log) -> Start:
     save_dir, before = Path(job.save_dir), Place(job.start_pass - 1)
     if resume and (start := _newest_whole(save_dir, before, log)):
         return start
+    if resume and job.steps and (start := _newest_step_files(job, log)):
+        return start
     if job.init_model_path:
         path = Path(job.init_model_path)
         manifest, place = open_model(path), place_of(path.resolve())
         is_past = place is not None and place <= before and path.resolve().parent == save_dir.resolve()
-        return Start(Position(before.pass_id), path, manifest, place=place if is_past else None)
+        return Start(
+            Position(before.pass_id),
+            path,
+            manifest,
+            place=place if is_past else None,
+            pretrained=job.pretrained,
+        )
     if job.start_pass == 0:
-        return Start(Position(before.pass_id))
+        return Start(Position(before.pass_id), pretrained=job.pretrained)
     if not (save_dir / before.name).is_dir():
         raise CheckpointError(
             f"--start_pass={job.start_pass} continues from {save_dir / before.name}, which does not exist; "
@@ -64,6 +74,18 @@ def _newest_whole(save_dir: Path, after: Place, log: Log) -> Start | None:
     if damage:  # starting afresh would hide that all the work is lost
         raise damage
     return None
+
+
+def _newest_step_files(job: Job, log: Log) -> Start | None:
+    """For a run that SINGA began."""
+    files = step_files(Path(job.save_dir))
+    if not (step := max(files.values(), default=0)):
+        return None
+    paths = tuple(dict.fromkeys(str(path.resolve()) for path, its_step in files.items() if its_step == step))
+    log.warning(f"{paths[0]} holds weights alone, so the optimizers start afresh at step {step}")
+    samples = step * job.batch_size
+    position = Position(0, False, batches=step, samples=samples, step=step, total_samples=samples)
+    return Start(position, pretrained=replace(job.pretrained, paths=paths))
 
 
 def _continue_from(save_dir: Path, place: Place, log: Log) -> Start:

@@ -16,10 +16,11 @@ from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network, Run
 from paddle_lite.training.checkpoint.load import left_blank, load_weights, open_model
 from paddle_lite.training.flags import TrainFlags
+from paddle_lite.training.job_outputs import write_output_files
 from paddle_lite.training.local_store import LocalStore
 from paddle_lite.training.log import Log
 from paddle_lite.training.models_to_test import models_to_test
-from paddle_lite.training.predictions import prediction_file, write_predictions
+from paddle_lite.training.predictions import append_features, prediction_file, write_predictions
 from paddle_lite.training.results import Result, Scores
 from paddle_lite.training.store import ParameterStore
 from paddle_lite.training.team import Team
@@ -27,6 +28,7 @@ from paddle_lite.training.team import Team
 
 def forward_only(network: Network, store: ParameterStore, batches: Iterable[Batch]) -> Iterator[Run]:
     weights = store.weights(False)
+    network.carried_in_test.clear()
     for batch in batches:
         yield network.forward(
             batch, weights, store.lookup(network.lookups(batch), False), training=False, step=0
@@ -54,7 +56,9 @@ class _Tester:
         flags, log, manifest = self._flags, self._log, open_model(checkpoint)
         seed = flags.seed or (manifest.setup.seed if manifest else 1)
         reader = self._open(seed, manifest.setup.classes if manifest else None)
-        network = Network(self._job, reader.slots, threads=self._threads, seed=seed)
+        network = Network(
+            self._job, reader.slots, threads=self._threads, seed=seed, carry_state=flags.prev_batch_state
+        )
         store = LocalStore(self._parameters, network.tables, seed=seed, threads=self._threads)
         log.info(f"Loading parameters from {checkpoint}")
         load_weights(
@@ -68,9 +72,15 @@ class _Tester:
                 evaluation.add(run)
                 if predictions:
                     write_predictions(predictions, {name: run.values(name) for name in self._job.outputs})
+                if flags.feat_file:
+                    append_features(
+                        Path(flags.feat_file), {name: run.values(name) for name in self._job.outputs}
+                    )
                 if flags.log_period and number % flags.log_period == 0:
                     cost = 0 if predictions else evaluation.cost / evaluation.samples
                     log.info(f" Batch={number} samples={evaluation.samples} AvgCost={cost:g}")
+        if self._team.leads:
+            write_output_files(self._job, store, seed, self._threads, log)
         scores = self._team.scores(evaluation)
         return replace(scores, cost=0.0) if predictions else scores
 

@@ -56,7 +56,7 @@ def test_v1_syntax(line, name, value):
         ("--config=", "--config is required"),
         *(
             (flag, f"{flag}.* is not supported")
-            for flag in ("--use_gpu=1", "--job=checkgrad", "--job=time", "--rdma_tcp=rdma")
+            for flag in ("--use_gpu=1", "--job=serve", "--rdma_tcp=rdma")
         ),
     ],
 )

@@ -12,7 +12,9 @@ from paddle_lite.config.helpers import (
     mixed,
     networks,
     optimizers,
+    pairs,
     pooling,
+    pretraining,
     recurrent,
 )
 from paddle_lite.config.helpers.activations import *
@@ -25,7 +27,9 @@ from paddle_lite.config.helpers.layers import *
 from paddle_lite.config.helpers.mixed import *
 from paddle_lite.config.helpers.networks import *
 from paddle_lite.config.helpers.optimizers import *
+from paddle_lite.config.helpers.pairs import *
 from paddle_lite.config.helpers.pooling import *
+from paddle_lite.config.helpers.pretraining import *
 from paddle_lite.config.helpers.recurrent import *
 
 __all__: list[str] = []
@@ -39,5 +43,7 @@ __all__ += layers.__all__
 __all__ += mixed.__all__
 __all__ += networks.__all__
 __all__ += optimizers.__all__
+__all__ += pairs.__all__
 __all__ += pooling.__all__
+__all__ += pretraining.__all__
 __all__ += recurrent.__all__

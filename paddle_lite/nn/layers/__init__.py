@@ -6,9 +6,24 @@ from paddle_lite.nn.layers import (
     costs,
     images,
     lookup,
+    pair_cost,
     pooling,
     projections,
+    rbm,
     recurrent,
+    slopes,
 )
 
-__all__ = ["batch_norm", "comparison", "costs", "images", "lookup", "pooling", "projections", "recurrent"]
+__all__ = [
+    "batch_norm",
+    "comparison",
+    "costs",
+    "images",
+    "lookup",
+    "pair_cost",
+    "pooling",
+    "projections",
+    "rbm",
+    "recurrent",
+    "slopes",
+]

@@ -10,7 +10,7 @@ from paddle_lite.errors import ConfigError
 
 _CLASS_COSTS = ("multi-class-cross-entropy", "multi_binary_label_cross_entropy")
 _VALUE_COSTS = ("square_error", "soft_binary_class_cross_entropy")
-COST_TYPES = (*_CLASS_COSTS, *_VALUE_COSTS, "huber", "rank-cost", "sum_cost")
+COST_TYPES = (*_CLASS_COSTS, *_VALUE_COSTS, "huber", "rank-cost", "sum_cost", "pair_cost", "rbm")
 
 
 @layer_type(*_CLASS_COSTS, inputs=(2, 3), activates=False)

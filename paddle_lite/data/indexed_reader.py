@@ -1,0 +1,109 @@
+"""Readers that take samples in any order, from rows that were unpacked once into a temporary file."""
+
+import os
+import tempfile
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import IO
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from paddle_lite.arrays import Array, Indices
+from paddle_lite.data.batch import Batch
+from paddle_lite.data.file_reader import FileReader, Purpose
+from paddle_lite.errors import ConfigError, DataError, ResourceError
+from paddle_lite.job import DataSource, Job
+from paddle_lite.machine import format_bytes, memory_limit
+
+
+class Columns(list[Array]):
+    """Arrays that are mapped from temporary files, so that the system can page them out."""
+
+
+_IN_USE: WeakValueDictionary[str, Columns] = WeakValueDictionary()
+
+
+def _unpacked(chunks: Iterable[Sequence[Array]]) -> Columns:
+    with ExitStack() as stack:
+        files: list[IO[bytes]] = []
+        last: Sequence[Array] = ()
+        for last in chunks:
+            files = files or [stack.enter_context(tempfile.TemporaryFile()) for _ in last]
+            for file, column in zip(files, last, strict=True):
+                file.write(column.tobytes())
+                file.flush()
+        return Columns(
+            np.asarray(np.memmap(file, column.dtype, "r")).reshape(-1, *column.shape[1:])
+            if file.tell()
+            else column
+            for file, column in zip(files, last, strict=True)
+        )
+
+
+class IndexedReader(FileReader):
+    """The option "order" says which samples make up a pass.
+
+    absent   all of them, shuffled for training
+    "draw"   drawn with replacement: "samples" of them, or as many whole batches as there are samples for
+    "cycle"  "batches" batches of an endless loop over the data, which starts at a random one of the
+             first "skip" samples. A test goes on from where the pass before it ended
+    """
+
+    def __init__(self, source: DataSource, job: Job, purpose: Purpose) -> None:
+        super().__init__(source, job, purpose)
+        if self.one_pass_only:
+            raise DataError(f"{self.description} must be a file, because it is read more than once")
+        self.options = source.options
+        self.batch_size = source.options.get("batch_size", job.batch_size)
+        needed = 4 * self.batch_size * sum(layer.size for layer in job.layers if layer.type != "data")
+        if needed > memory_limit():
+            raise ConfigError(f"a batch of {self.batch_size:,} needs {format_bytes(needed)}; make it smaller")
+
+    def unpack(self, chunks: Iterable[Sequence[Array]], *settings: object) -> Columns:
+        """Joins the chunks' columns. Readers of the same files with the same `settings` share the result."""
+        stamps = [(path, os.path.getsize(path), os.path.getmtime(path)) for path in self.paths]
+        key = repr((type(self), stamps, settings))
+        try:
+            columns = _IN_USE[key] = _IN_USE.get(key) or _unpacked(chunks)
+        except OSError as error:
+            raise ResourceError(
+                f"cannot unpack {self.description} into {tempfile.gettempdir()}: {error.strerror}; set TMPDIR"
+            ) from None
+        if not columns or not len(columns[0]):
+            raise self.empty_error()
+        return columns
+
+    @abstractmethod
+    def sample_count(self) -> int: ...
+
+    @abstractmethod
+    def gather(self, samples: Indices, rng: np.random.Generator) -> Batch: ...
+
+    def batches(self, pass_id: int) -> Iterator[Batch]:
+        goes_on = self.options.get("order") == "cycle" and not self.training
+        return self._cycle(pass_id) if goes_on else super().batches(pass_id)
+
+    def _cycle(self, passes_before: int) -> Iterator[Batch]:
+        rng, size, count = self.generator(0), self.batch_size, self.options["batches"]
+        start, total = int(rng.integers(self.options["skip"] or 1)), self.sample_count()
+        for number in range(passes_before * count, (passes_before + 1) * count):
+            yield self.gather(((start + number * size) % total + np.arange(size)) % total, rng)
+
+    def read_pass(self, rng: np.random.Generator) -> Iterator[Batch]:
+        size = self.batch_size
+        if self.options.get("order") == "cycle":
+            yield from self._cycle(0)
+            return
+        if self.options.get("order") == "draw":
+            total = self.options.get("samples") or max(self.sample_count() // size, 1) * size
+            for first in range(0, total, size):
+                yield self.gather(self.draw(min(size, total - first), rng), rng)
+            return
+        order = rng.permutation(self.sample_count()) if self.training else np.arange(self.sample_count())
+        for first in range(0, len(order), size):
+            yield self.gather(order[first : first + size], rng)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Indices:
+        return rng.integers(self.sample_count(), size=count)

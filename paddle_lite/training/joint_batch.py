@@ -1,0 +1,22 @@
+"""What changes in a job when several trainers share each step."""
+
+from dataclasses import replace
+
+from paddle_lite.job import Job
+
+
+def for_trainers(job: Job, trainers: int, *, summed: int) -> Job:
+    """Each trainer gets persistent chains of its own, and costs shrink where gradients are to be averaged.
+
+    `summed` is how many trainers' gradients one update adds up.
+    """
+    chains = {each.parameter for layer in job.layers if layer.type == "rbm" for each in layer.inputs[3:]}
+    parameters = [replace(p, rows=p.rows * trainers) if p.name in chains else p for p in job.parameters]
+    averaged = job.outputs if job.cluster.mean_of_trainers else ()
+    layers = [
+        replace(layer, options=layer.options | {"coeff": layer.options.get("coeff", 1) / summed})
+        if layer.name in averaged
+        else layer
+        for layer in job.layers
+    ]
+    return replace(job, parameters=tuple(parameters), layers=tuple(layers))

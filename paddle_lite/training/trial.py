@@ -1,0 +1,56 @@
+"""--job=checkgrad and --job=time, which try a model on training batches and save nothing."""
+
+from collections.abc import Iterator
+from itertools import chain, repeat
+
+from paddle_lite.data.batch import Batch
+from paddle_lite.data.prefetch import prefetched
+from paddle_lite.data.reader import Reader
+from paddle_lite.data.sources import open_source
+from paddle_lite.errors import ConfigError
+from paddle_lite.job import Job
+from paddle_lite.nn.network import Network
+from paddle_lite.training.checkgrad import check_gradients
+from paddle_lite.training.checkpoint.load import load_weights
+from paddle_lite.training.flags import TrainFlags
+from paddle_lite.training.local_store import LocalStore
+from paddle_lite.training.log import Log
+from paddle_lite.training.results import Result
+from paddle_lite.training.start import choose_start
+from paddle_lite.training.testing import log_ignored_keywords
+from paddle_lite.training.timing import time_steps
+
+_TIMED_STEPS = 100  # without --test_period
+
+
+def run_trial(job: Job, flags: TrainFlags, threads: int, log: Log) -> Result:
+    if job.train_data is None:
+        raise ConfigError(
+            f"--job={flags.job} needs training data; pass --train_data, or name it in the config"
+        )
+    start, seed = choose_start(job, False, log), flags.seed or 1
+    classes = start.manifest.setup.classes if start.manifest else None
+    reader = open_source(job.train_data, job, training=True, seed=seed, classes=classes)
+    log_ignored_keywords(log, reader)
+    network = Network(job, reader.slots, threads=threads, seed=seed, carry_state=flags.prev_batch_state)
+    store = LocalStore(job.parameters, network.tables, seed=seed, threads=threads)
+    if start.checkpoint:
+        log.info(f"Loading parameters from {start.checkpoint}")
+        strategy = flags.load_missing_parameter_strategy
+        load_weights(start.checkpoint, start.manifest, store, job.parameters, strategy, log)
+    with prefetched(_endless(reader)) as batches:
+        first = next(batches)
+        if flags.job == "time" and flags.feed_data:
+            time_steps(network, store, chain([first], batches), flags.test_period or _TIMED_STEPS, log)
+    if flags.job == "checkgrad":
+        check_gradients(job, network, store, first, flags.checkgrad_eps, seed, log)
+    elif not flags.feed_data:
+        time_steps(network, store, repeat(first), flags.test_period or _TIMED_STEPS, log)
+    return Result(start.checkpoint, None, None)
+
+
+def _endless(reader: Reader) -> Iterator[Batch]:
+    pass_id = 0
+    while pass_id == 0 or not reader.one_pass_only:
+        yield from reader.batches(pass_id)
+        pass_id += 1
