@@ -73,6 +73,29 @@ cdef inline Text cell(const Table* table, const int32_t* bounds) noexcept nogil:
     return text
 
 
+cdef Text without_zero_fraction(Text text) noexcept nogil:
+    cdef const char* digits = text.at + (text.at[0] == c'-')
+    cdef const char* point = digits
+    while point < text.end and is_digit(point[0]):
+        point += 1
+    if point == digits or point == text.end or point[0] != c'.':
+        return text
+    cdef const char* at = point + 1
+    while at < text.end and at[0] == c'0':
+        at += 1
+    return Text(text.at, point) if at == text.end else text
+
+
+cdef inline uint64_t value_key(Text text, uint64_t seed) noexcept nogil:
+    """7.0 is 7: data frames save whole numbers like that once one of them is missing."""
+    cdef const char* pair
+    if text.end - text.at > 2:
+        pair = text.end - 2
+        if (pair[1] == c'0') & ((pair[0] == c'.') | (pair[0] == c'0')):
+            text = without_zero_fraction(text)
+    return xxh64(text.at, text.end - text.at, seed)
+
+
 cdef inline bint read_number(Text text, double* number) noexcept nogil:
     return read_double(text.at, number) == text.end and fabs(number[0]) <= FLT_MAX
 
@@ -108,7 +131,7 @@ cdef uint64_t* add_parts(const Step* step, Text text, uint64_t* keys) noexcept n
         if at == text.end or (text.end - at >= step.count and memcmp(at, step.separator, step.count) == 0):
             part = trimmed(Text(text.at, at))
             if part.at < part.end:
-                keys[0] = xxh64(part.at, part.end - part.at, step.seed)
+                keys[0] = value_key(part, step.seed)
                 keys += 1
             if at == text.end:
                 break
@@ -268,7 +291,7 @@ cdef uint64_t* add_keys(
         step = steps + i
         text = cell(table, bounds + 2 * step.column)
         if step.kind == CATEGORICAL or (step.kind == BUCKETED and text.at == text.end):
-            keys[0] = xxh64(text.at, text.end - text.at, step.seed)
+            keys[0] = value_key(text, step.seed)
         elif step.kind == BUCKETED:
             if read_whole(text.at, table.end, &whole) == text.end and text.end - text.at < 8 and whole < SMALL_NUMBERS:
                 keys[0] = step.small_keys[whole]

@@ -237,3 +237,11 @@ def test_a_boundary_begins_a_bucket(write, open_table):
     layers = 'key_columns(bucketed("n", range(3)))'
     samples = samples_of(open_table("CsvData()", layers, write("n\n-1\n0\n2.5\n")))
     assert samples == [([key("n", bucket)],) for bucket in (0, 1, 3)]
+
+
+@pytest.mark.parametrize("feature", ['"c"', 'multi_valued("c")'])
+def test_a_whole_number_has_one_key_with_or_without_zero_decimals(write, open_table, feature):
+    whole = {"7.0": "7", "-7.00": "-7", "007.0": "007", "100.0": "100"}
+    hashed = whole | {text: text for text in ("100", "1.10", "1.500", "v7.0", "1.0.0", "-.0", ".00", "7.")}
+    reader = open_table("CsvData()", f"key_columns({feature})", write("\n".join(["c", *hashed])))
+    assert samples_of(reader) == [([key("c", text)],) for text in hashed.values()]
