@@ -2,13 +2,12 @@
 
 import logging
 import os
-import tempfile
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from paddle_lite.data.batch import Batch
-from paddle_lite.data.spill import Spill
+from paddle_lite.data.spill import Spill, spill_folder
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +51,7 @@ class FileCache:
             self._spill, self._usable = None, False
             log.warning(
                 "Cannot cache the data in %s (%s), so each pass parses it again. TMPDIR names another folder",
-                tempfile.tempdir,
+                spill_folder(),
                 error.strerror,
             )
 

@@ -1,6 +1,5 @@
 """Mixes data that is stored in order, such as a file for each class, before it is shuffled in pools."""
 
-import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -11,7 +10,7 @@ from paddle_lite.data import pipeline
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.pipeline import Capacity, pools_of
 from paddle_lite.data.samples import between, numbers_per_sample
-from paddle_lite.data.spill import Spill
+from paddle_lite.data.spill import Spill, spill_folder
 from paddle_lite.errors import ResourceError
 
 _MOST_OPEN_FILES = 16
@@ -87,7 +86,7 @@ def _scattered(chunks: Iterator[Batch], rng: np.random.Generator) -> Iterator[Ba
         count = sum(1 for _ in map(spill.append, pools_of(chunks, piece)))
     except OSError as error:
         raise ResourceError(
-            f"the training data is sorted by label, and mixing it needs room in {tempfile.tempdir} "
+            f"the training data is sorted by label, and mixing it needs room in {spill_folder()} "
             f"({error.strerror}); name another folder in TMPDIR, or shuffle the data once yourself"
         ) from None
     yield from map(spill.read, rng.permutation(count).tolist())

@@ -1,13 +1,17 @@
 """Selects and joins the samples of batches, whatever their slot types."""
 
+import mmap
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from paddle_lite._kernels.gather import gather_rows
-from paddle_lite.arrays import Indices
+from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.batch import Batch, Slot
+
+_OWN_PAGES_BYTES = 4 << 20
 
 
 def take(batch: Batch, order: Indices) -> Batch:
@@ -106,13 +110,24 @@ def _join(slots: Sequence[Slot]) -> Slot:
             for slot, slot_ids in zip(slots, ids, strict=True)
         ]
     return Slot(
-        np.concatenate(values) if values else None,
-        np.concatenate(ids) if ids else None,
+        _join_arrays(values) if values else None,
+        _join_arrays(ids) if ids else None,
         _join_bounds([slot.offsets for slot in slots if slot.offsets is not None]),
         _join_bounds([slot.starts for slot in slots if slot.starts is not None]),
         _join_bounds([slot.sub_starts for slot in slots if slot.sub_starts is not None]),
         _join_bounds([slot.sub_offsets for slot in slots if slot.sub_offsets is not None]),
     )
+
+
+def _join_arrays(parts: Sequence[Array]) -> Array:
+    """Once malloc has freed one pool it keeps the next in its heaps, which fragment as a pass goes on."""
+    size = sum(part.nbytes for part in parts)
+    if size < _OWN_PAGES_BYTES:
+        return np.concatenate(parts)
+    pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.concatenate(parts, out=np.frombuffer(pages, parts[0].dtype).reshape(-1, *parts[0].shape[1:]))
 
 
 def _join_bounds(parts: Sequence[Indices]) -> Indices | None:

@@ -15,6 +15,12 @@ from paddle_lite.arrays import Array
 from paddle_lite.data.batch import Batch, Slot
 
 SPARE_BYTES = 1 << 30  # of the disk are left to others, such as checkpoints
+_ON_DISK = "/var/tmp"
+
+
+def spill_folder() -> str:
+    """/tmp is often kept in memory, and /var/tmp is not."""
+    return os.environ.get("TMPDIR") or (_ON_DISK if os.access(_ON_DISK, os.W_OK) else tempfile.gettempdir())
 
 
 class Spill:
@@ -25,7 +31,7 @@ class Spill:
     """
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(prefix="paddle-lite-", buffering=0)  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(prefix="paddle-lite-", buffering=0, dir=spill_folder())  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()  # the thread of an abandoned pass may still be writing
         self._ends = array("q", [0])
@@ -37,7 +43,7 @@ class Spill:
         shapes = [(-1, 0) if each is None else (*each.shape, 0)[:2] for each in arrays]
         header = np.array([chunk.size, *(length for shape in shapes for length in shape)], np.int64)
         with self._lock:
-            if shutil.disk_usage(tempfile.gettempdir()).free < SPARE_BYTES:
+            if shutil.disk_usage(spill_folder()).free < SPARE_BYTES:
                 raise OSError(errno.ENOSPC, "less than 1 GiB is free")
             self._names, end = list(chunk.slots), self._ends[-1]
             for each in (header, *arrays):

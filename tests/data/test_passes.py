@@ -3,14 +3,13 @@
 import gc
 import gzip
 import os
-import tempfile
 import tracemalloc
 
 import numpy as np
 import pytest
 from support.data_jobs import samples_of
 
-from paddle_lite.data import mixing, pipeline, spill, table_reader, text_blocks
+from paddle_lite.data import mixing, pipeline, samples, spill, table_reader, text_blocks
 from paddle_lite.data.batch_digest import digest
 from paddle_lite.errors import ResourceError
 
@@ -81,7 +80,7 @@ def test_the_cache_notices_changed_data(write, open_table, caplog):
 def test_the_cache_leaves_nothing_behind(write, open_table, tmp_path, monkeypatch):
     folder = tmp_path / "temporary"
     folder.mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    monkeypatch.setenv("TMPDIR", str(folder))
     reader = open_table("CsvData()", LAYERS, write(table([0, 1])))
     samples_of(reader)
     file = reader._cache._spill._file
@@ -89,6 +88,21 @@ def test_the_cache_leaves_nothing_behind(write, open_table, tmp_path, monkeypatc
     del reader
     gc.collect()
     assert file.closed
+
+
+@pytest.mark.skipif(
+    not os.path.isdir("/proc/self/fd") or not os.access("/var/tmp", os.W_OK), reason="needs Linux"
+)
+def test_the_cache_avoids_tmp_unless_told(write, open_table, tmp_path, monkeypatch):
+    def folder():
+        reader = open_table("CsvData()", LAYERS, write(table([0, 1])))
+        samples_of(reader)
+        return os.path.dirname(os.readlink(f"/proc/self/fd/{reader._cache._spill._file.fileno()}"))
+
+    monkeypatch.delenv("TMPDIR", raising=False)
+    assert folder() == os.path.realpath("/var/tmp")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    assert folder() == str(tmp_path)
 
 
 def test_a_full_disk(write, open_table, monkeypatch, caplog):
@@ -118,3 +132,11 @@ def test_memory_does_not_grow_with_the_file(write, open_table, monkeypatch, orde
             tracemalloc.stop()
 
     assert peak(70_000) < 1.5 * peak(7_000)
+
+
+def test_pools_on_pages_of_their_own_hold_the_same_samples(write, open_table, monkeypatch):
+    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 512)
+    reader = open_table("CsvData()", LAYERS, write(table([0, 1] * 500)), training=True)
+    expected = digests(reader, 0)
+    monkeypatch.setattr(samples, "_OWN_PAGES_BYTES", 1)
+    assert digests(reader, 0) == expected
