@@ -30,6 +30,10 @@ def read_parquet(path: str, columns: Sequence[str], separators: Mapping[str, str
 
 def read_table(table: Any, columns: Sequence[str], separators: Mapping[str, str]) -> Iterator[Block]:
     """`table` is anything that `pyarrow.table` takes."""
+    if isinstance(table, Mapping):
+        for name, values in table.items():
+            if isinstance(values, str | bytes):  # Arrow would make a row of each character
+                raise DataError(f"column {name!r} must be a list with a value for each row, not one text")
     try:
         table = pa.table(table)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from paddle_lite._kernels.columns import Cells
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.bad_lines import BadLine
@@ -34,6 +36,15 @@ class Block:
     def is_blank(self, row: int) -> bool:
         """Spreadsheets save an empty row as its separators."""
         return self.unit == "line" and not any(self.value(row, place) for place in range(self.width))
+
+    def empty_rows(self) -> Indices:
+        """Those of nothing but separators."""
+        rows = np.arange(len(self.firsts) if self.unit == "line" and self.width > 1 else 0)
+        for place in range(self.width):
+            begins, ends = self.bounds[self.firsts[rows] + place].T
+            if not (rows := rows[begins == ends]).size:
+                break
+        return rows
 
     def bad_line(self, row: int, column: str, problem: str) -> BadLine:
         field = self.places[column] + 1 if self.unit == "line" else None

@@ -10,6 +10,8 @@ from paddle_lite.errors import DataError, did_you_mean
 
 HEAD_ROWS = 12
 _SEPARATORS = ("\t", ",", ";", "::", "|")
+_MOST_WORDS_IN_A_NAME = 3
+_FEWEST_NUMBERS_UNDER_A_HEADER = 3
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Wanted:
     numeric: Sequence[str] = ()
     missing: Sequence[str] = ()
     label: str | None = None  # the column of class labels, read or not
+    class_count: int = 0
     is_label: Callable[[str], bool] = bool
     separator: str | None = None
     header: bool | None = None
@@ -102,19 +105,28 @@ def _by_header(head: _Head, wanted: Wanted, source: str) -> Iterator[Layout]:
         return
     for i, row in enumerate(head.rows):
         below_titles = all(head.filled(above) < head.filled(i) for above in range(i))
-        if below_titles and {name.casefold() for name in wanted.columns} <= {cell.casefold() for cell in row}:
+        named = {name.casefold() for name in wanted.columns} <= {cell.casefold() for cell in row}
+        if below_titles and named and not _has_label(row, wanted):
             places = {name: place_of(name, row, source) or 0 for name in wanted.columns}
             yield head.layout(len(row), places, i + 1)
+
+
+def _has_label(row: list[str], wanted: Wanted) -> bool:
+    """Such a row is data, even if its text happens to be the name of its column."""
+    if wanted.header or wanted.label is None or wanted.label in row:
+        return False
+    return wanted.is_label(dict(zip(wanted.names, row, strict=False)).get(wanted.label, ""))
 
 
 def _by_position(head: _Head, wanted: Wanted, source: str) -> Iterator[Layout]:
     width = head.width
     full = [row for row in head.rows if len(row) == width]
     choices = [[name for name in wanted.names if name not in gone] for gone in ((), *wanted.droppable)]
-    for names in choices if wanted.names else ():
+    for names in sorted(choices, key=len, reverse=True) if wanted.names else ():
         ends_in_separator = width == len(names) + 1 > 2 and not any(row[-1] for row in full)
         if width != len(names) and not ends_in_separator:
             continue
+        names = _only_fit([each for each in choices if len(each) == len(names)], full, wanted, source)
         # A line of text with a comma in it is not a label and a text, unless it starts with a label.
         if wanted.label in names and not wanted.separator and any(len(each) == 1 for each in choices):
             labels = [row[names.index(wanted.label)] for row in full]
@@ -129,6 +141,21 @@ def _by_position(head: _Head, wanted: Wanted, source: str) -> Iterator[Layout]:
         yield head.layout(width, places, titles, guessed=titles > 0)
 
 
+def _only_fit(choices: list[list[str]], rows: list[list[str]], wanted: Wanted, source: str) -> list[str]:
+    """A file that is a column short may lack the label, or the weight, or the group."""
+
+    def has_no_other_labels(names: list[str]) -> bool:
+        labels = [row[names.index(wanted.label)] for row in rows[1:] or rows] if wanted.label in names else []
+        return all(label in ("", *wanted.missing) or wanted.is_label(label) for label in labels)
+
+    first, *others = [*filter(has_no_other_labels, choices)] or choices
+    for other in others:
+        if any(first.index(name) != other.index(name) for name in wanted.columns):
+            one, another = (", ".join(x for x in wanted.names if x not in names) for names in (first, other))
+            raise DataError(f"{source}: cannot tell whether it lacks {one} or {another}; add a header line")
+    return first
+
+
 def _is_title(row: list[str], names: list[str], wanted: Wanted) -> bool:
     """One value. If separators pad it to a whole row, a word where a number or a label should be."""
     if len(names) == 1 or not row or not row[0] or any(row[1:]):
@@ -138,20 +165,40 @@ def _is_title(row: list[str], names: list[str], wanted: Wanted) -> bool:
 
 
 def _is_word(cell: str, wanted: Wanted) -> bool:
-    return cell not in ("", *wanted.missing) and isinstance(meaning(cell), str)
+    return cell not in ("", *wanted.missing) and not _is_number(cell)
 
 
 def _is_header(rows: list[list[str]], names: list[str], wanted: Wanted) -> bool:
-    """Whether the first row has a word wherever there should be a number or a label."""
-    first, second = (dict(zip(names, row, strict=False)) for row in (*rows, [])[:2])
-    if len(first) < len(names):
+    """Whether the first row holds only names, and the rows below it show that it is not one of them."""
+    if len(rows[0]) < len(names):
         return False
+    first, *others = (dict(zip(names, row, strict=False)) for row in rows if len(row) >= len(names))
     if 2 * sum(name.casefold() == cell.casefold() for name, cell in first.items()) > len(names):
         return True
-    words = [_is_word(first[name], wanted) for name in wanted.numeric if name in first]
-    if wanted.label in first and wanted.is_label(second.get(wanted.label, "")):
-        words.append(bool(first[wanted.label]) and not wanted.is_label(first[wanted.label]))
-    return bool(words) and all(words)
+    if len(names) > 3 and list(first.values()) == list(map(str, range(len(names)))):
+        return True  # pandas numbers the columns that have no names
+    if not all(_could_be_name(cell, wanted) for cell in first.values() if cell):
+        return False
+    words = [bool(first[name]) for name in wanted.numeric if name in first]
+    if wanted.label in first:
+        label, below = first[wanted.label], {row[wanted.label] for row in others}
+        if wanted.is_label(label) or meaning(label) in map(meaning, below):
+            return False
+        classes = {meaning(each) for each in below.difference(["", *wanted.missing])}
+        if len(classes) == wanted.class_count or any(map(wanted.is_label, below)):
+            words.append(bool(label))
+    if words:
+        return all(words)
+    numeric = [name for name in names if first[name] and all(_is_number(row[name]) for row in others)]
+    return len(numeric) * len(others) >= _FEWEST_NUMBERS_UNDER_A_HEADER
+
+
+def _could_be_name(cell: str, wanted: Wanted) -> bool:
+    return _is_word(cell, wanted) and len(cell.split()) <= _MOST_WORDS_IN_A_NAME
+
+
+def _is_number(cell: str) -> bool:
+    return isinstance(meaning(cell), float)
 
 
 def _check_order(header: list[str], names: list[str], wanted: Wanted, source: str) -> None:

@@ -118,6 +118,8 @@ class Encoder:
 
         def problem(row: int) -> tuple[str, str]:
             label = label_in_row(row)
+            if label in self.missing:
+                return column, f"the label is missing; if {shown(label)} is a class, take it out of missing="
             return column, self.unknown_label(self.labeller, label) if label else "the label is missing"
 
         checks.append((ids < 0, problem))
@@ -145,4 +147,8 @@ def _not_a_number(block: Block, faults: Indices, row: int) -> tuple[str, str]:
 def _bad_lines(block: Block, faulty: Array, checks: list[_Check]) -> Iterator[BadLine]:
     for row in np.flatnonzero(faulty).tolist():
         if not block.is_blank(row):
-            yield block.bad_line(row, *next(explain(row) for rows, explain in checks if rows[row]))
+            column, problem = next(explain(row) for rows, explain in checks if rows[row])
+            could_be_header = block.unit == "line" and int(block.lines[row]) == 1
+            yield block.bad_line(
+                row, column, problem + ". If this line is a header, set header=True" * could_be_header
+            )

@@ -45,12 +45,19 @@ def find_classes(scan: Iterable[Iterable[Label]], count: int, description: str) 
     else:
         classes = sorted(map(str, found))
         if len(classes) > count:  # only then are "a" and "A" taken for one class
-            classes = sorted({found[name]: name for name in reversed(classes)}.values(), key=str.casefold)
+            classes = sorted({found[name]: name for name in reversed(classes)}.values())
+        classes.sort(key=str.casefold)  # or "no" would follow "Yes", and be the positive class
     if len(classes) > count:
+        header = "; if one is from a header, set header=True" * (len(classes) == count + 1 > len(numbers))
         least = "at least " if len(found) > count + _MOST_LABELS_COUNTED else ""
         raise DataError(
             f"{description} has {least}{len(classes)} different labels ({_some(classes)}), but the model has "
-            f"{count} classes; set classes={len(classes)}, or classes=0 for a real-valued label"
+            f"{count} classes; set classes={len(classes)}, or classes=0 for a real-valued label{header}"
+        )
+    if len(classes) == 1:
+        raise DataError(
+            f"{description} has only one label, {_some(classes)}; train on samples of each class, or list "
+            "the classes in label_column"
         )
     return classes
 

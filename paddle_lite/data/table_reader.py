@@ -1,9 +1,11 @@
 """CSV, TSV and Parquet files and Arrow tables, read as the config's columns say."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import combinations, takewhile
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,8 @@ from paddle_lite.data.files import display_name, starts_with
 from paddle_lite.data.labels import Labeller, meaning
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import DataSource, Job
+
+log = logging.getLogger(__name__)
 
 _COMPRESSION_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|lz4)$")
 
@@ -46,8 +50,12 @@ class TableReader(FileReader):
                 self.settle_classes(columns.class_count, scan, reads_files=not self._by_file)
 
     def read_file(self, path: str, report: Report) -> Iterator[Rows]:
-        encoder = self._encoder(path)
-        return (encoder.rows(block, report) for block in self._blocks(path))
+        encoder, quiet = self._encoder(path), self.purpose.labelled
+        for block in self._blocks(path):
+            if not quiet and (empty := block.empty_rows()).size:
+                quiet, line = True, block.lines[empty[0]]
+                log.warning("%s, line %d: scoring a row of nothing but separators", block.source, line)
+            yield encoder.rows(block, report)
 
     def rows_of_table(self, table: Any) -> Iterator[Rows]:
         """Like `rows`, for anything that `pyarrow.table` takes: a table, a data frame, a dict of columns."""
@@ -104,7 +112,9 @@ class TableReader(FileReader):
             for bad in block.unsplit:
                 report(bad)
             rows = np.unique(value_keys(block, column), return_index=True)[1]
-            yield block.keeping(rows).values(column)
+            yield [
+                each for each in block.keeping(rows).values(column) if each not in self._options["missing"]
+            ]
 
     def _blocks(self, path: str) -> Iterator[Block]:
         if starts_with(path, b"PAR1"):
@@ -135,14 +145,20 @@ class TableReader(FileReader):
             name for each in declared if each.role != "group" and not each.class_count for name in each.names
         ]
         numeric += [one.column for each in declared for one in each.simple_features if one.kind == "bucketed"]
-        roles = [("label",), ("label", "weight"), ("label", "weight", "group")]
+        names = [name for name in options["names"] if not (self._by_file and name in unread(["label"]))]
+        roles = ("label", "weight", "group")
+        droppable = [unread(each) for count in (1, 2, 3) for each in combinations(roles, count)]
+        if not self.purpose.labelled and len(read) > 1:  # any line at all would pass for a single column
+            droppable.append([*droppable[-1], *takewhile(lambda name: name not in read, reversed(names))])
+        label = next((each for each in declared if each.class_count and not self._by_file), None)
         return Wanted(
             columns=read,
-            names=[name for name in options["names"] if not (self._by_file and name in unread(["label"]))],
-            droppable=[unread(each) for each in roles],
+            names=names,
+            droppable=droppable,
             numeric=numeric,
             missing=options["missing"],
-            label=next((each.names[0] for each in declared if each.class_count and not self._by_file), None),
+            label=label.names[0] if label else None,
+            class_count=label.class_count if label else 0,
             is_label=Labeller(self.classes).knows,
             separator=options["separator"],
             header=options["header"],

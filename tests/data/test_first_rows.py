@@ -1,0 +1,109 @@
+"""Headers are told from data, and class labels are found, without losing or inventing a row."""
+
+import pytest
+from support.data_jobs import samples_of
+from support.keys import key
+
+from paddle_lite.data.sources import open_for_scoring, open_for_tables
+from paddle_lite.errors import DataError
+
+RATINGS = (
+    'CsvData(names=["user", "item", "rating", "time"])',
+    'label_column("rating", 0), key_columns(["user", "item"])',
+)
+MESSAGES = r'CsvData(names=["y", "text"], separator="\t")', 'label_column("y"), key_columns("text")'
+
+
+@pytest.fixture
+def scored_keys(write, declare):
+    def scored_keys(config, text, classes=None):
+        path = write(text)
+        reader = open_for_scoring(declare(*config, path), [str(path)], classes)
+        return [each for rows in reader.rows() for each in rows.batch.slots["keys"].ids.tolist()]
+
+    return scored_keys
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "userId,movieId,timestamp\n1,07,5\n2,8,5\n",
+        "uid,mid\n1,07\n2,8\n",
+        "0,1,2,3\n1,07,4,5\n2,8,4,5\n",
+        "1::07\n2::8\n",
+        "1,07,unrated,5\n2,8,4,5\n",
+    ],
+)
+def test_each_rating_is_scored_once(scored_keys, text):
+    expected = [key("user", "1"), key("item", "07"), key("user", "2"), key("item", "8")]
+    assert scored_keys(RATINGS, text) == expected
+
+
+@pytest.mark.parametrize(
+    ("label", "text"), [("?", "prize"), ("-1", "prize"), ("ham", "text"), ("unsure", "win a free prize")]
+)
+def test_an_odd_first_message_is_scored(scored_keys, label, text):
+    keys = scored_keys(MESSAGES, f"{label}\t{text}\nham\thi\n", ["ham", "spam"])
+    assert keys == [key("text", text), key("text", "hi")]
+
+
+def test_a_bad_first_line_is_not_a_header(write, open_table):
+    with pytest.raises(DataError, match=r"line 1, field 3: .*'seven' is not a finite number.* header=True"):
+        samples_of(open_table(*RATINGS, write("1,2,seven,3\n1,2,7,5\n")))
+
+
+@pytest.mark.parametrize(
+    ("text", "classes", "guessed"),
+    [
+        ("Category\tMessage\nspam\ta\nham\tb\n", ["ham", "spam"], True),
+        ("2\ta\n1\tb\n", [1, 2], False),
+        ("Yes\ta\nno\tb\n", ["no", "Yes"], False),
+    ],
+)
+def test_the_classes_and_their_order(write, open_table, caplog, text, classes, guessed):
+    reader = open_table(*MESSAGES, write(text), training=True)
+    assert reader.classes == classes
+    assert sorted(samples_of(reader)) == [(0, [key("text", "b")]), (1, [key("text", "a")])]
+    assert ("for a header" in caplog.text) == guessed
+
+
+def test_a_header_among_the_classes_is_pointed_out(write, open_table):
+    path = write("Category\tMessage\n" + "ham\ta\n" * 20 + "spam\tb\n")
+    with pytest.raises(DataError, match="if one is from a header, set header=True"):
+        open_table(*MESSAGES, path, training=True)
+
+
+def test_a_missing_word_is_not_a_class(write, open_table):
+    reader = open_table(*MESSAGES, write("ham\ta\nNA\tb\nspam\tc\n"), training=True)
+    assert reader.classes == ["ham", "spam"]
+    with pytest.raises(
+        DataError, match="line 2, field 1: column 'y': the label is missing; if 'NA' is a class"
+    ):
+        samples_of(reader)
+
+
+def test_files_of_one_name_are_not_two_classes(write, open_table, tmp_path):
+    for folder in ("pos", "neg"):
+        (tmp_path / folder).mkdir()
+    paths = write("good\n", "pos/a.txt"), write("bad\n", "neg/a.txt")
+    with pytest.raises(DataError, match=r"only one label, 'a\.txt'"):
+        open_table('CsvData(names="text", file_labels="name")', MESSAGES[1], *paths, training=True)
+
+
+def test_a_file_one_column_short_is_not_misread(scored_keys):
+    config = 'CsvData(names=["y", "site", "w"])', 'label_column("y"), weight_column("w"), key_columns("site")'
+    assert scored_keys(config, "a,2\nb,3\n") == [key("site", "a"), key("site", "b")]
+    with pytest.raises(DataError, match="cannot tell whether it lacks y or w; add a header"):
+        scored_keys(config, "1,a\n0,b\n")
+
+
+def test_one_text_is_not_a_row_for_each_character(declare):
+    reader = open_for_tables(declare(*MESSAGES, "-"))
+    with pytest.raises(DataError, match="column 'text' must be a list"):
+        reader.rows_of_table({"text": "free prize"})
+
+
+def test_a_row_of_separators_is_scored_and_pointed_out(scored_keys, caplog):
+    keys = scored_keys(RATINGS, "1,2,3,4\n,,,4\n,,,\n,,,\n")
+    assert keys == [key("user", "1"), key("item", "2"), *[key("user", ""), key("item", "")] * 3]
+    assert caplog.text.count("nothing but separators") == caplog.text.count("line 3:") == 1
