@@ -12,7 +12,7 @@ cdef void _gru_step(const Walk* walk, const Share* share, Py_ssize_t step, Py_ss
     cdef Py_ssize_t n = walk.size, rank, row
     cdef float *h
     cdef float *trace
-    _multiply(walk, share, active, 0, 1, walk.weight, STATE, 2)
+    _multiply(walk, share, active, 0, 1, 0, STATE, 2)
     for rank in range(active):
         row = _row(walk, share, rank, step)
         h, trace = share.scratch + rank * SCRATCH * n, walk.trace + row * GRU_TRACE * n
@@ -20,7 +20,7 @@ cdef void _gru_step(const Walk* walk, const Share* share, Py_ssize_t step, Py_ss
         _apply(trace + 2 * n, 2 * n, walk.gate_activation)
         _product(h + n, trace + 3 * n, h, n)
         _copy(trace, h, 2 * n)
-    _multiply(walk, share, active, 1, 1, walk.weight + 2 * n * n, STATE, 1)
+    _multiply(walk, share, active, 1, 1, 1, STATE, 1)
     for rank in range(active):
         row = _row(walk, share, rank, step)
         h, trace = share.scratch + rank * SCRATCH * n, walk.trace + row * GRU_TRACE * n
@@ -50,7 +50,7 @@ cdef void _gru_step_backward(
         _add(d + 5 * n, walk.given + row * n, n)
         _gru_blend_backward(d + 5 * n, d + 2 * n, d + 4 * n, trace, n)
         _apply_slope(d + 4 * n, trace + 4 * n, n, walk.activation)
-    _multiply(walk, share, active, 4, 1, walk.weight + 2 * n * n, 1, 1)
+    _multiply(walk, share, active, 4, 1, 1, 1, 1)
     for rank in range(active):
         row = _row(walk, share, rank, step)
         d, trace = share.scratch + rank * SCRATCH * n, walk.trace + row * GRU_TRACE * n
@@ -60,7 +60,7 @@ cdef void _gru_step_backward(
         _add(share.d_bias, d + 2 * n, 3 * n)
         _copy(walk.result + row * 3 * n, d + 2 * n, 3 * n)
     if step:
-        _multiply(walk, share, active, 2, 2, walk.weight, 0, 1)
+        _multiply(walk, share, active, 2, 2, 0, 0, 1)
 
 
 cdef inline void _gru_blend_backward(

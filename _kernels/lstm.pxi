@@ -20,7 +20,7 @@ cdef void _lstm_step(const Walk* walk, const Share* share, Py_ssize_t step, Py_s
     cdef float *f
     cdef float *o
     cdef float *squashed
-    _multiply(walk, share, active, 0, 1, walk.weight, STATE, 4)
+    _multiply(walk, share, active, 0, 1, 0, STATE, 4)
     for rank in range(active):
         row = _row(walk, share, rank, step)
         h, trace = share.scratch + rank * SCRATCH * n, walk.trace + row * LSTM_TRACE * n
@@ -86,7 +86,7 @@ cdef void _lstm_step_backward(
         _add_product(share.d_bias + 5 * n, d_f, earlier_c, n)
         _copy(walk.result + row * 4 * n, d_z, 4 * n)
     if step:
-        _multiply(walk, share, active, STATE, 4, walk.weight, 0, 1)
+        _multiply(walk, share, active, STATE, 4, 0, 0, 1)
 
 
 cdef inline void _lstm_cell_backward(

@@ -5,12 +5,11 @@ sequences that reach a given step are always its first few. Their states lie tog
 rows and take one product a step. Every other array keeps the batch's own row order, with no padding.
 """
 
-from scipy.linalg.cython_blas cimport sgemm
-
 import numpy as np
 
 include "intrinsics.pxi"
 include "elementwise.pxi"
+include "panels.pxi"
 include "parallel.pxi"
 
 cdef enum:
@@ -24,7 +23,7 @@ cdef struct Walk:
     Py_ssize_t sequences, size
     bint is_lstm, reverse
     int activation, gate_activation, state_activation
-    const float* weight
+    const float* blocks[2]  # of the weight, as panels; transposed on the way back
     const float* bias
     const float* given  # the input, or the output's gradient
     float* result  # the output, or the input's gradient
@@ -57,18 +56,14 @@ cdef inline Py_ssize_t _row(
     return walk.starts[sequence + 1] - 1 - step if walk.reverse else walk.starts[sequence] + step
 
 
-cdef void _multiply(
-    const Walk* walk, const Share* share, int rows, int source, int depth, const float* matrix, int target,
-    int width,
+cdef inline void _multiply(
+    const Walk* walk, const Share* share, Py_ssize_t rows, int source, int depth, int block, int target, int width
 ) noexcept nogil:
-    """Some scratch columns times a [depth, width] matrix, into others. All four count in layer sizes."""
-    cdef float one = 1, zero = 0
-    cdef char plain = b"N"
-    cdef int leading = SCRATCH * walk.size
-    depth, width = depth * walk.size, width * walk.size
-    sgemm(  # BLAS is column-major, so the operands change places
-        &plain, &plain, &width, &rows, &depth, &one, <float*>matrix, &width, share.scratch + source * walk.size,
-        &leading, &zero, share.scratch + target * walk.size, &leading,
+    """Some scratch columns times a [depth, width] block of the weight, into others. The unit is a layer's size."""
+    cdef Py_ssize_t n = walk.size
+    multiply_by_panels(
+        share.scratch + target * n, share.scratch + source * n, rows, SCRATCH * n, walk.blocks[block], depth * n,
+        width * n,
     )
 
 
@@ -141,7 +136,7 @@ cdef void _backward_part(const void* task, int index, int count) noexcept nogil:
 
 
 cdef object _run(
-    PartFunction part, cell, const int64_t[::1] starts, const float[::1] weight, const float[::1] bias,
+    PartFunction part, cell, const int64_t[::1] starts, blocks, const float[::1] bias,
     const float[:, ::1] given, float[:, ::1] result, float[:, ::1] trace, float[:, ::1] states, int threads,
 ):
     """Returns the sums that the threads left in `d_bias`."""
@@ -155,8 +150,12 @@ cdef object _run(
     cdef float[:, ::1] d_bias = sums
     cdef float[:, ::1] scratch = np.zeros((walk.sequences + team, SCRATCH * walk.size), np.float32)
     cdef const int64_t[::1] order = np.argsort(-np.diff(starts), kind="stable")
+    cdef const float[::1] panels
+    kept = [as_panels(block) for block in blocks]
+    for index, panels in enumerate(kept):
+        walk.blocks[index] = &panels[0]
     if given.shape[0]:
-        walk.starts, walk.order, walk.weight, walk.bias = &starts[0], &order[0], &weight[0], &bias[0]
+        walk.starts, walk.order, walk.bias = &starts[0], &order[0], &bias[0]
         walk.given, walk.result, walk.trace = &given[0, 0], &result[0, 0], &trace[0, 0]
         walk.scratch, walk.d_bias = &scratch[0, 0], &d_bias[0, 0]
         walk.states = NULL if states is None else &states[0, 0]
@@ -165,16 +164,15 @@ cdef object _run(
 
 
 def recur(cell, x, starts, weight, bias, states, int threads):
-    """Returns the output and a trace. `states` is advanced in place. BLAS must be pinned to one thread."""
+    """Returns the output and a trace. `states` is advanced in place."""
     output = np.empty((len(x), cell.size), np.float32)
     trace = np.empty((len(x), (LSTM_TRACE if cell.kind == "lstm" else GRU_TRACE) * cell.size), np.float32)
-    _run(_forward_part, cell, starts, weight.ravel(), bias.ravel(), x, output, trace, states, threads)
+    _run(_forward_part, cell, starts, cell.blocks(weight), bias.ravel(), x, output, trace, states, threads)
     return output, trace
 
 
 def recur_backward(cell, d, starts, weight, bias, trace, int threads):
     """Returns the gradients of the input and of the bias."""
     d_x = np.empty((len(d), weight.shape[1]), np.float32)
-    # BLAS multiplies faster by a matrix that is already transposed.
-    transposed = np.concatenate([block.T for block in cell.blocks(weight)]).ravel()
+    transposed = [block.T for block in cell.blocks(weight)]
     return d_x, _run(_backward_part, cell, starts, transposed, bias.ravel(), d, d_x, trace, None, threads)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from paddle_lite.arrays import Floats, Indices
 
-# An index slot with each sample's share of the batch size, where a provider gives one. No layer's name has an @.
+# An index slot with each sample's share of the batch size, if a provider gives one. No layer has an @.
 WEIGHT_SLOT = "@weight"
 
 

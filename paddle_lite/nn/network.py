@@ -83,7 +83,7 @@ class Network:
         carry_state: bool = False,
         trainers: int = 1,
     ) -> None:
-        """`trainers` counts those whose gradients one step sums, so that moving statistics take their mean."""
+        """`trainers` counts those whose gradients one step sums, for batch norm's moving statistics."""
         if carry_state:
             check_carriable(job.layers)
         plan = make_plan(job, slots)
@@ -96,7 +96,7 @@ class Network:
             if layer.type == "batch_norm"
             for source in layer.inputs[1:]
         }
-        # With `carry_state`, each recurrent layer's last states. The caller clears them when the data restarts.
+        # With `carry_state`, each recurrent layer's last states. The caller clears them for a new pass.
         self.carried: dict[str, Floats] = {}
         self.carried_in_test: dict[str, Floats] = {}
         self.before_error_clip: Callable[[Layer, Floats], None] | None = None

@@ -6,10 +6,11 @@ gives s ← f·s + (1 − f)·value, so stores, servers and checkpoints need to 
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from paddle_lite.arrays import Floats
+from paddle_lite.arrays import Array, Floats
 from paddle_lite.data.batch import Slot
 from paddle_lite.nn.layer import Backward, Context, Node, accumulate, layer_type, row_by_row
 from paddle_lite.nn.slots import dense, with_values
@@ -25,10 +26,9 @@ def batch_norm(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Sl
     x = dense(inputs[0]).reshape(shape[0], scale.size, shape[1] // scale.size)
     count = max(x.size // scale.size, 1)
 
-    def channel_sums(*factors: Floats) -> Floats:
+    def channel_sums(*factors: Array) -> Any:
         by_row = xp.einsum(",".join(["rcp"] * len(factors)) + "->rc", *factors)
-        sums: Floats = by_row.sum(axis=0, keepdims=True, dtype=np.float64).astype(np.float32)
-        return sums
+        return by_row.sum(axis=0, keepdims=True, dtype=np.float64).astype(np.float32)
 
     if context.training or not node.layer.options["use_global_stats"]:
         mean = channel_sums(x) / count
