@@ -37,6 +37,13 @@ LAYER_TYPES = frozenset(
     """.split()  # noqa: SIM905
 )
 
+EVALUATOR_TYPES = frozenset(
+    """
+    pnpair rankauc chunk ctc_edit_distance seq_classification_error value_printer gradient_printer
+    max_id_printer max_frame_printer seq_text_printer classification_error_printer
+    """.split()  # noqa: SIM905
+)
+
 
 def refusal(what: str) -> str:
     return f"{what} is a part of PaddlePaddle v1 that paddle-lite does not support"

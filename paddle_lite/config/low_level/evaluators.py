@@ -4,7 +4,7 @@ import itertools
 from typing import Any
 
 from paddle_lite import job
-from paddle_lite.config import checks
+from paddle_lite.config import checks, unsupported
 from paddle_lite.config.draft import blaming, current
 from paddle_lite.config.low_level.layer_types.registry import check_input_count
 from paddle_lite.errors import ConfigError
@@ -37,6 +37,8 @@ def Evaluator(
     draft = current()
     name = checks.text("an evaluator's name", name)
     with blaming(f"evaluator {name!r}"):
+        if type in unsupported.EVALUATOR_TYPES:
+            raise ConfigError(unsupported.refusal(f"the evaluator type {type!r}"))
         required, readable = _TYPES[checks.one_of("evaluator type", type, _TYPES)]
         layers = [draft.layer(each) for each in checks.as_list(inputs)]
         check_input_count(len(layers), required, required + 1)
