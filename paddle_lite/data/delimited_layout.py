@@ -137,7 +137,7 @@ def _by_position(head: _Head, wanted: Wanted, source: str) -> Iterator[Layout]:
         if wanted.header or (wanted.header is None and _is_header(head.rows[top:], names, wanted)):
             _check_order(head.rows[top], names, wanted, source)
             yield head.layout(width, places, top + 1, guessed=not wanted.header)
-        titles = next((i for i, row in enumerate(head.rows) if not _is_title(row, names, wanted)), 0)
+        titles = _title_count(head.rows, names, wanted)
         yield head.layout(width, places, titles, guessed=titles > 0)
 
 
@@ -156,12 +156,17 @@ def _only_fit(choices: list[list[str]], rows: list[list[str]], wanted: Wanted, s
     return first
 
 
-def _is_title(row: list[str], names: list[str], wanted: Wanted) -> bool:
-    """One value. If separators pad it to a whole row, a word where a number or a label should be."""
-    if len(names) == 1 or not row or not row[0] or any(row[1:]):
-        return False
+def _title_count(rows: list[list[str]], names: list[str], wanted: Wanted) -> int:
+    """A title is one value. If separators pad it to a row, a word where a number or a label should be."""
     typed = names[0] in wanted.numeric or (names[0] == wanted.label and wanted.is_label("1"))
-    return len(row) < len(names) or (typed and _is_word(row[0], wanted))
+    typed |= len(names) > 2 and all(_is_number(row[0]) for row in rows if any(row[1:]))
+    for i, row in enumerate(rows):
+        if len(names) == 1 or not row or any(row[1:]):
+            return i
+        is_title = (len(row) < len(names) or (typed and _is_word(row[0], wanted))) if row[0] else i > 0
+        if not is_title:
+            return i
+    return 0
 
 
 def _is_word(cell: str, wanted: Wanted) -> bool:
@@ -206,6 +211,13 @@ def _check_order(header: list[str], names: list[str], wanted: Wanted, source: st
     if any(place_of(name, header, source) not in (None, i) for i, name in enumerate(names)):
         lacking = next(name for name in (*wanted.columns, *names) if place_of(name, header, source) is None)
         raise DataError(f"{source}: {no_such_column(lacking, header)}")
+    for name in () if wanted.header else wanted.columns:
+        alike = [each for each in header if len(name) > 2 and each.casefold().startswith(name.casefold())]
+        if alike and (placed := header[names.index(name)]) not in alike:
+            raise DataError(
+                f"{source}: by its position {placed!r} would be read as {name!r}, not {alike[0]!r}; "
+                f"name the right column {name!r}, and the others as the config does"
+            )
 
 
 def _misfit(head: _Head, wanted: Wanted) -> str:

@@ -31,6 +31,7 @@ def scored_keys(write, declare):
         "uid,mid\n1,07\n2,8\n",
         "0,1,2,3\n1,07,4,5\n2,8,4,5\n",
         "1::07\n2::8\n",
+        "Ratings of May,,,\n,,,\n1,07,4,5\n2,8,4,5\n",
         "1,07,unrated,5\n2,8,4,5\n",
     ],
 )
@@ -45,6 +46,11 @@ def test_each_rating_is_scored_once(scored_keys, text):
 def test_an_odd_first_message_is_scored(scored_keys, label, text):
     keys = scored_keys(MESSAGES, f"{label}\t{text}\nham\thi\n", ["ham", "spam"])
     assert keys == [key("text", text), key("text", "hi")]
+
+
+def test_renamed_columns_in_another_order_are_refused(scored_keys):
+    with pytest.raises(DataError, match="'movieId' would be read as 'user', not 'userId'"):
+        scored_keys(RATINGS, "movieId,userId,rating,timestamp\n07,1,4,5\n")
 
 
 def test_a_bad_first_line_is_not_a_header(write, open_table):
