@@ -6,7 +6,6 @@ import numpy as np
 
 from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Batch
-from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job
 from paddle_lite.nn.cpu import Cpu
 from paddle_lite.nn.layer import LAYER_TYPES
@@ -21,8 +20,6 @@ _SUSPECT = 0.01
 def check_gradients(
     job: Job, network: Network, store: ParameterStore, batch: Batch, epsilon: float, seed: int, log: Log
 ) -> None:
-    if not 0 < epsilon < 1:
-        raise ConfigError(f"--checkgrad_eps must lie between 0 and 1, not {epsilon}")
     lookups, weights = network.lookups(batch), store.weights(True)
     pooled, random, device = store.lookup(lookups, True), np.random.default_rng(seed), Cpu(1)
 
