@@ -1,6 +1,6 @@
 """Embedding → LSTM → max pool through `paddle-lite train`, beside the same model in PyTorch.
 
-Sentences have the lengths of film reviews' (mean 21, at most 60) and Zipf-distributed words. We read them from
+Sentences are as long as in film reviews (mean 21, at most 60), with Zipf-distributed words. We read them from
 a Python provider, and also compute peepholes and an evaluator. PyTorch gets ready batches from memory, both
 padded (for oneDNN) and packed, and the faster of the two counts.
 """
