@@ -56,9 +56,10 @@ def check_gradients(
         above, below = cost_after(name, gradient, change), cost_after(name, gradient, -change)
         true = (above - below) / 2
         difference = true / analytic - 1
+        mark = "" if abs(difference) <= _SUSPECT else " ***"
         log.info(
             f"{name:<20} step={step:<15g}cost1={above:<15.9g}cost2={below:<15.9g}true_delta={true:<15g}"
-            f"analytic_delta={analytic:<15g}diff={difference:g}{'' if abs(difference) <= _SUSPECT else ' ***'}"
+            f"analytic_delta={analytic:<15g}diff={difference:g}{mark}"
         )
 
 
