@@ -45,6 +45,11 @@ class EmbeddingBag(torch.nn.Module):
         super().__init__()
         if mode not in ("sum", "mean"):
             raise ConfigError(f"mode must be 'sum' or 'mean', not {mode!r}")
+        if (device := table_options.get("device", "cpu")) != "cpu":
+            raise ConfigError(
+                f"EmbeddingBag cannot have device={device!r}; keep it on the CPU and move its output, "
+                "or use SparseTable, which takes tensors on a card"
+            )
         self.table = SparseTable(num_embeddings, embedding_dim, optimizer, **table_options)
         if padding_idx is not None and isinstance(num_embeddings, Keyed):
             padding_idx = whole_number("padding_idx", padding_idx, -LARGEST_INDEX - 1)

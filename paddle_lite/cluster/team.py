@@ -52,7 +52,7 @@ class ClusterTeam(Team):
         for read in _read_pass(reader, pass_id):
             batch, first_sample = self._part_of(read, reader)
             lookups = self._store.route(network.lookups(batch) if batch.size else [], batch.size)
-            yield Share(read, batch, lookups, first_sample)
+            yield Share(read, network.stage(batch, ())[0], lookups, first_sample)
 
     def test_batches(self, reader: Reader) -> Iterator[Batch]:
         parts = (self._part_of(read, reader)[0] for read in _read_pass(reader, 0))

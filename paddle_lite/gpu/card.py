@@ -62,6 +62,14 @@ class Card(Device):
             blocks = -(-threads // _THREADS_PER_BLOCK)
             cuda_kernel(kernel)((blocks,), (_THREADS_PER_BLOCK,), (np.int64(threads), *flat))
 
+    def memory_limit(self) -> int:
+        with self.xp.cuda.Device(self.index) as device:
+            return int(device.mem_info[1])
+
+    def wait(self) -> None:
+        with self.active():
+            self.xp.cuda.get_current_stream().synchronize()
+
     def view(self, tensor: Any) -> Array:
         with self.active():
             array: Array = tensor if isinstance(tensor, self.xp.ndarray) else self.xp.from_dlpack(tensor)

@@ -125,6 +125,12 @@ class Merged:
     def write_sums(self, thread: Any, runs: Runs, addends: Addends, heads: Any, out: Any) -> None:
         out[thread] = self.value(runs, addends, heads[thread // self.width], thread % self.width)
 
+    def write_rows(self, thread: Any, runs: Runs, addends: Addends, out: Any) -> None:
+        j = thread % self.width
+        row = self.row_at(runs, thread // self.width)
+        if row >= 0:
+            out[row * self.width + j] = self.value(runs, addends, thread // self.width, j)
+
 
 @dataclass(frozen=True)
 class Whole:

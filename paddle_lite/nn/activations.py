@@ -103,7 +103,7 @@ def _sequence_softmax(device: Device, slot: Slot) -> tuple[Slot, Callable[[Float
     """Over each innermost sequence."""
     xp, x = device.xp, dense(slot)
     starts = sample_starts(slot) if slot.sub_starts is None else slot.sub_starts
-    sequence_of, steps = owners(xp, starts), Bags(xp.arange(len(x)), starts)
+    sequence_of, steps = device.upload(owners(starts)), Bags(xp.arange(len(x)), starts)
     y = xp.exp(xp.maximum(x - device.sequence_max(x, starts)[0][sequence_of], -64))
     y /= device.sum_bags(y, steps)[sequence_of]
     return with_values(slot, y), lambda d: y * (d - device.sum_bags(d * y, steps)[sequence_of])

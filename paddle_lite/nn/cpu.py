@@ -11,11 +11,12 @@ import numpy as np
 from paddle_lite._kernels import layers as kernels
 from paddle_lite._kernels import recurrent, sampling
 from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.data.batch import Batch
 from paddle_lite.machine import safe_threads
 from paddle_lite.nn.cell import Cell
 from paddle_lite.nn.slots import bag_offsets
 from paddle_lite.nn.windows import Windows
-from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.bags import Bags, Lookup
 
 _LARGE_PRODUCT = 1 << 22  # multiplications
 
@@ -62,6 +63,15 @@ class Cpu:
     def computing(self) -> AbstractContextManager[None]:
         self._threads = safe_threads(self._requested_threads)  # the process may have forked since
         return _QuietArithmetic()
+
+    def stage(self, batch: Batch, lookups: Sequence[Lookup]) -> tuple[Batch, Sequence[Lookup]]:
+        return batch, lookups
+
+    def upload(self, array: Array) -> Array:
+        return array
+
+    def download(self, array: Array) -> Array:
+        return array
 
     def product(self, a: Floats, b: Floats) -> Floats:
         if self._threads > 1 and a.size * b.shape[1] >= _LARGE_PRODUCT:

@@ -5,18 +5,32 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.data.batch import Batch
 from paddle_lite.nn.cell import Cell
 from paddle_lite.nn.windows import Windows
-from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.bags import Bags, Lookup
 
 
 class Device(Protocol):
-    """Matrices are float32 and C-contiguous unless an operation says otherwise. Results are fresh arrays."""
+    """Matrices are float32 and C-contiguous unless an operation says otherwise. Results are fresh arrays.
+
+    Only dense values lie on the device. Ids, offsets, starts and the weights of bags stay on the host, where
+    layers work on them with NumPy; an operation uploads those that it needs.
+    """
 
     xp: Any  # the array module, for code that NumPy and CuPy both run
 
     def computing(self) -> AbstractContextManager[None]:
         """Surrounds each forward and backward pass."""
+
+    def stage(self, batch: Batch, lookups: Sequence[Lookup]) -> tuple[Batch, Sequence[Lookup]]:
+        """Uploads ahead of time, from another thread."""
+
+    def upload(self, array: Array) -> Array:
+        """The same array, if it is on the device already."""
+
+    def download(self, array: Array) -> Array:
+        """The same array, if it is on the host already."""
 
     def product(self, a: Floats, b: Floats) -> Floats:
         """a·b. Either may have strided rows, or be the transpose of such a matrix."""

@@ -66,7 +66,7 @@ class Evaluation:
         self.cost += run.cost
         for metric in self._metrics:
             names = metric.evaluator.inputs
-            slots = [run.slots[name] for name in names]
+            slots = [run.on_host(name) for name in names]
             check_aligned(metric.place, names, slots)
             output = label_matrix(np, metric.place, slots[0], 1)
             if len(slots) > 1 + metric.references:

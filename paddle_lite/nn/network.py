@@ -1,6 +1,7 @@
 """A Job's layers, run forwards and backwards on one batch at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,24 @@ from paddle_lite.nn.layers.recurrent import check_carriable
 from paddle_lite.nn.plan import make_plan
 from paddle_lite.nn.slots import check_aligned, dense
 from paddle_lite.tables.bags import Lookup
+from paddle_lite.tables.devices import open_device
+
+
+def _open(device: str, job: Job, threads: int) -> Device:
+    if device == "cpu":
+        return Cpu(threads)
+    from paddle_lite.gpu.card import Card
+    from paddle_lite.gpu.operations import Gpu
+
+    card = open_device(device)
+    assert isinstance(card, Card)
+    return Gpu(card, {parameter.name for parameter in job.parameters if parameter.keyed})
+
+
+def _moved(slot: Slot, move: Callable[[Array], Array]) -> Slot:
+    if slot.ids is not None or (values := move(dense(slot))) is slot.values:
+        return slot
+    return replace(slot, values=values)
 
 
 class _Step(NamedTuple):
@@ -31,19 +50,32 @@ class Run:
     """One batch's forward pass, and the way back through it."""
 
     def __init__(
-        self, context: Context, slots: Mapping[str, Slot], tape: Sequence[_Step], samples: int, cost: float
+        self,
+        context: Context,
+        slots: Mapping[str, Slot],
+        tape: Sequence[_Step],
+        samples: int,
+        cost: float,
+        gradients_to_host: bool,
     ) -> None:
-        self.slots = slots  # each layer's output
+        self.slots = slots  # each layer's output, on the device
         self.samples = samples
         self.cost = cost  # summed over the batch
         self._context = context
         self._tape = tape
+        self._gradients_to_host = gradients_to_host
+        self._downloaded: dict[str, Slot] = {}
+
+    def on_host(self, layer: str) -> Slot:
+        if layer not in self._downloaded:
+            self._downloaded[layer] = _moved(self.slots[layer], self._context.device.download)
+        return self._downloaded[layer]
 
     def values(self, layer: str) -> Array:
-        """A layer's [rows, size] output, or its ids."""
+        """A layer's [rows, size] output, or its ids, on the host."""
         if layer not in self.slots:
             raise ConfigError(f"no layer {layer!r} is among the outputs{did_you_mean(layer, self.slots)}")
-        slot = self.slots[layer]
+        slot = self.on_host(layer)
         return dense(slot) if slot.ids is None else slot.ids
 
     def backward(self) -> tuple[list[Floats | None], dict[str, Floats]]:
@@ -67,6 +99,9 @@ class Run:
                 for source, wanted, gradient in zip(node.inputs, node.wanted, backward(d), strict=False):
                     if wanted and gradient is not None:
                         accumulate(gradients, source, gradient)
+        if self._gradients_to_host:
+            for gradients in (context.d_pooled, context.d_weights):
+                gradients.update({name: context.device.download(each) for name, each in gradients.items()})
         return [context.d_pooled.get(name) for name in context.pooled], context.d_weights
 
 
@@ -82,6 +117,7 @@ class Network:
         seed: int,
         carry_state: bool = False,
         trainers: int = 1,
+        device: str = "cpu",
     ) -> None:
         """`trainers` counts those whose gradients one step sums, for batch norm's moving statistics."""
         if carry_state:
@@ -101,7 +137,8 @@ class Network:
         self.carried_in_test: dict[str, Floats] = {}
         self.before_error_clip: Callable[[Layer, Floats], None] | None = None
         self._plan, self._carry_state, self._trainers = plan, carry_state, trainers
-        self._device: Device = Cpu(threads)
+        self.device_name, self._device = device, _open(device, job, threads)
+        self.stage = self._device.stage
         self._seed = seed
         self._outputs = [name for name in job.outputs if plan.types[name].kind == "dense"]
         self._table_readers = {
@@ -118,6 +155,10 @@ class Network:
             for layer in self._table_readers.values()
         ]
 
+    def staged(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """For a thread that reads ahead."""
+        return (self.stage(batch, ())[0] for batch in batches)
+
     def forward(
         self,
         batch: Batch,
@@ -130,8 +171,15 @@ class Network:
     ) -> Run:
         """`pooled` answers `lookups(batch)`, and is overwritten.
 
-        `first_sample` is the batch's position in a cluster's joint batch.
+        `first_sample` is the batch's position in a cluster's joint batch. Parameters that are on the host,
+        as a server's are, get their gradients there.
         """
+        slots, tape, to_host = dict(batch.slots), [], False
+        if self.device_name != "cpu":
+            upload = self._device.upload
+            to_host = all(isinstance(each, np.ndarray) for each in (*weights.values(), *pooled))
+            slots = {name: _moved(slot, upload) for name, slot in slots.items()}
+            weights, pooled = {name: upload(each) for name, each in weights.items()}, [*map(upload, pooled)]
         by_layer = dict(zip(self._table_readers, pooled, strict=True))
         carried = self.carried if training else self.carried_in_test
         context = Context(
@@ -147,7 +195,6 @@ class Network:
             carried if self._carry_state else None,
             self.before_error_clip,
         )
-        slots, tape = dict(batch.slots), []
         with self._device.computing():
             for node in self._plan.nodes:
                 inputs = [slots[name] for name in node.inputs]
@@ -161,4 +208,4 @@ class Network:
                 if node.learns:
                     tape.append(_Step(node, backward, finish_backward))
             cost = float(sum(dense(slots[name]).sum(dtype=np.float64) for name in self._outputs))
-        return Run(context, slots, tape, batch.weight, cost)
+        return Run(context, slots, tape, batch.weight, cost, to_host)

@@ -39,10 +39,9 @@ def bag_offsets(bags: Bags) -> Indices:
     return np.arange(len(bags.ids) + 1) if bags.offsets is None else bags.offsets
 
 
-def owners(xp: Any, starts: Indices) -> Indices:
+def owners(starts: Indices) -> Indices:
     """For each position, the number of the range of `starts` that it lies in."""
-    found: Indices = xp.searchsorted(starts, xp.arange(int(starts[-1])), side="right") - 1
-    return found
+    return np.arange(len(starts) - 1).repeat(np.diff(starts))
 
 
 def check_aligned(place: str, names: Sequence[str], slots: Sequence[Slot]) -> None:
@@ -86,13 +85,19 @@ def label_matrix(xp: Any, place: str, label: Slot, width: int, *, binary: bool =
     """
     if label.ids is None:
         return dense(label)
+    matrix: Floats = xp.asarray(_matrix_of_ids(place, label, width, binary))
+    return matrix
+
+
+def _matrix_of_ids(place: str, label: Slot, width: int, binary: bool) -> Floats:
+    assert label.ids is not None
     if label.offsets is None and width == 1:
         return (class_ids(place, label, 2) if binary else label.ids).astype(np.float32)[:, None]
-    matrix: Floats = xp.zeros((row_count(label), width), np.float32)
+    matrix = np.zeros((row_count(label), width), np.float32)
     if label.offsets is None:
-        matrix[xp.arange(len(matrix)), class_ids(place, label, width)] = 1
+        matrix[np.arange(len(matrix)), class_ids(place, label, width)] = 1
     elif label.values is None and binary:
-        matrix[owners(xp, label.offsets), label.ids] = 1
+        matrix[owners(label.offsets), label.ids] = 1
     else:
-        xp.add.at(matrix, (owners(xp, label.offsets), label.ids), 1 if label.values is None else label.values)
+        np.add.at(matrix, (owners(label.offsets), label.ids), 1 if label.values is None else label.values)
     return matrix

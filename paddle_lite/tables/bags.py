@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,8 +51,11 @@ def pool(rows: Floats, bags: Bags, threads: int) -> Floats:
     return out
 
 
-def join(parts: Sequence[tuple[Bags, Floats]]) -> tuple[Bags, Floats]:
-    """Puts several uses of a table, each with its gradient, end to end, so that they make one step."""
+def join(parts: Sequence[tuple[Bags, Floats]], xp: Any = np) -> tuple[Bags, Floats]:
+    """Puts several uses of a table, each with its gradient, end to end, so that they make one step.
+
+    The bags are on the host, and the gradients are arrays of `xp`.
+    """
     if len(parts) == 1:
         return parts[0]
     uses = [bags for bags, _ in parts]
@@ -71,4 +74,4 @@ def join(parts: Sequence[tuple[Bags, Floats]]) -> tuple[Bags, Floats]:
             [np.ones_like(bags.ids) if bags.counts is None else bags.counts for bags in uses]
         )
     ids = np.concatenate([bags.ids for bags in uses])
-    return Bags(ids, offsets, weights, counts), np.concatenate([gradient for _, gradient in parts])
+    return Bags(ids, offsets, weights, counts), xp.concatenate([gradient for _, gradient in parts])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from paddle_lite import machine
 from paddle_lite._kernels import tables as kernels
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import ConfigError
@@ -27,6 +28,12 @@ class Device:
     def active(self) -> AbstractContextManager[None]:
         """Surrounds any use of `xp`, or of its arrays' operators."""
         return nullcontext()
+
+    def memory_limit(self) -> int:
+        return machine.memory_limit()
+
+    def wait(self) -> None:
+        """Returns once all queued work is done."""
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
         with self.active():
@@ -99,3 +106,14 @@ def device_of(*tensors: Any) -> Device:
             if kind in _DLPACK_CUDA:
                 return open_device(f"cuda:{index}")
     return HOST
+
+
+def on_host(array: Array) -> Array:
+    return device_of(array).download(array)
+
+
+def bags_on_host(bags: Bags) -> Bags:
+    offsets, weights, counts = (
+        None if each is None else on_host(each) for each in (bags.offsets, bags.weights, bags.counts)
+    )
+    return Bags(on_host(bags.ids), offsets, weights, counts)

@@ -11,6 +11,7 @@ from paddle_lite.job import Job
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network
 from paddle_lite.tables.bags import Lookup
+from paddle_lite.tables.devices import on_host
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.gradients import gradient_of
 from paddle_lite.training.log import Log
@@ -58,7 +59,8 @@ class Diagnostics:
         if not to_go:
             scores = Scores.of(self._average)
             self._log.info(
-                f" Averaged parameter: samples={scores.samples} cost={scores.cost:g} Eval: {scores.evaluator_text()}"
+                f" Averaged parameter: samples={scores.samples} cost={scores.cost:g} "
+                f"Eval: {scores.evaluator_text()}"
             )
 
     def report_clipping(
@@ -69,7 +71,7 @@ class Diagnostics:
                 self._report("parameter", name, "grad", gradient.values, threshold)
 
     def _report(self, kind: str, name: str, what: str, values: Floats, threshold: float) -> None:
-        sizes = np.abs(values)
+        sizes = np.abs(on_host(values))
         if (largest := sizes.max(initial=0)) > threshold:
             self._log.info(
                 f"{kind}={name} need clipping, max {what}={largest:g}, avg {what}={sizes.mean():g}"

@@ -65,6 +65,8 @@ class TrainFlags(ClusterFlags):
         int, None, "Passes to train; in a test, the pass to stop before. Default: the config's.", minimum=1
     )
     trainer_count: int | None = _flag(int, None, "Threads. Default and limit: the usable cores.", minimum=1)
+    use_gpu: bool = _flag(bool, False, "Keep the network, and in a local job the parameters, on a GPU.")
+    gpu_id: int = _flag(int, 0, "The card for --use_gpu, from 0.")
     seed: int | None = _flag(int, None, "0 takes the clock. Default: 1, or the resumed run's.")
 
     save_dir: str = _flag(str, "", "Where checkpoints go. Default: the config's, or ./output/model.")
@@ -119,9 +121,15 @@ class TrainFlags(ClusterFlags):
     def uses_servers(self) -> bool:
         return self.distribute_test if self.job == "test" else self.job == "train" and not self.local
 
+    @property
+    def device(self) -> str:
+        return f"cuda:{self.gpu_id}" if self.use_gpu else "cpu"
+
     def reads(self, name: str) -> bool:
         if name in IGNORED or FLAGS[name].job not in (None, self.job):
             return False
+        if name == "gpu_id":
+            return self.use_gpu
         if name == "test_period":
             return self.job in ("train", "time")
         if name in ("nics", "host", "pserver_num_threads"):
@@ -132,7 +140,7 @@ class TrainFlags(ClusterFlags):
 
     def config_arguments(self) -> dict[str, str]:
         passed = {"trainer_id": self.trainer_id, "with_cost": self.with_cost, "parallel_nn": self.parallel_nn}
-        passed |= {"local": self.local, "use_gpu": 0, "cudnn_version": 0}
+        passed |= {"local": self.local, "use_gpu": self.use_gpu, "cudnn_version": 0}
         arguments = {key: str(int(value)) for key, value in passed.items()}
         for piece in filter(str.strip, self.config_args.split(",")):
             key, equals, value = piece.partition("=")
@@ -167,7 +175,6 @@ _NEED_SERVERS = {
 # Accepted at the default. `help` names what any other value asks for.
 UNSUPPORTED: dict[str, Flag] = {
     "rdma_tcp": Flag(str, "tcp", "a transport other than TCP"),
-    "use_gpu": Flag(bool, False, "training on a GPU"),
 }
 
 # These did nothing in v1, only tuned it, or ask for what always happens here.
@@ -178,7 +185,7 @@ _IGNORED_SWITCHES = """
     logtostderr alsologtostderr colorlogtostderr loadsave_parameters_in_pserver
 """
 _IGNORED_VALUES = """
-    gpu_id python_path python_bin comment parallel_thread_num log_period_server
+    python_path python_bin comment parallel_thread_num log_period_server
     async_lagged_ratio_min async_lagged_ratio_default sock_send_buf_size sock_recv_buf_size
     enable_grad_sparse_update grad_sparse_update_max_sparse_rate enable_grad_share grad_share_block_num
     enable_parallel_vector pool_limit_size memory_threshold_on_load_data beam_size predict_file

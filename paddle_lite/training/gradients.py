@@ -8,6 +8,7 @@ import numpy as np
 from paddle_lite.arrays import Floats
 from paddle_lite.nn.cpu import Cpu
 from paddle_lite.tables.bags import Bags, Lookup
+from paddle_lite.tables.devices import bags_on_host, on_host
 
 
 class Gradient(NamedTuple):
@@ -20,9 +21,9 @@ def gradient_of(
 ) -> Gradient | None:
     """None if no cost depends on the parameter."""
     if name in d_weights:
-        return Gradient(d_weights[name], {})
+        return Gradient(on_host(d_weights[name]), {})
     found = {
-        index: (lookup.bags, d)
+        index: (bags_on_host(lookup.bags), on_host(d))
         for index, (lookup, d) in enumerate(zip(lookups, d_pooled, strict=True))
         if lookup.parameter == name and d is not None
     }

@@ -29,11 +29,13 @@ def check_output_files(job: Job) -> None:
         taken.add(path.resolve())
 
 
-def write_output_files(job: Job, store: ParameterStore, seed: int, threads: int, log: Log) -> None:
+def write_output_files(
+    job: Job, store: ParameterStore, seed: int, threads: int, device: str, log: Log
+) -> None:
     for output in job.output_files:
         with replacing(Path(output.name)) as file:
             if output.data:
-                _write_samples(file, output, job, store, seed, threads)
+                _write_samples(file, output, job, store, seed, threads, device)
             else:
                 for name in output.holds:
                     values = store.read(name, 0, store.row_count(name))
@@ -42,11 +44,12 @@ def write_output_files(job: Job, store: ParameterStore, seed: int, threads: int,
 
 
 def _write_samples(
-    file: BinaryIO, output: OutputFile, job: Job, store: ParameterStore, seed: int, threads: int
+    file: BinaryIO, output: OutputFile, job: Job, store: ParameterStore, seed: int, threads: int, device: str
 ) -> None:
     assert output.data
     reader = open_source(output.data, job, training=False, seed=seed)
-    network, weights = Network(job, reader.slots, threads=threads, seed=seed), store.weights(False)
+    network = Network(job, reader.slots, threads=threads, seed=seed, device=device)
+    weights = store.weights(False)
     with prefetched(reader.batches(0)) as batches:
         for batch in batches:
             pooled = store.lookup(network.lookups(batch), False)

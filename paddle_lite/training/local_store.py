@@ -1,4 +1,4 @@
-"""The parameters in this process's memory."""
+"""The parameters in this process's memory, or on its card."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -8,9 +8,10 @@ import numpy as np
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import ResourceError
 from paddle_lite.job import Parameter
-from paddle_lite.machine import format_bytes, memory_limit
+from paddle_lite.machine import format_bytes
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags, Lookup, join
+from paddle_lite.tables.devices import HOST, open_device
 from paddle_lite.tables.keyed_table import KeyedTable, make_table
 from paddle_lite.tables.shards import WHOLE, Shard
 from paddle_lite.tables.table import Table
@@ -20,7 +21,10 @@ _NO_BAGS = Bags(np.empty(0, np.int64))
 
 
 def check_memory(
-    parameters: Sequence[Parameter], tables: Collection[str] | None = None, shards: Mapping[str, Shard] = {}
+    parameters: Sequence[Parameter],
+    tables: Collection[str] | None = None,
+    shards: Mapping[str, Shard] = {},
+    device: str = "cpu",
 ) -> None:
     """Until the data has shown which parameters are `tables`, each counts in its smaller form."""
     needs = {
@@ -30,12 +34,15 @@ def check_memory(
         )
         for parameter in parameters
     }
-    if (total := sum(needs.values())) > (limit := memory_limit()):
+    home = open_device(device)
+    if (total := sum(needs.values())) > (limit := home.memory_limit()):
+        place = "" if home is HOST else f" on {home.name}"
         largest = max(needs, key=needs.__getitem__)
         raise ResourceError(
             f"the model and its optimizer state need {format_bytes(total)} of memory, but there is only "
-            f"{format_bytes(limit)}; parameter {largest.name!r} ({largest.rows} x {largest.width}) takes "
-            f"{format_bytes(needs[largest])}. Use fewer or narrower rows, float16, or a rule with less state"
+            f"{format_bytes(limit)}{place}; parameter {largest.name!r} ({largest.rows} x {largest.width}) "
+            f"takes {format_bytes(needs[largest])}. "
+            "Use fewer or narrower rows, float16, or a rule with less state"
         )
 
 
@@ -53,11 +60,18 @@ class LocalStore:
         seed: int,
         threads: int,
         shards: Mapping[str, Shard] = {},
+        device: str = "cpu",
     ):
-        check_memory(parameters, tables, shards)
+        check_memory(parameters, tables, shards, device)
+        self._device = open_device(device)
         self._tables = {
             p.name: make_table(
-                p, dense=p.name not in tables, seed=seed, threads=threads, shard=shards.get(p.name, WHOLE)
+                p,
+                dense=p.name not in tables,
+                seed=seed,
+                threads=threads,
+                shard=shards.get(p.name, WHOLE),
+                device=self._device,
             )
             for p in parameters
         }
@@ -70,7 +84,9 @@ class LocalStore:
     def weights(self, training: bool) -> Mapping[str, Floats]:
         if training:
             return self._weights
-        return self._weights | {p.name: self.read(p.name, 0, p.rows) for p in self._averaged_dense}
+        return self._weights | {
+            p.name: self._device.upload(self.read(p.name, 0, p.rows)) for p in self._averaged_dense
+        }
 
     def lookup(self, lookups: Sequence[Lookup], training: bool) -> list[Floats]:
         return [self._tables[name].lookup(bags, scoring=not training) for name, bags in lookups]
@@ -82,19 +98,31 @@ class LocalStore:
         d_weights: Mapping[str, Floats],
         progress: Progress,
     ) -> None:
+        with self._device.active():
+            self._update_tables(lookups, d_pooled, progress)
+            self._update_dense(d_weights, progress)
+
+    def _update_tables(
+        self, lookups: Sequence[Lookup], d_pooled: Sequence[Floats | None], progress: Progress
+    ) -> None:
         uses: dict[str, list[tuple[Bags, Floats]]] = {}
         for (name, bags), gradient in zip(lookups, d_pooled, strict=True):
             if gradient is not None:
                 uses.setdefault(name, []).append((bags, gradient))
         for parameter in self._trained_tables:
             parts = uses.get(parameter.name) or [(_NO_BAGS, np.empty((0, parameter.width), np.float32))]
-            self._tables[parameter.name].update(*(parts[0] if len(parts) == 1 else join(parts)), progress)
+            self._tables[parameter.name].update(*join(parts, self._device.xp), progress)
+
+    def _update_dense(self, d_weights: Mapping[str, Floats], progress: Progress) -> None:
         for parameter in self._trained_dense:
             gradient = d_weights.get(parameter.name)
             if gradient is None:
-                gradient = np.zeros((self.row_count(parameter.name), parameter.width), np.float32)
+                gradient = self._device.xp.zeros(
+                    (self.row_count(parameter.name), parameter.width), np.float32
+                )
             if parameter.weight_decay:
-                gradient = gradient + np.float32(parameter.weight_decay) * self._weights[parameter.name]
+                decay = np.multiply(self._weights[parameter.name], parameter.weight_decay, dtype=np.float32)
+                gradient = np.add(gradient, decay, out=decay)
             self._tables[parameter.name].update_dense(gradient, progress)
 
     def finish_pass(self) -> None:

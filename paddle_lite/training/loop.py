@@ -15,6 +15,7 @@ from paddle_lite.errors import TrainingError
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network
 from paddle_lite.optim import Progress
+from paddle_lite.tables.devices import on_host
 from paddle_lite.training.checkpoint.layout import Place
 from paddle_lite.training.checkpoint.manifest import Setup
 from paddle_lite.training.checkpoint.save import delete_checkpoint, save_checkpoint
@@ -232,7 +233,7 @@ class Trainer:
             return
         evaluation = Evaluation(self.setup.job.with_net(self.setup.job.test_net))
         self.team.wait()  # so that all test one model
-        with prefetched(self.team.test_batches(self.test_data)) as batches:
+        with prefetched(self.test_network.staged(self.team.test_batches(self.test_data))) as batches:
             for run in forward_only(self.test_network, self.store, self.team.until_stopped(batches)):
                 evaluation.add(run)
             self._stop_if_requested()
@@ -252,7 +253,8 @@ class Trainer:
             name = place_for(self.save_dir, position).name
             self.log.info(f"Saving parameters to {self.save_dir / name}")
             states = [evaluation.state() for evaluation in running]
-            states += [self.network.carried] if self.network.carried else []
+            if carried := self.network.carried:
+                states.append({layer: on_host(state) for layer, state in carried.items()})
             save_checkpoint(
                 self.save_dir / name, self.store, self.setup, position, states, self.config_copies
             )

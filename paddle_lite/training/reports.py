@@ -14,11 +14,11 @@ from paddle_lite.training.testing import forward_only
 
 
 class Reporter:
-    def __init__(self, report: Report, job: Job, seed: int, threads: int) -> None:
+    def __init__(self, report: Report, job: Job, seed: int, threads: int, device: str) -> None:
         self.report, self._job = report, replace(job.with_net(report.net), num_passes=1)
         if report.data:
             self._reader = open_source(report.data, self._job, training=False, seed=seed)
-            self._network = Network(self._job, self._reader.slots, threads=threads, seed=seed)
+            self._network = Network(self._job, self._reader.slots, threads=threads, seed=seed, device=device)
 
     def _step(self, position: Position, counting_in_pass: bool) -> int:
         """The number of the step that it comes before or after, from 0."""
@@ -31,7 +31,7 @@ class Reporter:
         """Of its own data."""
         when, evaluation = self.report.when, Evaluation(self._job)
         number = (self._step(position, False) - when.first) // when.period
-        with prefetched(self._reader.batches(number)) as batches:
+        with prefetched(self._network.staged(self._reader.batches(number))) as batches:
             for run in forward_only(self._network, store, batches):
                 evaluation.add(run)
         return Scores.of(evaluation)

@@ -18,6 +18,7 @@ from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network
+from paddle_lite.tables.devices import open_device
 from paddle_lite.training.checkpoint.layout import check_parameter_names, config_copies
 from paddle_lite.training.checkpoint.load import left_blank, load_evaluations, load_state, load_weights
 from paddle_lite.training.checkpoint.manifest import Setup, describe_build
@@ -58,6 +59,7 @@ def train(config: str | os.PathLike[str], **flags: object) -> Result:
     raise `Stopped`, a KeyboardInterrupt.
     """
     checked, ignored_flags = read_flags({"config": config} | flags)
+    open_device(checked.device)  # names what is missing before anything is read
     loaded = load_config(
         checked.config, checked.config_arguments(), train_data=checked.train_data, test_data=checked.test_data
     )
@@ -88,7 +90,7 @@ def train(config: str | os.PathLike[str], **flags: object) -> Result:
 
 def _team(job: Job, flags: TrainFlags, log: Log) -> AbstractContextManager[Team]:
     if not flags.uses_servers:
-        return nullcontext(Team())
+        return nullcontext(Team(flags.device))
     from paddle_lite.cluster.joining import joined
 
     return joined(job, flags, log)
@@ -121,21 +123,23 @@ def _threads(flags: TrainFlags, log: Log) -> int:
     threads = machine.safe_threads(min(wanted, machine.usable_cores(), machine.MAX_THREADS))
     if flags.trainer_count and threads < wanted:
         log.info(f"--trainer_count={wanted} is more than can run here; using {threads}")
+    if flags.use_gpu and (flags.trainer_count or 1) > 1:
+        log.info(f"A trainer uses one card, {flags.device}; --trainer_count sets only the host's threads")
     return threads
 
 
 def _run_training_job(
     job: Job, flags: TrainFlags, config_files: Sequence[Path], threads: int, log: Log, team: Team
 ) -> Result:
+    job = for_trainers(job, team.size, summed=_summed_trainers(job, flags, team))
     if job.train_data is None:
         raise ConfigError("there is no training data; pass --train_data, or name it in the config")
     early_stopping = early_stopping_of(job, flags)
     check_diagnostics(job, flags)
-    job = for_trainers(job, team.size, summed=_summed_trainers(job, flags, team))
     if flags.local and job.cluster.trainers > 1:
         log.info(f"Running one trainer; `paddle-lite launch` runs the config's {job.cluster.trainers}")
     if flags.local:
-        check_memory(job.parameters)
+        check_memory(job.parameters, device=flags.device)
     copies, save_dir = config_copies(config_files, job.parameters), Path(job.save_dir)
     with locked(save_dir) if team.leads else nullcontext():
         start = choose_start(job, flags.resume, log) if team.leads else Start(Position(0))
@@ -156,11 +160,16 @@ def _run_training_job(
             seed=seed,
             carry_state=flags.prev_batch_state,
             trainers=_summed_trainers(job, flags, team),
+            device=flags.device,
         )
         test_network = network
         if job.test_net and test_data:
-            test_network = Network(job.with_net(job.test_net), test_data.slots, threads=threads, seed=seed)
-        reporters = [Reporter(report, job, seed, threads) for report in job.reports if team.leads]
+            test_network = Network(
+                job.with_net(job.test_net), test_data.slots, threads=threads, seed=seed, device=flags.device
+            )
+        reporters = [
+            Reporter(report, job, seed, threads, flags.device) for report in job.reports if team.leads
+        ]
         # Where a checkpoint lies and when its run ends are no part of it.
         stored = replace(
             job, save_dir=Job.save_dir, init_model_path=None, start_pass=0, num_passes=Job.num_passes
@@ -172,7 +181,7 @@ def _run_training_job(
             train_data.classes,
             sorted(network.tables),
             seed,
-            describe_build(threads),
+            describe_build(threads) | ({"device": "cuda"} if flags.use_gpu else {}),
         )
         store, earlier, current = _starting_state(start, setup, flags, threads, log, team)
         if start.checkpoint and start.manifest and start.exact and flags.prev_batch_state:
@@ -216,7 +225,7 @@ def _run_training_job(
         if team.leads and job.steps:
             write_step_file(job, store, save_dir, position.step, flags.save_only_one)
         if team.leads:
-            write_output_files(job, store, seed, threads, log)
+            write_output_files(job, store, seed, threads, flags.device, log)
         team.wait()
         return result
 

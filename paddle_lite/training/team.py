@@ -41,7 +41,8 @@ class Team:
     size = 1
     leads = True
 
-    def __init__(self) -> None:
+    def __init__(self, device: str = "cpu") -> None:
+        self._device = device  # of a local store
         self.stop = StopRequest()
 
     @property
@@ -51,7 +52,9 @@ class Team:
 
     def shares(self, reader: Reader, pass_id: int, network: Network) -> Iterator[Share]:
         """One pass. It may run ahead, in a thread."""
-        return (Share(batch, batch, network.lookups(batch)) for batch in reader.batches(pass_id))
+        return (
+            Share(batch, *network.stage(batch, network.lookups(batch))) for batch in reader.batches(pass_id)
+        )
 
     def test_batches(self, reader: Reader) -> Iterator[Batch]:
         return reader.batches(0)
@@ -77,7 +80,7 @@ class Team:
     def open_store(
         self, parameters: Sequence[Parameter], setup: Setup, position: Position, threads: int
     ) -> ParameterStore:
-        return LocalStore(parameters, setup.tables, seed=setup.seed, threads=threads)
+        return LocalStore(parameters, setup.tables, seed=setup.seed, threads=threads, device=self._device)
 
     def steps(self, shares: Iterator[Share]) -> Iterator[Share]:
         """The same number for every trainer, until the pass ends or the team is to stop."""

@@ -57,9 +57,16 @@ class _Tester:
         seed = flags.seed or (manifest.setup.seed if manifest else 1)
         reader = self._open(seed, manifest.setup.classes if manifest else None)
         network = Network(
-            self._job, reader.slots, threads=self._threads, seed=seed, carry_state=flags.prev_batch_state
+            self._job,
+            reader.slots,
+            threads=self._threads,
+            seed=seed,
+            carry_state=flags.prev_batch_state,
+            device=flags.device,
         )
-        store = LocalStore(self._parameters, network.tables, seed=seed, threads=self._threads)
+        store = LocalStore(
+            self._parameters, network.tables, seed=seed, threads=self._threads, device=flags.device
+        )
         log.info(f"Loading parameters from {checkpoint}")
         load_weights(
             checkpoint, manifest, store, self._parameters, flags.load_missing_parameter_strategy, log
@@ -67,7 +74,7 @@ class _Tester:
         if not checkpoint.is_dir():  # or what vanished would pass for missing parameters
             raise CheckpointError(f"{checkpoint} was deleted while it was being read")
         evaluation = Evaluation(self._job)
-        with prefetched(self._team.test_batches(reader)) as batches:
+        with prefetched(network.staged(self._team.test_batches(reader))) as batches:
             for number, run in enumerate(forward_only(network, store, batches), 1):
                 evaluation.add(run)
                 if predictions:
@@ -80,7 +87,7 @@ class _Tester:
                     cost = 0 if predictions else evaluation.cost / evaluation.samples
                     log.info(f" Batch={number} samples={evaluation.samples} AvgCost={cost:g}")
         if self._team.leads:
-            write_output_files(self._job, store, seed, self._threads, log)
+            write_output_files(self._job, store, seed, self._threads, flags.device, log)
         scores = self._team.scores(evaluation)
         return replace(scores, cost=0.0) if predictions else scores
 

@@ -10,6 +10,7 @@ from paddle_lite.data.batch import Batch
 from paddle_lite.errors import DataError
 from paddle_lite.nn.network import Network
 from paddle_lite.optim import Progress
+from paddle_lite.tables.devices import open_device
 from paddle_lite.training.log import Log
 from paddle_lite.training.store import ParameterStore
 
@@ -20,19 +21,25 @@ _PARTS = ("Data", "Lookup", "Forward", "Backward", "Update")
 def time_steps(
     network: Network, store: ParameterStore, batches: Iterable[Batch], steps: int, log: Log
 ) -> None:
-    clock, sizes, samples = [perf_counter()], [], 0
+    device = open_device(network.device_name)
+
+    def now() -> float:
+        device.wait()
+        return perf_counter()
+
+    clock, sizes, samples = [now()], [], 0
     for step, batch in enumerate(islice(batches, _WARM_UP_STEPS + steps), 1):
-        clock.append(perf_counter())
+        clock.append(now())
         lookups = network.lookups(batch)
         pooled = store.lookup(lookups, True)
-        clock.append(perf_counter())
+        clock.append(now())
         run = network.forward(batch, store.weights(True), pooled, training=True, step=step)
-        clock.append(perf_counter())
+        clock.append(now())
         d_pooled, d_weights = run.backward()
-        clock.append(perf_counter())
+        clock.append(now())
         samples += batch.size
         store.update(lookups, d_pooled, d_weights, Progress(samples, 0))
-        clock.append(perf_counter())
+        clock.append(now())
         sizes.append(batch.size)
     if len(sizes) <= _WARM_UP_STEPS:
         raise DataError(f"the data ended within the {_WARM_UP_STEPS} warm-up steps; leave out --feed_data")

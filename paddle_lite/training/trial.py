@@ -28,12 +28,17 @@ def run_trial(job: Job, flags: TrainFlags, threads: int, log: Log) -> Result:
         raise ConfigError(
             f"--job={flags.job} needs training data; pass --train_data, or name it in the config"
         )
+    if flags.job == "checkgrad" and not 0 < flags.checkgrad_eps < 1:
+        raise ConfigError(f"--checkgrad_eps must lie between 0 and 1, not {flags.checkgrad_eps}")
     start, seed = choose_start(job, False, log), flags.seed or 1
     classes = start.manifest.setup.classes if start.manifest else None
     reader = open_source(job.train_data, job, training=True, seed=seed, classes=classes)
     log_ignored_keywords(log, reader)
-    network = Network(job, reader.slots, threads=threads, seed=seed, carry_state=flags.prev_batch_state)
-    store = LocalStore(job.parameters, network.tables, seed=seed, threads=threads)
+    network = Network(
+        job, reader.slots, threads=threads, seed=seed, carry_state=flags.prev_batch_state, device=flags.device
+    )
+    home = "cpu" if flags.job == "checkgrad" else flags.device  # the check moves weights on the host
+    store = LocalStore(job.parameters, network.tables, seed=seed, threads=threads, device=home)
     if start.checkpoint:
         log.info(f"Loading parameters from {start.checkpoint}")
         strategy = flags.load_missing_parameter_strategy

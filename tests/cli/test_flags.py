@@ -54,10 +54,7 @@ def test_v1_syntax(line, name, value):
         ("--load_missing_parameter_strategy=skip", "must be fail, rand or zero"),
         ("--flagfile=absent", "cannot read --flagfile absent"),
         ("--config=", "--config is required"),
-        *(
-            (flag, f"{flag}.* is not supported")
-            for flag in ("--use_gpu=1", "--job=serve", "--rdma_tcp=rdma")
-        ),
+        *((flag, f"{flag}.* is not supported") for flag in ("--job=serve", "--rdma_tcp=rdma")),
     ],
 )
 def test_mistakes_are_named(line, message):

@@ -1,20 +1,24 @@
 """Every kernel goes through CuPy's transpiler and nvcc, neither of which needs a card."""
 
 import inspect
+import pkgutil
 import re
 import shutil
 import subprocess
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support.simulated_card import CardArray, SimulatedCard
+from support.operations import CALLS
+from support.simulated_card import FUNCTIONS, METHODS, OPERATORS, CardArray, SimulatedCard
 from support.workloads import OPTIMIZERS
 
 import paddle_lite as pl
 from paddle_lite._kernels.tables import SCATTER_OPERATIONS
-from paddle_lite.gpu import gaps, merging, rows
+from paddle_lite.gpu import gaps
+from paddle_lite.gpu.operations import Gpu
 from paddle_lite.job import Init, Parameter
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags
@@ -89,6 +93,8 @@ def kernels():
         card.merge(ids, values, 1)
         for operation in SCATTER_OPERATIONS:
             card.scatter(ids, values, card.upload(values), operation, 1)
+        for call in CALLS.values():
+            call(Gpu(card))
     return list(card.sources.values())
 
 
@@ -110,7 +116,8 @@ def assembly(kernels, tmp_path_factory):
 
 
 def test_no_kernel_is_left_out(kernels):
-    members = [member for module in (gaps, merging, rows) for member in vars(module).values()]
+    found = pkgutil.iter_modules([str(Path(gaps.__file__).parent)], "paddle_lite.gpu.")
+    members = [member for module in found for member in vars(import_module(module.name)).values()]
     members += [method for each in members if inspect.isclass(each) for method in vars(each).values()]
     written = {
         each.__qualname__
@@ -118,6 +125,30 @@ def test_no_kernel_is_left_out(kernels):
         if "thread" in inspect.signature(each).parameters
     }
     assert {kernel.__qualname__ for kernel, _ in kernels} == written
+
+
+def test_cupy_has_all_that_the_simulator_offers():
+    offered = [(getattr(cupy, name), keywords) for name, keywords in FUNCTIONS.items()]
+    offered += [(getattr(cupy.ndarray, name), keywords) for name, keywords in METHODS.items()]
+    offered += [(cupy.ndarray.set, ["stream"])]
+    for function, keywords in offered:
+        if isinstance(function, cupy.ufunc):
+            assert set(keywords) <= {"out"}
+        elif keywords:
+            assert set(keywords) <= set(parameters_of(function)), function
+    assert all(hasattr(cupy.ndarray, f"__{name}__") for name in OPERATORS)
+    card = SimulatedCard()
+    assert all(hasattr(cupy, name) for name in vars(card.xp))
+    assert all(hasattr(cupy.cuda, name) for name in vars(card.xp.cuda))
+    assert "non_blocking (bool)" in cupy.cuda.Stream.__doc__
+    assert all(hasattr(cupy.cuda.Stream, name) for name in ("record", "synchronize", "wait_event"))
+
+
+def parameters_of(function):
+    """Cython puts a compiled function's signature on the first line of its docstring."""
+    if inspect.isfunction(function):
+        return inspect.signature(function).parameters
+    return re.findall(r"\w+", function.__doc__.splitlines()[0])
 
 
 def test_only_records_and_averages_use_float64(kernels, assembly):

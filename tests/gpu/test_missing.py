@@ -6,6 +6,7 @@ import sys
 from unittest.mock import Mock
 
 import pytest
+from support.command import COMMAND
 
 import paddle_lite as pl
 
@@ -34,6 +35,30 @@ def test_without_cupy(tmp_path):
 def test_without_a_card(tmp_path):
     pytest.importorskip("cupy")
     assert refusal(tmp_path, []).startswith("no NVIDIA card with a working driver was found (cudaError")
+
+
+def test_training_does_not_fall_back(tmp_path):
+    command = [COMMAND, "train", "--config=sparse_mlp", "--use_gpu=1"]
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert "no NVIDIA card" in line or "needs CuPy" in line
+    assert not any(tmp_path.iterdir())
+
+
+def test_gpu_id_chooses_the_card(monkeypatch):
+    cupy = Mock()
+    cupy.cuda.runtime.getDeviceCount.return_value = 2
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    with pytest.raises(pl.PaddleLiteError, match="there is no card 3"):
+        pl.train("sparse_mlp", use_gpu=True, gpu_id=3)
+
+
+def test_embedding_bag_refuses_a_card():
+    adapter = pytest.importorskip("paddle_lite.torch")
+    with pytest.raises(pl.PaddleLiteError, match="EmbeddingBag cannot have device='cuda'"):
+        adapter.EmbeddingBag(3, 2, pl.Adam(), device="cuda")
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ from support.networks import Model, starts_of
 
 from paddle_lite.nn.activations import ACTIVATIONS
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 REFERENCES = {
     "linear": lambda x: x,
     "tanh": np.tanh,

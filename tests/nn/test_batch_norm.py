@@ -6,6 +6,8 @@ from paddle_lite.data.batch import Batch
 from paddle_lite.job import LayerInput
 from paddle_lite.nn.network import Network
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 
 def normalising(channels, pixels, use_global_stats=True):
     model = Model()

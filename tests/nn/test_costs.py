@@ -5,6 +5,8 @@ from support.networks import Model
 
 from paddle_lite.errors import ConfigError, DataError
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 CROSS_ENTROPY = "multi-class-cross-entropy"
 ACTIVATIONS = {"linear": lambda x: x, "sigmoid": expit, "softmax": lambda x: softmax(x, axis=1)}
 

@@ -74,6 +74,7 @@ def test_convolution_in_many_pieces(count, image):
 
 
 @pytest.mark.parametrize("bias_size", [4, 4 * 3 * 5], ids=["shared", "unshared"])
+@pytest.mark.usefixtures("each_device")
 def test_convolution_layer(bias_size):
     model, options = Model(), {"image": [2, 5, 4], "window": [3, 2], "stride": [2, 1], "padding": [1, 1]}
     model.free("x", model.random.normal(size=(2, 40)))
@@ -141,6 +142,7 @@ def test_pooling_of_any_shape(kind, options, rounding):
 
 
 @pytest.mark.parametrize(("ties", "shares"), [("first", [0, 1, 0, 0]), ("all", [0, 1, 1, 0])])
+@pytest.mark.usefixtures("each_device")
 def test_tied_maxima(ties, shares):
     options = {"image": [1, 2, 2], "window": [2, 2], "stride": [2, 2], "padding": [0, 0]}
     y, d_x, mixture = pooled([[1, 5, 5, 2]], options | {"pool": "max", "ties": ties})
@@ -155,6 +157,7 @@ def test_a_maximum_keeps_nan(stride):
 
 
 @pytest.mark.parametrize("span", [1, 3, 4, 11])
+@pytest.mark.usefixtures("each_device")
 def test_response_normalisation(span):
     model = Model()
     model.free("x", model.random.normal(size=(2, 30)))

@@ -10,6 +10,8 @@ from paddle_lite.data.batch import Slot
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import LayerInput
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 
 def bags(model, lengths, weighted, **sequences):
     """Returns a function from the table to each bag's weighted rows."""

@@ -7,6 +7,8 @@ from support.networks import Model, starts_of
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import LayerInput
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 PLAIN = {"starts": starts_of([0, 3, 1, 0, 4, 0])}
 NESTED = {
     "starts": starts_of([3, 0, 5]),

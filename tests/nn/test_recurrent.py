@@ -72,6 +72,7 @@ def recurrent_model(kind, lengths, size, reverse=False, bias=True, activations=U
     ],
     ids=str,
 )
+@pytest.mark.usefixtures("each_device")
 def test_outputs_and_gradients(kind, settings):
     model, reference = recurrent_model(kind, LENGTHS, 3, **settings)
     model.check(reference)
@@ -93,6 +94,7 @@ def test_wide_layers_on_several_threads(kind, reverse, threads):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.usefixtures("each_device")
 def test_a_batch_of_empty_sequences(kind):
     model, _ = recurrent_model(kind, [1], 3)
     del model.layers[0]
@@ -127,6 +129,7 @@ def test_state_cannot_be_carried_in_reverse():
 
 @pytest.mark.parametrize("trainable", [False, True])
 @pytest.mark.parametrize(("start", "length"), [(-1, 3), (-3, 2), (2, 2), (-4, 8)])
+@pytest.mark.usefixtures("each_device")
 def test_context_projection(start, length, trainable):
     model, starts, before = Model(), starts_of(LENGTHS), max(0, -start)
     model.free("x", model.random.normal(size=(starts[-1], 2)), sequences={"starts": starts})

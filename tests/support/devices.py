@@ -3,13 +3,19 @@
 import pytest
 
 import paddle_lite as pl
-from paddle_lite.tables.devices import device_of, open_device
+from paddle_lite.tables.devices import on_host, open_device
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+CARDS = ["simulated", DEVICES[1]]
+WITH_SIMULATOR = ["cpu", *CARDS]
 
 
-def on_host(array):
-    return device_of(array).download(array)
+def use_device(request):
+    """The device's name, for a fixture whose parameters are among `WITH_SIMULATOR`."""
+    if request.param != "simulated":
+        return request.param
+    request.getfixturevalue("simulated_card")
+    return "cuda"
 
 
 def on_device(device, array):

@@ -28,6 +28,8 @@ def bag_matrix(bags, rows):
 class Model:
     """Collects layers, their weights and one batch. The output is the last layer."""
 
+    device = "cpu"  # the `each_device` fixture sets it
+
     def __init__(self, seed=0):
         self.random = np.random.default_rng(seed)
         self.layers, self.parameters, self.evaluators = [], [], []
@@ -92,7 +94,7 @@ class Model:
         )
 
     def run(self, *, threads=1, seed=1, training=True, step=1, first_sample=0):
-        self.network = Network(self.job(), self.types, threads=threads, seed=seed)
+        self.network = Network(self.job(), self.types, threads=threads, seed=seed, device=self.device)
         batch = Batch(self.slots, self.samples)
         self.reads = [
             (name, bag_matrix(bags, len(self.weights[name]))) for name, bags in self.network.lookups(batch)

@@ -4,6 +4,8 @@ It checks what a card would punish: host arrays given to kernels or mixed with t
 size, indices past the end, reads of memory never written, and results that depend on the threads' order.
 """
 
+import threading
+from collections import Counter
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -18,19 +20,55 @@ class OutOfMemoryError(MemoryError):
     pass
 
 
+# All that code may ask of CuPy, with the keywords that it may pass. test_compiles.py checks them against it.
+FUNCTIONS = {
+    **dict.fromkeys(("abs", "cos", "exp", "expm1", "log", "log1p", "maximum", "multiply", "sign"), ("out",)),
+    **dict.fromkeys(("arange", "array_equal", "ascontiguousarray", "einsum", "flatnonzero", "sqrt"), ()),
+    **dict.fromkeys(("empty_like", "may_share_memory", "ones", "where", "zeros_like"), ()),
+    **dict.fromkeys(("concatenate", "repeat"), ("axis",)),
+    "argsort": ("kind",),
+    "clip": ("out",),
+}
+METHODS = {
+    **dict.fromkeys(("all", "astype", "copy", "fill", "put", "ravel", "reshape", "swapaxes", "take"), ()),
+    **dict.fromkeys(("tolist", "view"), ()),
+    **dict.fromkeys(("argmax", "max"), ("axis", "keepdims")),
+    "sum": ("axis", "dtype", "keepdims"),
+}
+_ARITHMETIC = ("add", "mul", "sub", "truediv")
+OPERATORS = [
+    *("abs", "and", "eq", "ge", "getitem", "gt", "le", "len", "lt", "matmul", "ne", "neg", "setitem"),
+    *(*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), *(f"i{name}" for name in _ARITHMETIC)),
+]
+waits = Counter()  # by thread, how often the host has waited for the card
+
+
 def _plain(value):
-    if isinstance(value, tuple):
-        return tuple(map(_plain, value))
+    if isinstance(value, tuple | list):
+        return type(value)(map(_plain, value))
     assert not isinstance(value, np.ndarray), "a host array was mixed with the card's"
     return value.data if isinstance(value, CardArray) else value
 
 
-def _on_card(result):
-    return CardArray(np.asarray(result)) if isinstance(result, np.ndarray | np.generic) else result
+def _lifted(function, keywords=()):
+    def call(*arguments, **options):
+        assert set(options) <= set(keywords), f"{function.__name__} was given {[*options]}"
+        with np.errstate(all="ignore"):
+            result = function(*_plain(arguments), **{key: _plain(each) for key, each in options.items()})
+        for each in (*arguments, *options.values()):
+            if isinstance(each, CardArray) and each.data is result:
+                return each
+        return CardArray(np.asarray(result)) if isinstance(result, np.ndarray | np.generic) else result
+
+    return call
 
 
-def _lifted(function):
-    return lambda *arguments, **options: _on_card(function(*_plain(arguments), **options))
+def _waiting(function):
+    def call(*arguments):
+        waits[threading.current_thread().name] += 1
+        return function(*arguments)
+
+    return call
 
 
 class CardArray:
@@ -50,21 +88,37 @@ class CardArray:
     def __dlpack_device__(self):
         return 2, 0
 
+    def set(self, source, stream):
+        assert (source.shape, source.dtype) == (self.shape, self.dtype)
+        stream.queued.append((self.data, source))
 
-for _name in "dtype flags ndim shape size".split():  # noqa: SIM905
+
+for _name in ("dtype", "flags", "ndim", "shape", "size"):
     setattr(CardArray, _name, property(lambda self, name=_name: getattr(self.data, name)))
-_OPERATORS = "abs add and bool eq ge getitem gt int len mul ne setitem"
-for _name in [
-    "all",
-    "copy",
-    "max",
-    "ravel",
-    "reshape",
-    "tolist",
-    "view",
-    *(f"__{x}__" for x in _OPERATORS.split()),
-]:
-    setattr(CardArray, _name, _lifted(getattr(np.ndarray, _name)))
+for _name, _keywords in (METHODS | {f"__{name}__": () for name in OPERATORS}).items():
+    setattr(CardArray, _name, _lifted(getattr(np.ndarray, _name), _keywords))
+for _name in ("__bool__", "__float__", "__int__"):
+    setattr(CardArray, _name, _waiting(_lifted(getattr(np.ndarray, _name))))
+CardArray.T = property(_lifted(np.transpose))
+
+
+class _Stream(nullcontext):
+    """Its copies land only when it is waited for."""
+
+    def __init__(self, non_blocking=False):
+        super().__init__()
+        self.queued = []
+
+    def record(self):
+        return self
+
+    def wait_event(self, event):
+        assert event is not self
+
+    @_waiting
+    def synchronize(self):
+        while self.queued:
+            np.copyto(*self.queued.pop())
 
 
 def _allocate(shape, dtype, byte):
@@ -86,16 +140,18 @@ _CUPY = SimpleNamespace(
     empty=lambda shape, dtype: _allocate(shape, dtype, 0xFF),  # NaN as a float, and −1 as an index
     zeros=lambda shape, dtype: _allocate(shape, dtype, 0),
     asarray=_asarray,
-    asnumpy=lambda array: array.data.copy() if isinstance(array, CardArray) else np.asarray(array),
+    asnumpy=lambda array: (
+        _waiting(np.array)(array.data) if isinstance(array, CardArray) else np.asarray(array)
+    ),
     from_dlpack=lambda tensor: CardArray(np.from_dlpack(tensor)),
     cuda=SimpleNamespace(
         Device=lambda index: nullcontext(SimpleNamespace(mem_info=(MEMORY, MEMORY))),
+        Stream=_Stream,
+        get_current_stream=_Stream,
+        alloc_pinned_memory=bytearray,
         memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     ),
-    **{
-        name: _lifted(getattr(np, name))
-        for name in ("argsort", "array_equal", "flatnonzero", "may_share_memory", "ones")
-    },
+    **{name: _lifted(getattr(np, name), keywords) for name, keywords in FUNCTIONS.items()},
 )
 
 

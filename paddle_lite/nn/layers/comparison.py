@@ -76,4 +76,5 @@ def _ids(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
 @layer_type("maxid", output=_ids)
 def largest_column(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
     (slot,) = inputs
-    return replace(slot, values=None, ids=dense(slot).argmax(axis=1)), lambda d: ()
+    ids = context.device.download(dense(slot).argmax(axis=1))
+    return replace(slot, values=None, ids=ids), lambda d: ()

@@ -23,12 +23,12 @@ def neighbours(
     padding = context.weights[name] if name else xp.zeros((before + after, width), np.float32)
     padded = xp.concatenate([x, padding])
 
-    sequence = owners(xp, starts)[:, None]
+    sequence = owners(starts)[:, None]
     first, end = starts[sequence], starts[sequence + 1]
-    wanted_rows = xp.arange(rows)[:, None] + xp.arange(start, start + length)
-    nearest = xp.clip(wanted_rows, first, end)
+    wanted_rows = np.arange(rows)[:, None] + np.arange(start, start + length)
+    nearest = np.clip(wanted_rows, first, end)
     inside = (wanted_rows >= first) & (wanted_rows < end)
-    bags = Bags(xp.where(inside, wanted_rows, rows + before + wanted_rows - nearest).ravel())
+    bags = Bags(np.where(inside, wanted_rows, rows + before + wanted_rows - nearest).ravel())
 
     def backward(d: Floats, wanted: bool) -> Floats | None:
         d_padded = device.sum_bags_backward(d.reshape(-1, width), bags, len(padded))

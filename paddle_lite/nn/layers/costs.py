@@ -59,7 +59,7 @@ def cross_entropy(xp: Any, node: Node, inputs: Sequence[Slot]) -> tuple[Array, B
     if not holds_ids(inputs[1]):
         return _soft_cross_entropy(xp, node, inputs)
     p = dense(inputs[0])
-    positions = xp.arange(0, p.size, p.shape[1]) + class_ids(node.place, inputs[1], p.shape[1])
+    positions = xp.arange(0, p.size, p.shape[1]) + xp.asarray(class_ids(node.place, inputs[1], p.shape[1]))
     chosen = p.take(positions)[:, None]
 
     def backward(d: Floats) -> list[Floats]:

@@ -83,6 +83,6 @@ def _first_states(context: Context, layer: Layer, sequences: int) -> Floats:
     states: Floats = context.device.xp.zeros((sequences, 2 * layer.size), np.float32)
     if context.carried is not None:
         earlier = context.carried.get(layer.name, states)[:sequences]
-        states[: len(earlier)] = earlier
+        states[: len(earlier)] = context.device.upload(earlier)  # a checkpoint's are on the host
         context.carried[layer.name] = states
     return states

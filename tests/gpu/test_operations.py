@@ -1,0 +1,73 @@
+"""Each of the layers' operations on a card, against the CPU's."""
+
+import inspect
+
+import numpy as np
+import pytest
+from support import operations
+from support.devices import CARDS, use_device
+from support.operations import CALLS
+
+from paddle_lite.gpu.operations import Gpu
+from paddle_lite.nn.cpu import Cpu
+from paddle_lite.nn.device import Device
+from paddle_lite.tables.devices import open_device
+
+
+@pytest.fixture(params=CARDS)
+def gpu(request):
+    return Gpu(open_device(use_device(request)))
+
+
+def signatures(kind):
+    methods = inspect.getmembers(kind, inspect.isfunction)
+    return {name: inspect.signature(method) for name, method in methods if not name.startswith("_")}
+
+
+def assert_same_as_cpu(call, gpu, tolerance):
+    with gpu.computing():
+        found = call(gpu)
+    for ours, expected in zip(found, call(Cpu(1)), strict=True):
+        assert isinstance(ours, gpu.xp.ndarray)
+        assert ours.flags.c_contiguous
+        assert ours.shape == expected.shape
+        assert ours.dtype == np.float32 or expected.dtype.kind == "i"
+        np.testing.assert_allclose(gpu.download(ours), expected, tolerance, tolerance, equal_nan=False)
+
+
+def test_the_devices_have_the_same_operations():
+    assert signatures(Gpu) == signatures(Cpu) == signatures(Device)
+
+
+def test_no_operation_is_left_out():
+    untried = {name for name in signatures(Device) if f"device.{name}(" not in inspect.getsource(operations)}
+    assert untried == {"computing", "download", "stage"}  # which every model's test uses
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_operation(gpu, name):
+    assert_same_as_cpu(CALLS[name], gpu, 0 if name == "masks" else 2e-5)
+
+
+def test_convolution_in_pieces(gpu, monkeypatch):
+    monkeypatch.setattr("paddle_lite.gpu.images._VALUES_PER_PIECE", 400)  # two images, then one
+    assert_same_as_cpu(CALLS["convolution"], gpu, 2e-5)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda xp, card, host: card + host,
+        lambda xp, card, host: host * card,
+        lambda xp, card, host: np.asarray(card),
+        lambda xp, card, host: np.exp(card),
+        lambda xp, card, host: xp.concatenate([card, host]),
+        lambda xp, card, host: xp.multiply(card, card, out=host),
+        lambda xp, card, host: xp.maximum.reduceat(card, [0]),
+        lambda xp, card, host: xp.errstate(all="ignore"),
+        lambda xp, card, host: card.max(initial=0),
+    ],
+)
+def test_the_simulator_refuses(simulated_card, mistake):
+    with pytest.raises((AssertionError, AttributeError, TypeError)):
+        mistake(simulated_card.xp, simulated_card.upload(np.ones(2)), np.ones(2))
