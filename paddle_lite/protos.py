@@ -24,8 +24,8 @@ def message_classes(messages: Mapping[str, str], enums: Mapping[str, str] = {}) 
     file = descriptor_pb2.FileDescriptorProto(name="table.proto", syntax="proto2")
     for name, values in enums.items():  # each within a message, so that two may have a value of one name
         enum = file.message_type.add(name=name).enum_type.add(name=name)
-        for number, value in enumerate(values.split()):
-            enum.value.add(name=value, number=number)
+        for place, value in enumerate(values.split()):
+            enum.value.add(name=value, number=place)
     for name, fields in messages.items():
         message = file.message_type.add(name=name)
         for place, text in enumerate(fields.split(), 1):

@@ -5,6 +5,7 @@ The option "counts" says how many samples to take from the start of each file, o
 
 import os
 import re
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -35,6 +36,13 @@ class _BosenReader(IndexedReader):
         super().__init__(source, job, purpose)
         self._width = layer_size(job, "features")
         self.slots = {"features": SlotType("dense", self._width)}
+        if purpose.labelled:
+            self.slots |= self._label_slots(job)
+            self.label = "label" if "label" in self.slots else None
+        self.read_ahead()
+
+    @abstractmethod
+    def _label_slots(self, job: Job) -> dict[str, SlotType]: ...
 
     def _count(self, path: str) -> int | None:
         count: int | None = self.options.get("counts", {}).get(path, self.options.get("count"))
@@ -50,7 +58,7 @@ class _DenseReader(_BosenReader):
     def _columns(self) -> Columns:
         batches = (rows.batch for rows in self.rows())
         chunks = ([s.values if s.ids is None else s.ids for s in batch.slots.values()] for batch in batches)
-        return self.unpack(chunks, self.slots, list(map(self._count, self.paths)))  # type: ignore[arg-type]
+        return self.unpack(chunks, self.slots, list(map(self._count, self.paths)), self.options.get("labels"))  # type: ignore[arg-type]
 
     def sample_count(self) -> int:
         return len(self._columns[0])
@@ -69,10 +77,8 @@ def _batch(features: Array, labels: Array | None = None) -> Batch:
 class LabelledRowsReader(_DenseReader):
     """On each line, a class from 0 and then the values."""
 
-    def __init__(self, source: DataSource, job: Job, purpose: Purpose) -> None:
-        super().__init__(source, job, purpose)
-        if purpose.labelled:
-            self.label, self.slots["label"] = "label", SlotType("index", layer_size(job, "label"))
+    def _label_slots(self, job: Job) -> dict[str, SlotType]:
+        return {"label": SlotType("index", layer_size(job, "label"))}
 
     def read_file(self, path: str, report: Report) -> Iterator[Rows]:
         classes, count, done = self.slots["label"].dim if self.label else 0, self._count(path), 0
@@ -96,6 +102,9 @@ class LabelledRowsReader(_DenseReader):
 class BinaryRowsReader(_DenseReader):
     """Bare values, of which any above 0 is 1. The option "labels" names a file with a number for each row."""
 
+    def _label_slots(self, job: Job) -> dict[str, SlotType]:
+        return {"label": SlotType("index", 0)} if self.options.get("labels") else {}
+
     def read_file(self, path: str, report: Report) -> Iterator[Rows]:
         labels, done = None, 0
         if labels_path := self.options.get("labels"):
@@ -118,10 +127,8 @@ class PairsReader(_BosenReader):
     The option "pairs" has the path and count of the similar ones, then of the others.
     """
 
-    def __init__(self, source: DataSource, job: Job, purpose: Purpose) -> None:
-        super().__init__(source, job, purpose)
-        if purpose.labelled:
-            self.slots["similar"] = SlotType("index", 2)
+    def _label_slots(self, job: Job) -> dict[str, SlotType]:
+        return {"similar": SlotType("index", 2)}
 
     @cached_property
     def _points(self) -> tuple[Indices, Indices, Floats]:
@@ -135,7 +142,9 @@ class PairsReader(_BosenReader):
     def _pairs(self) -> Array:
         points = len(self._points[0]) - 1
         numbers = Numbers(
-            f"the number of a point, from 0 to {points - 1}", lambda n: (n >= 0) & (n < points) & (n % 1 == 0)
+            f"the number of a point, from 0 to {points - 1}",
+            lambda n: (n >= 0) & (n < points) & (n % 1 == 0),
+            row_on_each_line=True,
         )
         stamps = [
             os.path.getmtime(path) for path in files_of(DataSource("", tuple(dict(self.options["pairs"]))))

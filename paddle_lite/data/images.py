@@ -41,8 +41,7 @@ class ImageReader(IndexedReader):
         for name, view in self._views.items():
             side = view.get("crop")
             self.slots[name] = SlotType("dense", self._shape[0] * side**2 if side else math.prod(self._shape))
-        if purpose.labelled:
-            self.sample_count()  # a damaged file is refused before training starts
+        self.read_ahead()
 
     @cached_property
     def _images(self) -> Columns:
@@ -101,7 +100,7 @@ def _prepared(pixels: Array, view: dict[str, Any], rng: np.random.Generator | No
         top, left = (
             rng.integers(room + 1, size=count) if rng else room // 2 for room in (height - side, width - side)
         )
-        values = sliding_window_view(values, (side, side), (2, 3))[np.arange(count), :, top, left]  # type: ignore[call-overload]
+        values = sliding_window_view(values, (side, side), (2, 3))[np.arange(count), :, top, left]
     if rng and view.get("mirror"):
         flipped = rng.random(count) < 0.5
         values[flipped] = values[flipped, :, :, ::-1]

@@ -75,6 +75,11 @@ class IndexedReader(FileReader):
             raise self.empty_error()
         return columns
 
+    def read_ahead(self) -> None:
+        """Unpacks now, so that bad data is refused before training starts. Scoring and checking stream."""
+        if self.purpose.labelled and not self.purpose.on_bad_line:
+            self.sample_count()
+
     @abstractmethod
     def sample_count(self) -> int: ...
 

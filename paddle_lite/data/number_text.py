@@ -17,6 +17,7 @@ class Numbers:
 
     wanted: str  # for messages
     are_valid: Callable[[Array], Array]
+    row_on_each_line: bool = False  # otherwise lines mean nothing
 
     def rows(self, path: str, width: int, count: int | None) -> Iterator[Array]:
         """The first `count` rows of `width` numbers, or all of them, as float64."""
@@ -25,6 +26,8 @@ class Numbers:
         def parse(text: bytes, first_line: int, last: bool) -> Parsed[Array]:
             words = text.split()
             words = words[: int(min(len(words), left - len(held)))]
+            if self.row_on_each_line:
+                _check_lines(text, len(words), width, path, first_line)
             try:
                 numbers = np.array(words, np.float64)
             except ValueError:
@@ -45,6 +48,19 @@ class Numbers:
             raise DataError(f"{path} ends after {count - int(left) // width:,} of its {count:,} entries")
         if len(held):
             raise DataError(f"{path} ends with {len(held)} number(s) too many for whole rows of {width}")
+
+
+def _check_lines(text: bytes, words: int, width: int, path: str, first_line: int) -> None:
+    """Of those that hold the first `words`. One number too few would shift all that follow."""
+    for number, line in enumerate(text.splitlines(), first_line):
+        if words <= 0:
+            return
+        if (found := len(line.split())) not in (0, width):
+            shown = line[:40].decode(errors="replace")
+            raise DataError(
+                f"{path}, line {number}: expected {width} numbers with a tab between, not {shown!r}"
+            )
+        words -= found
 
 
 def _number_or_nan(word: bytes) -> float:

@@ -79,6 +79,9 @@ class Block:
 
     def unread(self) -> Iterator[str]:
         """The fields in the file that had no effect."""
+        if self._message.DESCRIPTOR.name == "Layer" and f"{self._route}.name" not in self._file.read:
+            yield f"layer {self._message.name} (it is in no net that runs)"
+            return
         for kind, _ in self._message.ListFields():
             if (route := f"{self._route}.{kind.name}") not in self._file.read:
                 yield f"{kind.name} (line {self.place(kind.name).rpartition(':')[2]})"

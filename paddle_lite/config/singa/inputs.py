@@ -27,7 +27,8 @@ class Inputs:
         self._given = given
 
     def _entries(self, phase: str) -> tuple[str, ...]:
-        return tuple(self._given.get(phase) or [os.path.join(self._confs[phase]["path"], "shard.dat")])
+        shard = os.path.join(self._confs[phase]["path"], "shard.dat")
+        return tuple(self._given.get(phase) or [shard])
 
     def _is_present(self, phase: str) -> bool:
         return bool(self._given.get(phase)) or os.path.exists(self._entries(phase)[0])
