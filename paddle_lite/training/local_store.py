@@ -121,8 +121,9 @@ class LocalStore:
                     (self.row_count(parameter.name), parameter.width), np.float32
                 )
             if parameter.weight_decay:
-                decay = np.multiply(self._weights[parameter.name], parameter.weight_decay, dtype=np.float32)
-                gradient = np.add(gradient, decay, out=decay)
+                decayed = self._weights[parameter.name] * np.float32(parameter.weight_decay)
+                decayed += gradient
+                gradient = decayed
             self._tables[parameter.name].update_dense(gradient, progress)
 
     def finish_pass(self) -> None:

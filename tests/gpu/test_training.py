@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import simulated_card as simulator
+from support import singa
 from support.cluster import assert_same_model, contents
 from support.devices import CARDS, use_device
 
@@ -71,6 +72,20 @@ def test_a_gpu_trainer_with_a_cpu_server(card, tmp_path, monkeypatch):
         port = probe.getsockname()[1]
     found = run("clicks", "gpu", use_gpu=True, local=False, start_pserver=True, port=port)
     assert_same_model(found.checkpoint, run("clicks", "cpu").checkpoint)
+
+
+def test_a_singa_job_with_weight_decay_and_its_own_tests(card, capsys):
+    random = np.random.default_rng(0)
+    for name in ("train", "test"):
+        singa.write_shard(name, random.integers(256, size=(8, 6, 6), dtype=np.uint8), np.arange(8) % 3)
+    layers = singa.layer("leaky", "kReLU", "image", "relu_conf { negative_slope: 0.2 }")
+    updater = "type: kAdaGrad delta: 0.01 weight_decay: 0.1 learning_rate { type: kFixed base_lr: 0.2 }"
+    job = singa.write_job(
+        layers + singa.classifier("leaky"), steps=3, updater=updater, top="test_freq: 1 test_steps: 1"
+    )
+    found, expected = (train(job, use_gpu=gpu, save_dir=f"out{gpu}") for gpu in (1, 0))
+    assert_same_model(found.checkpoint, expected.checkpoint)
+    assert capsys.readouterr().err.count("Test ") >= 4
 
 
 def test_diagnostics_read_the_card(card, capsys):
