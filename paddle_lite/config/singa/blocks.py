@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,11 +47,11 @@ class Block:
         route, kind = f"{self._route}.{name}", self._message.DESCRIPTOR.fields_by_name[name]
         self._file.read.add(route)
         values = self._values(kind, route)
-        return values if kind.is_repeated else values[0]
+        return values if isinstance(getattr(self._message, name), MutableSequence) else values[0]
 
     def _values(self, kind: Any, route: str) -> list[Any]:
         value = getattr(self._message, kind.name)
-        values = list(value) if kind.is_repeated else [value]
+        values = list(value) if isinstance(value, MutableSequence) else [value]
         if kind.message_type:
             return [Block(self._file, each, f"{route}[{index}]") for index, each in enumerate(values)]
         return [kind.enum_type.values_by_number[each].name for each in values] if kind.enum_type else values
