@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from paddle_lite.cli.output import show
+
 
 @click.command()
 @click.option("--config", required=True, help="A config file, or the name of a shipped config.")
@@ -33,4 +35,4 @@ def check(**given: Any) -> None:
     if loaded.ignored:
         click.echo(f"These settings have no effect: {', '.join(loaded.ignored)}", err=True)
     for number, section in enumerate(check_data(loaded.job)):
-        click.echo(f"\n{section}" if number else section)
+        show("the report", f"\n{section}" if number else section)

@@ -4,6 +4,7 @@ import ast
 
 import click
 
+from paddle_lite.cli.output import show
 from paddle_lite.errors import ConfigError, did_you_mean
 
 
@@ -17,9 +18,9 @@ def configs(name: str | None) -> None:
     if name is None:
         for known, text in sorted(texts.items()):
             summary = (ast.get_docstring(ast.parse(text)) or "").partition("\n")[0]
-            click.echo(f"{known:<18}{summary}".rstrip())
+            show("the list", f"{known:<18}{summary}".rstrip())
     elif name in texts:
-        click.echo(texts[name], nl=False)
+        show("the config", texts[name], end="")
     else:
         hint = did_you_mean(name, texts) or f"; there are {', '.join(sorted(texts))}"
         raise ConfigError(f"no shipped config is called {name!r}{hint}")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from paddle_lite.cli.output import show
 from paddle_lite.errors import ConfigError
 
 
@@ -39,6 +40,6 @@ def inspect(
     saved = SavedModel(model)
     if key or column:
         hashed = keys_of_values(saved, dict(zip(column, value, strict=True))) if column else []
-        click.echo(look_up(saved, [*key, *hashed], parameter))
+        show("the rows", look_up(saved, [*key, *hashed], parameter))
     else:
-        click.echo(describe(saved))
+        show("the description", describe(saved))

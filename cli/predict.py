@@ -1,13 +1,13 @@
 """paddle-lite predict"""
 
 import os
-import signal
 import sys
 from contextlib import closing, redirect_stdout
 from pathlib import Path
 
 import click
 
+from paddle_lite.cli.output import writing
 from paddle_lite.errors import ConfigError
 
 
@@ -52,11 +52,10 @@ def predict(
         raise ConfigError("standard output is closed, so the predictions have nowhere to go")
     paths = [path for each in data for path in ([each] if os.path.exists(each) else each.split(","))]
     scorer = Scorer(SavedModel(model), layer, safe_threads(thread_count(threads)))
-    try:
-        # Under `python -u`, sys.stdout.buffer may write only a part. What a provider prints is no prediction.
-        with open(sys.stdout.fileno(), "wb", closefd=False) as output, redirect_stdout(sys.stderr):
-            rows = rows_to_score(scorer, paths, config, config_args)
-            with closing(prediction_lines(scorer, rows, probabilities=probabilities, header=header)) as lines:
-                output.writelines(lines)
-    except BrokenPipeError:
-        raise click.exceptions.Exit(128 + signal.SIGPIPE) from None
+    descriptor = sys.stdout.fileno()  # under `python -u`, sys.stdout.buffer may write only a part
+    with redirect_stdout(sys.stderr):  # what a provider prints is no prediction
+        rows = rows_to_score(scorer, paths, config, config_args)
+        with closing(prediction_lines(scorer, rows, probabilities=probabilities, header=header)) as pieces:
+            for lines in pieces:
+                with writing("the predictions"), open(descriptor, "wb", closefd=False) as output:
+                    output.write(lines)

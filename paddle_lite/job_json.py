@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -10,6 +10,17 @@ from paddle_lite.config import checks
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job
 from paddle_lite.optim import OPTIMIZERS, Optimizer
+
+
+class UnknownName(ConfigError):
+    """The JSON has a field or a choice that this version lacks."""
+
+
+def check_name(what: str, name: Any, known: Collection[str]) -> str:
+    try:
+        return checks.one_of(what, name, known)
+    except ConfigError as error:
+        raise UnknownName(str(error)) from None
 
 
 def job_to_json(job: Job) -> dict[str, Any]:
@@ -41,7 +52,7 @@ def _decode(kind: Any, value: Any, where: str) -> Any:
     if origin is UnionType:  # always `X | None`
         return None if value is None else _decode(arguments[0], value, where)
     if origin is Literal:
-        return checks.one_of(where, value, arguments)
+        return check_name(where, value, arguments)
     if origin is tuple and isinstance(value, list):
         kinds = [arguments[0]] * len(value) if arguments[-1] is ... else arguments
         if len(kinds) == len(value):
@@ -57,10 +68,10 @@ def _decode(kind: Any, value: Any, where: str) -> Any:
 
 def _decode_object(kind: Any, values: dict[str, Any], where: str) -> Any:
     if kind is Optimizer:
-        kind = OPTIMIZERS[checks.one_of(f"{where}.rule", values.pop("rule", None), OPTIMIZERS)]
+        kind = OPTIMIZERS[check_name(f"{where}.rule", values.pop("rule", None), OPTIMIZERS)]
     fields, hints = {field.name: field for field in _stored_fields(kind)}, get_type_hints(kind)
     for name in values:
-        checks.one_of(f"field of {where}", name, fields)
+        check_name(f"field of {where}", name, fields)
     for name, field in fields.items():
         if name not in values and field.default is field.default_factory:  # both are MISSING
             raise ConfigError(f"{where} lacks {name!r}")

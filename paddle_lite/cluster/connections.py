@@ -2,8 +2,9 @@
 
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import zmq
@@ -16,6 +17,7 @@ from paddle_lite.cluster.protocol import Message, Socket, decode, encode, open_s
 
 _ERRORS = {kind.__name__: kind for kind in (LostPeer, BadMessage)}
 _LAST_WORDS_MILLISECONDS = 100
+_IDLE_MILLISECONDS = 200
 
 
 class Ticket(NamedTuple):
@@ -70,12 +72,18 @@ class Connections:
         self._deadline = time.monotonic() + start_timeout
         self._poller = zmq.Poller()
         self._connections: list[Connection] = []
+        self.while_waiting: Callable[[], None] | None = None  # called several times a second by `wait`
         try:
             for index, address in enumerate(addresses):
-                self._connect(f"server {index} ({address})", address)
+                name = f"server {index} ({address})"
+                self.while_waiting = partial(self._check_deadline, name)
+                self._connect(name, address)
                 self._prove_key(index)
+            self.while_waiting = None
         except BaseException:
-            self._context.destroy(0)
+            for connection in self._connections:
+                connection.close(0)
+            self._context.term()
             raise
 
     def __len__(self) -> int:
@@ -87,7 +95,9 @@ class Connections:
     def wait(self, ticket: Ticket) -> Message:
         answers = self._connections[ticket.server].answers
         while ticket.request not in answers:
-            ready = dict(self._poller.poll())
+            ready = dict(self._poller.poll(_IDLE_MILLISECONDS))
+            if self.while_waiting:
+                self.while_waiting()
             for connection in self._connections:
                 if connection.socket in ready:
                     connection.receive()
@@ -134,21 +144,23 @@ class Connections:
                 socket.curve_serverkey = self._key.curve_keys()[0]
                 socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
             connection = Connection(name, socket, self._peer_timeout)
+            self._connections.append(connection)
             socket.connect(f"tcp://{host}:{address.port}")
-            while not connection.monitor.poll(100):
-                if time.monotonic() > self._deadline:
-                    connection.close(0)
-                    raise LostPeer(
-                        f"{name} did not answer within --start_timeout={self._start_timeout}; "
-                        "check that it runs, and its --port and --nics or --host"
-                    )
+            while not connection.monitor.poll(_IDLE_MILLISECONDS):
+                self._check_deadline(name)
             if recv_monitor_message(connection.monitor)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED:
-                self._connections.append(connection)
                 self._poller.register(connection.socket, zmq.POLLIN)
                 self._poller.register(connection.monitor, zmq.POLLIN)
                 return
-            connection.close(0)
+            self._connections.pop().close(0)
         raise self._wrong_key(name, address.host)
+
+    def _check_deadline(self, name: str) -> None:
+        if time.monotonic() > self._deadline:
+            raise LostPeer(
+                f"{name} did not answer within --start_timeout={self._start_timeout}; "
+                "check that it runs, and its --port and --nics or --host"
+            )
 
     def _prove_key(self, server: int) -> None:
         ours = secrets.token_hex(16)

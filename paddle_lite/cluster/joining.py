@@ -21,7 +21,7 @@ from paddle_lite.training.stopping import Stopped
 
 _FLAGS_IN_COMMON = (
     *("job", "ports_num", "ports_num_for_sparse", "staleness", "split_data"),
-    *("saving_period", "saving_period_by_batches", "test_period"),
+    *("saving_period", "saving_period_by_batches", "test_period", "early_stopping", "early_stopping_metric"),
 )
 
 
@@ -46,6 +46,7 @@ def joined(job: Job, flags: TrainFlags, log: Log) -> Iterator[ClusterTeam]:
                 yield ClusterTeam(connections, job, flags, log)
             except Stopped as agreed:
                 stopped = agreed
+            connections.while_waiting = None  # nothing may follow this request
             connections.ask_all(Message({"op": "leave"}))
         except BaseException as error:
             failure = error
@@ -65,7 +66,8 @@ def _settings(job: Job, flags: TrainFlags, server: int, servers: int) -> dict[st
         "--num_passes": job.num_passes,
         "--start_pass": job.start_pass,
         "batch_size": job.batch_size,
-        "having test data": job.test_data is not None,
+        "the training data's format": job.train_data and job.train_data.format,
+        "the test data's format": job.test_data and job.test_data.format,
         **asdict(job.cluster),
     }
     encoded = job_to_json(job)

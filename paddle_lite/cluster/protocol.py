@@ -71,18 +71,18 @@ def encode(message: Message) -> list[Any]:
     arrays = {name: np.asarray(array, order="C") for name, array in message.arrays.items()}
     layout = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
     header = json.dumps({"version": VERSION, "fields": message.fields, "arrays": layout}).encode()
-    _check_size(len(header), sum(array.nbytes for array in arrays.values()))
+    _check_size(len(header), {name: array.nbytes for name, array in arrays.items()})
     return [header, *arrays.values()]
 
 
 def decode(frames: Sequence[zmq.Frame]) -> Message:
-    _check_size(len(frames[0]), sum(map(len, frames[1:])))
+    _check_size(len(frames[0]), {"arrays": sum(map(len, frames[1:]))})
     try:
         header = json.loads(frames[0].bytes)
         if header["version"] != VERSION:
             raise BadMessage(
                 f"protocol version {header['version']!r:.20} met version {VERSION}; "
-                "install the same paddle-lite on every host"
+                "every host must run the same version"
             )
         described = zip(header["arrays"].items(), frames[1:], strict=True)
         return Message(
@@ -99,11 +99,14 @@ def _array(frame: zmq.Frame, dtype: str, shape: list[int]) -> Array:
     return array if array.flags.aligned else array.copy()  # small frames lie anywhere in a shared buffer
 
 
-def _check_size(header_bytes: int, array_bytes: int) -> None:
-    if header_bytes > MAX_HEADER_BYTES or array_bytes > MAX_MESSAGE_BYTES:
+def _check_size(header_bytes: int, array_bytes: Mapping[str, int]) -> None:
+    if header_bytes > MAX_HEADER_BYTES:
+        raise BadMessage(f"a header of {header_bytes:,} bytes is over the limit of {MAX_HEADER_BYTES:,}")
+    if (total := sum(array_bytes.values())) > MAX_MESSAGE_BYTES:
+        largest = max(array_bytes, key=array_bytes.__getitem__)
         raise BadMessage(
-            f"a message with {header_bytes:,} bytes of header and {array_bytes:,} of arrays is over the "
-            f"limits of {MAX_HEADER_BYTES:,} and {MAX_MESSAGE_BYTES:,}; use more servers or smaller batches"
+            f"a message of {total:,} bytes is over the limit of {MAX_MESSAGE_BYTES:,}, and {largest!r} takes "
+            f"{array_bytes[largest]:,} of them; use more servers or a smaller batch_size"
         )
 
 
@@ -112,6 +115,6 @@ def open_socket(context: zmq.Context[Socket], kind: int, peer_timeout: int) -> S
     socket = context.socket(kind)
     milliseconds = min(peer_timeout * 1000, 2**31 - 1)
     socket.heartbeat_ivl, socket.heartbeat_timeout = milliseconds // 10, milliseconds * 7 // 10
-    socket.maxmsgsize = MAX_MESSAGE_BYTES
+    socket.maxmsgsize = MAX_MESSAGE_BYTES + 1024  # encryption adds a few bytes to a frame
     socket.linger = 1000  # milliseconds for last words to leave
     return socket

@@ -28,7 +28,7 @@ def ray_engine(secret: bytes, timeout: int) -> Iterator["RayEngine"]:
         try:
             import ray
         except ImportError:
-            raise ResourceError("--engine=ray needs Ray; install paddle-lite[ray]") from None
+            raise ResourceError("--engine=ray needs Ray; run `pip install ray`") from None
         handler = signal.getsignal(signal.SIGTERM)
         try:
             if address:

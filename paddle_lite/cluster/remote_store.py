@@ -7,6 +7,7 @@ import numpy as np
 
 from paddle_lite.arrays import Floats
 from paddle_lite.cluster.connections import Connections
+from paddle_lite.cluster.placement import check_dense_size
 from paddle_lite.cluster.protocol import Message
 from paddle_lite.cluster.remote_checkpoints import RemoteCheckpoints
 from paddle_lite.cluster.routes import Route
@@ -45,6 +46,7 @@ class RemoteStore(RemoteCheckpoints):
         self._threads = threads
         self._samples = 0  # that the servers had counted at their last answer
         self._dense = [parameter.name for parameter in parameters if parameter.name not in tables]
+        check_dense_size([self._parameters[name] for name in self._dense], self._homes)
         self._stale = self._dense  # what the next training pull must bring
         self._changing = [name for name in self._dense if self._parameters[name].optimizer]
         self._weights: dict[str, Floats] = {}

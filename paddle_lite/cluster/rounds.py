@@ -25,7 +25,7 @@ class Rounds:
         _, digest, stop = message.number("samples"), message.number("digest"), message.value("stop", bool)
         number = self._announced[trainer] = self._announced[trainer] + 1
         self._stopping |= stop
-        if self._shared_data:
+        if self._shared_data and not stop:  # one that stops may have given up reading
             self._compare(number, trainer, digest)
         if number <= self._decided:
             request.answer(Message({"verdict": "run"}))

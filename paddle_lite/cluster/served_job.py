@@ -16,6 +16,7 @@ from paddle_lite.training.log import Log
 class ServedJob:
     def __init__(self, first_join: Message, flags: ClusterFlags, threads: int, log: Log) -> None:
         self.finished = False
+        self._stopping = False  # this server, or a trainer that said so
         self._settings: dict[str, Any] = first_join.value("settings", dict)
         self._trainers = Message(self._settings).number("--num_gradient_servers", 1, MAX_TRAINERS)
         for name in ("num_gradient_servers", "ports_num", "ports_num_for_sparse"):
@@ -34,6 +35,7 @@ class ServedJob:
             "leave": lambda request: self._meet(request, self._leave),
             "abort": self._abort,
             "create": self._create,
+            "stopping": self._answer_whether_stopping,
         }
 
     def check_free(self, trainer: int) -> None:
@@ -65,7 +67,8 @@ class ServedJob:
         if self._absent and time.monotonic() > self._deadline:
             absent = ", ".join(f"trainer {trainer}" for trainer in sorted(self._absent))
             raise LostPeer(f"{absent} did not join within --start_timeout={self._start_timeout}")
-        if self._steps and stopping and not self._steps.asks_to_stop:
+        self._stopping |= stopping
+        if self._steps and self._stopping and not self._steps.asks_to_stop:
             self._log.info("Asking the trainers to save and stop")
             self._steps.asks_to_stop = True
 
@@ -104,6 +107,10 @@ class ServedJob:
         for request in requests:
             request.answer(Message({"last": True}))
         self.finished = True
+
+    def _answer_whether_stopping(self, request: Request) -> None:
+        self._stopping |= request.message.value("stop", bool)
+        request.answer(Message({"stop": self._stopping}))
 
     def _abort(self, request: Request) -> None:
         kind = LostPeer if request.message.value("lost", bool) else ClusterError

@@ -94,19 +94,20 @@ class Server:
     def _receive(self) -> None:
         sender, *frames = self._socket.recv_multipart(copy=False)
         identity = sender.bytes
+        peer = self._peers.get(identity)
         try:
-            if peer := self._peers.get(identity):
+            if peer:
                 self._handle(identity, peer, decode(frames))
             else:
                 self._admit(identity, frames)
         except BadMessage as error:
             self._send_error(identity, error)
-        except ClusterError as error:
-            self._end_job(error)
-        except PaddleLiteError as error:
-            self._end_job(ClusterError(str(error)))
         except Exception as error:  # the trainers' user needs the cause, and the next job needs the server
-            self._end_job(ClusterError(f"{type(error).__name__}: {error}"))
+            cause = str(error) if isinstance(error, PaddleLiteError) else f"{type(error).__name__}: {error}"
+            if peer:
+                self._end_job(error if isinstance(error, ClusterError) else ClusterError(cause))
+            else:  # nothing that a stranger sends may end a job
+                self._send_error(identity, BadMessage(cause))
 
     def _admit(self, identity: bytes, frames: list[zmq.Frame]) -> None:
         refusal = BadMessage("prove the job key first")

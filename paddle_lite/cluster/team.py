@@ -4,11 +4,13 @@ import glob
 import os
 import signal
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
 from paddle_lite.arrays import Array
 from paddle_lite.cluster.connections import Connections, Ticket
+from paddle_lite.cluster.errors import ClusterError
 from paddle_lite.cluster.local_steps import LocalStepsStore, as_centres
 from paddle_lite.cluster.modes import Mode
 from paddle_lite.cluster.protocol import Message
@@ -33,6 +35,11 @@ from paddle_lite.training.results import Scores
 from paddle_lite.training.team import Item, Share, Team
 
 _NO_BATCH = Batch({}, 0)
+_PATIENCE = 0.1  # the part of --peer_timeout that a reader may take over a batch, once the job is to stop
+
+
+class _GaveUpReading(ClusterError):
+    """Where nothing catches it, nothing has been trained."""
 
 
 class ClusterTeam(Team):
@@ -42,7 +49,9 @@ class ClusterTeam(Team):
         self._connections, self._job, self._flags, self._log = connections, job, flags, log
         self._shared: dict[bool, bool] = {}  # by `Reader.training`: whether all trainers read the same
         self._agreed_to_stop = False
+        self._gave_up_reading = self._passed_on_signal = False
         self._store: RemoteStore
+        connections.while_waiting = self._pass_on_signal
 
     @property
     def stop_signal(self) -> int:
@@ -65,9 +74,34 @@ class ClusterTeam(Team):
         start, stop = (read.size * each // self.size for each in (index, index + 1))
         return between(read, start, stop), start
 
+    def read_ahead(self, items: Iterator[Item], ahead: int = 8) -> AbstractContextManager[Iterator[Item]]:
+        return prefetched(items, ahead, self._wait_for_reader)
+
+    def _wait_for_reader(self, seconds: float) -> None:
+        """Asking the servers also brings news of a lost peer."""
+        if seconds > _PATIENCE * self._flags.peer_timeout:
+            answers = self._connections.ask_all(self._stopping_request())
+            if any(answer.value("stop", bool) for answer in answers):
+                self._gave_up_reading = True
+                raise _GaveUpReading("the job was asked to stop while this trainer was waiting for its data")
+
+    def _pass_on_signal(self) -> None:
+        """The trainer that this one waits for may be waiting for its reader."""
+        if self.stop.signal_number and not self._passed_on_signal:
+            self._passed_on_signal = True
+            self._connections.send(0, self._stopping_request())
+
+    def _stopping_request(self) -> Message:
+        return Message({"op": "stopping", "stop": bool(self.stop.signal_number)})
+
     def until_stopped(self, items: Iterator[Item]) -> Iterator[Item]:
-        """The team stops only between two steps."""
-        return items
+        """The team stops between two steps, so this ends early only if the reader is stuck."""
+        with suppress(_GaveUpReading):
+            for item in items:  # noqa: UP028 (`yield from` would close `items` along with this generator)
+                yield item
+
+    def agree_on_stop(self) -> None:
+        self._agreed_to_stop |= any(self.gather(self._gave_up_reading))
 
     def own_position(self, joint: Position) -> Position:
         if self.leads or self._shared[True]:
@@ -77,7 +111,7 @@ class ClusterTeam(Team):
     def _meet(self, value: Any, arrays: Mapping[str, Array] = {}) -> Message:
         return self._connections.ask(0, Message({"op": "gather", "value": value}, dict(arrays)))
 
-    def _gather(self, value: Item) -> list[Item]:
+    def gather(self, value: Item) -> list[Item]:
         return self._meet(value).value("values", list)
 
     def broadcast(self, value: Item) -> Item:
@@ -88,16 +122,20 @@ class ClusterTeam(Team):
         self._meet(None)
 
     def open_data(
-        self, source: DataSource, job: Job, *, training: bool, seed: int, classes: Classes | None
+        self,
+        source: DataSource,
+        job: Job,
+        *,
+        training: bool,
+        seed: int,
+        classes: Classes | None,
+        adds_classes: bool = False,
     ) -> Reader:
-        reader = super().open_data(source, job, training=training, seed=seed, classes=classes)
-        found = self._gather(reader.classes)
-        if any(each != found[0] for each in found):  # each scanned its own files
-            labels = {label for each in found for label in each or ()}
-            classes = sorted(labels, key=lambda label: (isinstance(label, str), label)) or None  # type: ignore[assignment]
-            reader = super().open_data(source, job, training=training, seed=seed, classes=classes)
+        reader = super().open_data(
+            source, job, training=training, seed=seed, classes=classes, adds_classes=adds_classes
+        )
         split, role = self._flags.split_data, "training" if training else "test"
-        prints = self._gather(_fingerprint(source, reader) if split != "0" and self.size > 1 else None)
+        prints = self.gather(_fingerprint(source, reader, self) if split != "0" and self.size > 1 else None)
         same = prints[0] is not None and all(each == prints[0] for each in prints)
         if split == "1" and not same and any(prints):
             raise ConfigError(
@@ -118,7 +156,7 @@ class ClusterTeam(Team):
         connections, tables, settings = self._connections, setup.tables, self._job.cluster
         mode, rate = Mode(settings, self._flags.staleness), settings.delta_add_rate / self.size
         self._log.info(f"{self.size} trainer(s) and {len(connections)} server(s); updates are {mode}")
-        if any(theirs != tables for theirs in self._gather(tables)):
+        if any(theirs != tables for theirs in self.gather(tables)):
             raise ConfigError("the trainers' data has different types; give all the same config and provider")
         if mode.local_steps:
             self._store = LocalStepsStore(connections, parameters, tables, threads, settings, rate)
@@ -144,6 +182,7 @@ class ClusterTeam(Team):
 
     def steps(self, shares: Iterator[Share]) -> Iterator[Share]:
         """Each round is announced before the one ahead of it is computed, so its verdict costs no wait."""
+        shares = self.until_stopped(shares)
         upcoming, ticket = self._announce(shares)
         while (answer := self._connections.wait(ticket)).value("verdict", str) == "run":
             share = upcoming
@@ -159,14 +198,14 @@ class ClusterTeam(Team):
         self._store.upcoming = share.lookups
         fields = {
             "op": "round",
-            "samples": share.read.size,
+            "samples": share.read.size or int(self._gave_up_reading),  # 0 would mean that its pass has ended
             "digest": digest(share.read) if self._shared[True] else 0,
-            "stop": bool(self.stop.signal_number or self._store.asked_to_stop),
+            "stop": bool(self.stop.signal_number or self._store.asked_to_stop or self._gave_up_reading),
         }
         return share, self._connections.send(0, Message(fields))
 
     def total(self, numbers: Sequence[int]) -> list[int]:
-        everyone = self._gather(list(numbers))  # with shared data too, because callers rely on the wait
+        everyone = self.gather(list(numbers))  # with shared data too, because callers rely on the wait
         return list(numbers) if self._shared[True] else [sum(each) for each in zip(*everyone, strict=True)]
 
     def merged(self, evaluation: Evaluation) -> Evaluation:
@@ -190,11 +229,11 @@ def _read_pass(reader: Reader, pass_id: int) -> Iterator[Batch]:
     return reader.read_pass(reader.generator(pass_id))
 
 
-def _fingerprint(source: DataSource, reader: Reader) -> list[int] | None:
+def _fingerprint(source: DataSource, reader: Reader, team: Team) -> list[int] | None:
     """The first batch's digest and the files' sizes. None for a stream, which cannot be read twice."""
     if reader.one_pass_only:
         return None
-    with prefetched(_read_pass(reader, 0), ahead=1) as batches:
+    with team.read_ahead(_read_pass(reader, 0), ahead=1) as batches:
         first = next(batches, _NO_BATCH)
     entries = [entry.strip() for entry in entries_of(source)]
     paths = [path for entry in entries for path in sorted({entry, *glob.glob(entry, recursive=True)})]

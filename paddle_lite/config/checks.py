@@ -7,11 +7,10 @@ from numbers import Real
 from typing import Any, TypeVar
 
 from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.training.checkpoint.layout import RESERVED_NAMES
 
 T = TypeVar("T")
 
-# What a checkpoint folder holds beside the parameter files.
-_RESERVED_FILE_NAMES = ("done", "path.txt", "manifest.json", "state", "keys")
 # File systems allow 255; the files of a parameter's state add a suffix.
 _LONGEST_PARAMETER_NAME = 200
 
@@ -82,7 +81,7 @@ def parameter_name(name: Any) -> str:
         fault = "it holds a path separator or a control character"
     elif checked in (".", ".."):
         fault = "it names a folder"
-    elif checked.lower() in _RESERVED_FILE_NAMES:
+    elif checked.lower() in RESERVED_NAMES:
         fault = "checkpoints use that name themselves"
     elif len(checked.encode()) > _LONGEST_PARAMETER_NAME:
         fault = f"it is longer than {_LONGEST_PARAMETER_NAME} bytes"

@@ -11,7 +11,7 @@ from paddle_lite.data.bad_lines import Report, Skipper, ignore
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.cache import FileCache
 from paddle_lite.data.files import describe, files_of, is_stream
-from paddle_lite.data.labels import Classes, Label, Labeller, find_classes
+from paddle_lite.data.labels import Classes, Label, LabelExchange, Labeller, distinct_labels, find_classes
 from paddle_lite.data.mixing import in_turns, mixed_pools
 from paddle_lite.data.pipeline import Capacity, ordered_batches, shuffled_batches
 from paddle_lite.data.reader import Reader
@@ -26,6 +26,8 @@ class Purpose:
     classes: Classes | None = None  # those of the training data's reader, or of a saved model
     labelled: bool = True  # False: labels, weights and groups are not read, and may be absent
     on_bad_line: Report | None = None  # replaces the source's `skip_bad_lines`
+    adds_classes: bool = False  # labels that `classes` lack follow them, if the model has room
+    exchange_labels: LabelExchange | None = None
 
 
 @dataclass(frozen=True)
@@ -93,14 +95,19 @@ class FileReader(Reader):
         self, count: int, scan: Iterable[Iterable[Label]], *, reads_files: bool = True
     ) -> None:
         """Sets `classes`. `scan` yields the data's labels, and is started only if they are needed."""
-        if self.purpose.classes is not None:
-            self.classes = self.purpose.classes
-        elif not self.purpose.labelled or (count == 2 and not self.training):
+        purpose, known = self.purpose, self.purpose.classes
+        if known is not None and not (purpose.adds_classes and len(known) < count):
+            self.classes = known
+        elif not purpose.labelled or (count == 2 and not self.training):
             self.classes = None  # test data must not bring a meaning of its own to the labels
-        elif self.one_pass_only and reads_files:
-            self.classes = None if count == 2 else [float(label) for label in range(count)]
         else:
-            self.classes = find_classes(scan, count, self.description)
+            unscanned = self.one_pass_only and reads_files
+            found = [] if unscanned else distinct_labels(scan, count)
+            if purpose.exchange_labels:
+                found = distinct_labels(purpose.exchange_labels(found), count)
+            if unscanned and not found and not known:
+                found = [float(label) for label in range(count)]
+            self.classes = find_classes(found, count, self.description, known)
         if self.classes and len(self.classes) > count:
             raise DataError(f"the model knows {len(self.classes)} labels, but classes={count}")
 

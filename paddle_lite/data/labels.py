@@ -11,9 +11,12 @@ from paddle_lite.errors import DataError
 
 Classes: TypeAlias = list[float] | list[str]  # labels in class order
 Label: TypeAlias = float | str
+# From the labels that this trainer found to those that each one found. It waits for them all.
+LabelExchange: TypeAlias = Callable[[list[Label]], list[list[Label]]]
 
 _MOST_LABELS_COUNTED = 100_000  # beyond the model's classes; real-valued labels would fill memory
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,2})?")
+_PAIRS = ({0, 1}, {-1, 1})
 _TRUTH = {"false": 0.0, "true": 1.0}
 
 
@@ -25,28 +28,49 @@ def meaning(label: Label) -> Label:
     return float(text) + 0.0 if _NUMBER.fullmatch(text) else _TRUTH.get(text, text.removesuffix("."))
 
 
-def find_classes(scan: Iterable[Iterable[Label]], count: int, description: str) -> Classes | None:
-    """The labels in ascending order, or None for two classes labelled 0/1 or -1/+1."""
-    found: dict[Label, Label] = {}  # each spelling's meaning
-    numbers: set[float] = set()
+def distinct_labels(scan: Iterable[Iterable[Label]], count: int) -> list[Label]:
+    """Each spelling once. The scan ends as soon as more of it could not change the classes."""
+    found: dict[Label, None] = {}
+    numbers: set[Label] = set()
     for labels in scan:
-        new = {label: meaning(label) for label in labels if label not in found and label != ""}
+        new = dict.fromkeys(label for label in labels if label not in found and label != "")
         found |= new
-        numbers |= {each for each in new.values() if isinstance(each, float)}
-        if count == 2 and numbers in ({0, 1}, {-1, 1}):
-            return None
-        if len(found) > count + _MOST_LABELS_COUNTED:
+        numbers |= {each for each in map(meaning, new) if isinstance(each, float)}
+        if (count == 2 and numbers in _PAIRS) or len(found) > count + _MOST_LABELS_COUNTED:
             break
-    classes: Classes
-    if all(isinstance(each, float) for each in found.values()):
-        if count == 2 and len(numbers) < 2 and numbers <= {-1, 0, 1}:
-            return None
-        classes = sorted(numbers)
-    else:
-        classes = sorted(map(str, found))
-        if len(classes) > count:  # only then are "a" and "A" taken for one class
-            classes = sorted({found[name]: name for name in reversed(classes)}.values())
-        classes.sort(key=str.casefold)  # or "no" would follow "Yes", and be the positive class
+    return list(found)
+
+
+def _in_order(labels: list[Label], room: int) -> Classes:
+    meanings = {label: meaning(label) for label in labels}
+    numbers = [each for each in meanings.values() if isinstance(each, float)]
+    return sorted(set(numbers)) if len(numbers) == len(meanings) else _names_in_order(labels, room)
+
+
+def _names_in_order(labels: list[Label], room: int) -> list[str]:
+    names = sorted(map(str, labels))
+    if len(names) > room:  # only then are "a" and "A" taken for one class
+        names = sorted({meaning(name): name for name in reversed(names)}.values())
+    return sorted(names, key=str.casefold)  # or "no" would follow "Yes", and be the positive class
+
+
+def _extended(known: Classes, labels: list[Label], count: int) -> Classes:
+    labeller, room = Labeller(known), count - len(known)
+    new = [label for label in labels if not labeller.knows(label)]
+    both = [*known, *_in_order(new, room)]
+    numbers = [label for label in both if not isinstance(label, str)]
+    if len(numbers) == len(both):
+        return numbers
+    return [label if isinstance(label, str) else shown(label) for label in known] + _names_in_order(new, room)
+
+
+def find_classes(found: list[Label], count: int, description: str, known: Classes | None) -> Classes | None:
+    """The `known` classes, then the other labels in ascending order. None for 0/1 or -1/+1."""
+    meanings = set(map(meaning, found))
+    numbers = {each for each in meanings if isinstance(each, float)}
+    if count == 2 and (numbers in _PAIRS or (len(meanings) < 2 and meanings <= {-1, 0, 1})):
+        return None
+    classes = _extended(known, found, count) if known else _in_order(found, count)
     if len(classes) > count:
         header = "; if one is from a header, set header=True" * (len(classes) == count + 1 > len(numbers))
         least = "at least " if len(found) > count + _MOST_LABELS_COUNTED else ""

@@ -2,7 +2,8 @@
 
 import queue
 import threading
-from collections.abc import Generator, Iterable, Iterator
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -34,13 +35,18 @@ class _Producer(threading.Thread, Generic[Item]):
             if isinstance(self.items, Generator):
                 self.items.close()
 
-    def results(self) -> Generator[Item, None, None]:
+    def results(self, while_waiting: Callable[[float], None] | None) -> Generator[Item, None, None]:
+        waiting_since = 0.0
         while True:
             stop_if_abandoned()
             try:
                 item = self.ready.get(timeout=_POLL_SECONDS)
             except queue.Empty:
+                waiting_since = waiting_since or time.monotonic()
+                if while_waiting:
+                    while_waiting(time.monotonic() - waiting_since)
                 continue
+            waiting_since = 0.0
             if isinstance(item, StopIteration):
                 return
             if isinstance(item, BaseException):
@@ -50,11 +56,16 @@ class _Producer(threading.Thread, Generic[Item]):
 
 
 @contextmanager
-def prefetched(items: Iterable[Item], ahead: int = 8) -> Iterator[Iterator[Item]]:
-    """The same items, of which a thread keeps up to `ahead` ready. Its errors are raised in their turn."""
+def prefetched(
+    items: Iterable[Item], ahead: int = 8, while_waiting: Callable[[float], None] | None = None
+) -> Iterator[Iterator[Item]]:
+    """The same items, of which a thread keeps up to `ahead` ready. Its errors are raised in their turn.
+
+    While the consumer waits for an item, it calls `while_waiting` with the seconds so far.
+    """
     producer = _Producer(items, ahead)
     producer.start()
-    results = producer.results()
+    results = producer.results(while_waiting)
     try:
         yield results
     finally:

@@ -3,6 +3,7 @@
 import logging
 import random
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -54,18 +55,25 @@ class ProviderReader(Reader):
         types = declared_types(self._settings)
         self.slots = slot_types(provider, self.description, types, job)
         self.ignored = provider.ignored
+        self._shuffles = training if provider.shuffle is None else provider.shuffle
+        self.reads_whole_pass_first = provider.cache or (self._shuffles and not provider.pool_samples)
         self._keyed = isinstance(types, dict)
         self._cache: list[Batch] | None = None
 
     def read_pass(self, rng: np.random.Generator) -> Iterator[Batch]:
         provider = self._provider
         capacity = Capacity(self.batch_size, by_weight if provider.weigh else one_each, provider.overshoot)
-        if self.training if provider.shuffle is None else provider.shuffle:
+        if self._shuffles:
             order_rng, provider_rng = rng.spawn(2)
             return shuffled_batches(self._pools(provider_rng), capacity, order_rng)
         return ordered_batches(
             self._cached() if provider.cache else self._chunks(self._entries, rng), capacity
         )
+
+    def every_sample(self) -> Iterator[Batch]:
+        """For scoring. From here on the reader neither shuffles nor skips, whatever the provider asks for."""
+        self._provider = replace(self._provider, skip_bad_samples=False)
+        return ordered_batches(self._chunks(self._entries, self.generator(0)), Capacity(self.batch_size))
 
     def _cached(self) -> list[Batch]:
         """Always what pass 0 yields, so that a resumed process holds what the first one held."""

@@ -16,6 +16,7 @@ class Reader(ABC):
     description: str  # names the data in messages
     classes: Classes | None = None  # label values in class order, if the model must remember them
     one_pass_only: bool = False  # standard input or a pipe
+    reads_whole_pass_first: bool = False  # before it gives a batch
     ignored: tuple[str, ...] = ()  # provider keywords with no effect
 
     def __init__(self, job: Job, *, training: bool, seed: int) -> None:

@@ -1,8 +1,6 @@
 """Selects and joins the samples of batches, whatever their slot types."""
 
-import mmap
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +8,7 @@ import numpy as np
 from paddle_lite._kernels.gather import gather_rows
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.batch import Batch, Slot
+from paddle_lite.tables.memory import map_pages
 
 _OWN_PAGES_BYTES = 4 << 20
 
@@ -124,9 +123,7 @@ def _join_arrays(parts: Sequence[Array]) -> Array:
     size = sum(part.nbytes for part in parts)
     if size < _OWN_PAGES_BYTES:
         return np.concatenate(parts)
-    pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    with suppress(AttributeError, OSError):
-        pages.madvise(mmap.MADV_HUGEPAGE)
+    pages = map_pages(size)
     return np.concatenate(parts, out=np.frombuffer(pages, parts[0].dtype).reshape(-1, *parts[0].shape[1:]))
 
 

@@ -8,7 +8,7 @@ from paddle_lite.data.bosen import BinaryRowsReader, LabelledRowsReader, PairsRe
 from paddle_lite.data.file_reader import FileReader, Purpose
 from paddle_lite.data.generated_clicks import GeneratedClicks
 from paddle_lite.data.images import ImageReader
-from paddle_lite.data.labels import Classes
+from paddle_lite.data.labels import Classes, LabelExchange
 from paddle_lite.data.libsvm import LibsvmReader
 from paddle_lite.data.provider_reader import ProviderReader
 from paddle_lite.data.reader import Reader, layer_size
@@ -30,12 +30,20 @@ _FILE_READERS: dict[str, Callable[[DataSource, Job, Purpose], FileReader]] = {
 
 
 def open_source(
-    source: DataSource, job: Job, *, training: bool, seed: int, classes: Classes | None = None
+    source: DataSource,
+    job: Job,
+    *,
+    training: bool,
+    seed: int,
+    classes: Classes | None = None,
+    adds_classes: bool = False,
+    exchange_labels: LabelExchange | None = None,
 ) -> Reader:
     """`classes` are those of the training data's reader, or of a saved model."""
     reader: Reader
     if source.format in _FILE_READERS:
-        reader = _FILE_READERS[source.format](source, job, Purpose(training, seed, classes))
+        purpose = Purpose(training, seed, classes, adds_classes=adds_classes, exchange_labels=exchange_labels)
+        reader = _FILE_READERS[source.format](source, job, purpose)
     elif source.format in ("provider", "legacy_provider"):
         reader = ProviderReader(source, job, training=training, seed=seed)
     elif source.format == "generated_clicks":

@@ -68,7 +68,8 @@ class TableReader(FileReader):
 
     def _declare_classes(self, names: list[str]) -> None:
         saved = self.purpose.classes
-        if saved is not None and list(map(meaning, saved)) != list(map(meaning, names)):
+        compared = names[: len(saved)] if saved and self.purpose.adds_classes else names
+        if saved is not None and list(map(meaning, saved)) != list(map(meaning, compared)):
             raise ConfigError(f"the model was trained with the classes {saved}, but the config lists {names}")
         self.classes = names
 

@@ -45,6 +45,7 @@ class Model:
         """
         scorer = self._scorer(layers)
         scores = [scorer.score(batch) for batch in _batches(scorer, data)] or [scorer.score(Batch({}, 0))]
+        scorer.finish()
         joined = np.concatenate(scores)
         return joined[:, 0] if joined.shape[1] == 1 else joined
 

@@ -42,3 +42,4 @@ def prediction_lines(
                 texts.append(label_cells.take(scores.argmax(axis=1)))
                 scores = scores.max(axis=1, keepdims=True)
             yield csv_lines(texts, scores)
+    scorer.finish()

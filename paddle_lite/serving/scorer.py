@@ -52,6 +52,10 @@ class Scorer:
         with np.errstate(all="ignore"):
             return np.concatenate([np.empty((0, len(self.titles)), np.float32), *map(self._forward, parts)])
 
+    def finish(self) -> None:
+        """Call it once all of some data is scored."""
+        self._store.warn_of_unseen_keys()
+
     def _forward(self, batch: Batch) -> Array:
         pooled = self._store.lookup(self._network.lookups(batch))
         run = self._network.forward(batch, self._store.weights, pooled, training=False, step=0)

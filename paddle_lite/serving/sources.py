@@ -1,17 +1,13 @@
 """The rows of the files that are to be scored: all of them, in order."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from paddle_lite.config.load import load_config
 from paddle_lite.data.file_reader import Rows
-from paddle_lite.data.pipeline import Capacity, ordered_batches
 from paddle_lite.data.provider_reader import ProviderReader
 from paddle_lite.data.sources import open_for_scoring
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import DataSource, Job
+from paddle_lite.job import DataSource
 from paddle_lite.serving.scorer import Scorer
 from paddle_lite.training.flags import TrainFlags
 
@@ -34,26 +30,15 @@ def rows_to_score(
     job = load_config(config, TrainFlags(config_args=config_args).config_arguments(), test_data=paths).job
     if job.test_data is None or not _is_provider(job.test_data):
         raise ConfigError(f"{config} names no provider; use the config that the model was trained with")
-    provider = _WholeProvider(job.test_data, job, scorer.saved.setup.seed)
+    provider = ProviderReader(job.test_data, job, training=False, seed=scorer.saved.setup.seed)
     for name, slot in scorer.slots.items():
         if (given := provider.slots.get(name)) != slot:
             raise ConfigError(
                 f"data layer {name!r} got {slot} in training, but {provider.description} gives {given}; "
                 "use the config and --config_args that the model was trained with"
             )
-    return provider.rows(provider.generator(0))
+    return map(Rows, provider.every_sample())
 
 
 def _is_provider(source: DataSource) -> bool:
     return source.format in ("provider", "legacy_provider")
-
-
-class _WholeProvider(ProviderReader):
-    """Neither shuffles nor skips, whatever the provider asks for."""
-
-    def __init__(self, source: DataSource, job: Job, seed: int) -> None:
-        super().__init__(source, job, training=False, seed=seed)
-        self._provider = replace(self._provider, skip_bad_samples=False)
-
-    def rows(self, rng: np.random.Generator) -> Iterator[Rows]:
-        return map(Rows, ordered_batches(self._chunks(self._entries, rng), Capacity(self.batch_size)))

@@ -4,6 +4,7 @@ Each array is checked where it lies, and stays there: on the host, or on the `de
 """
 
 import operator
+from contextlib import suppress
 from typing import SupportsIndex
 
 import numpy as np
@@ -92,6 +93,19 @@ def _checked_offsets(given: ArrayLike, count: int, device: Device) -> Indices:
     raise DataError(f"offsets must not fall, but offsets[{(offsets[1:] < offsets[:-1]).argmax() + 1}] does")
 
 
+def _as_keys(given: ArrayLike) -> ArrayLike:
+    """NumPy makes floats of a list that holds both signed and unsigned 64-bit numbers."""
+    if not isinstance(given, list | tuple):
+        return given
+    with suppress(TypeError):  # the usual check names anything but whole numbers
+        keys = [operator.index(key) for key in given]
+        if max(keys, default=0) > LARGEST_INDEX:
+            if min(keys) < -(2**63) or max(keys) >= 2**64:
+                raise DataError("ids must fit in 64 bits, signed or unsigned")
+            return np.array([key % 2**64 for key in keys], np.uint64)
+    return given
+
+
 def checked_bags(
     ids: ArrayLike,
     offsets: ArrayLike | None,
@@ -99,7 +113,7 @@ def checked_bags(
     rows: int | None,
     device: Device = HOST,
 ) -> Bags:
-    ids = checked_indices("ids", ids, rows, device)
+    ids = checked_indices("ids", _as_keys(ids) if rows is None else ids, rows, device)
     return Bags(
         ids,
         None if offsets is None else _checked_offsets(offsets, len(ids), device),

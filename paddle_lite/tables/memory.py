@@ -13,8 +13,16 @@ SMALLER_TABLE = "use fewer or narrower rows, float16, or a rule with less state"
 _MOVE_BYTES = 32 << 20
 
 
-class Pages:
+def map_pages(size: int) -> mmap.mmap:
     """Zeroed bytes that cost nothing until written. They lie on huge pages where the system allows."""
+    pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    with contextlib.suppress(AttributeError, OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return pages
+
+
+class Pages:
+    """A parameter's memory, from `map_pages`."""
 
     def __init__(self, size: int, parameter: str) -> None:
         problem = f"parameter {parameter!r} needs {format_bytes(size)} with its optimizer state"
@@ -23,13 +31,11 @@ class Pages:
                 f"{problem}, but there are {format_bytes(memory_limit())} of memory; {SMALLER_TABLE}"
             )
         try:
-            self._map = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+            self._map = map_pages(size)
         except OSError as error:
             raise ResourceError(
                 f"{problem}, which the system refused ({error.strerror}); {SMALLER_TABLE}"
             ) from None
-        with contextlib.suppress(AttributeError, OSError):
-            self._map.madvise(mmap.MADV_HUGEPAGE)
         self.bytes: Array = np.frombuffer(self._map, np.uint8)
 
     def move_to(self, larger: "Pages", size: int) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import islice
 
 from paddle_lite.data.batch_digest import digest
-from paddle_lite.data.prefetch import prefetched
 from paddle_lite.training.position import Position
 from paddle_lite.training.team import Share, Team
 
@@ -23,6 +22,6 @@ def skip_trained(shares: Iterator[Share], position: Position, team: Team) -> boo
 
 
 def begins_as_before(shares: Iterator[Share], position: Position, team: Team) -> bool:
-    with prefetched(shares) as ahead:
+    with team.read_ahead(shares) as ahead:
         first = next(ahead, None)
     return team.total([digest(first.read) if first else 0]) == team.total([position.first_digest])

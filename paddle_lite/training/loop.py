@@ -9,7 +9,6 @@ from pathlib import Path
 from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.batch_digest import digest
-from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
 from paddle_lite.errors import TrainingError
 from paddle_lite.nn.evaluators import Evaluation
@@ -108,7 +107,7 @@ class Trainer:
     def _train_pass(self, pass_id: int) -> None:
         team, position, began = self.team, self.position, time.perf_counter()
         done, total = (0, position.samples or None) if position.end_of_pass else (position.samples, None)
-        with prefetched(team.shares(self.train_data, pass_id, self.network)) as shares:
+        with team.read_ahead(team.shares(self.train_data, pass_id, self.network)) as shares:
             if not position.end_of_pass:
                 self._rejoin_pass(team.until_stopped(shares))
             with self.log.progress(f"Pass {pass_id}", done, total):
@@ -233,9 +232,12 @@ class Trainer:
             return
         evaluation = Evaluation(self.setup.job.with_net(self.setup.job.test_net))
         self.team.wait()  # so that all test one model
-        with prefetched(self.test_network.staged(self.team.test_batches(self.test_data))) as batches:
+        with self.team.read_ahead(
+            self.test_network.staged(self.team.test_batches(self.test_data))
+        ) as batches:
             for run in forward_only(self.test_network, self.store, self.team.until_stopped(batches)):
                 evaluation.add(run)
+            self.team.agree_on_stop()
             self._stop_if_requested()
         self._test_scores = scores = self.team.scores(evaluation)
         # v1's scripts take the line after this one to name the checkpoint.

@@ -2,16 +2,16 @@
 
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from paddle_lite import machine
+from paddle_lite.config.checks import parameter_name
 from paddle_lite.config.load import load_config
 from paddle_lite.data.reader import Reader
 from paddle_lite.errors import ConfigError
@@ -19,7 +19,7 @@ from paddle_lite.job import Job
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network
 from paddle_lite.tables.devices import open_device
-from paddle_lite.training.checkpoint.layout import check_parameter_names, config_copies
+from paddle_lite.training.checkpoint.layout import config_copies
 from paddle_lite.training.checkpoint.load import left_blank, load_evaluations, load_state, load_weights
 from paddle_lite.training.checkpoint.manifest import Setup, describe_build
 from paddle_lite.training.counted_steps import (
@@ -33,10 +33,11 @@ from paddle_lite.training.diagnostics import check_diagnostics
 from paddle_lite.training.early_stopping import early_stopping_of
 from paddle_lite.training.flags import TrainFlags, read_flags
 from paddle_lite.training.job_outputs import check_output_files, write_output_files
-from paddle_lite.training.joint_batch import for_trainers
+from paddle_lite.training.joint_batch import for_trainers, summed_trainers
 from paddle_lite.training.local_store import check_memory
 from paddle_lite.training.log import TRAINING_BEGINS, Log
 from paddle_lite.training.loop import DATA_DIFFERS, Trainer
+from paddle_lite.training.overrides import with_defaults, with_flags
 from paddle_lite.training.position import Position
 from paddle_lite.training.pretrained import load_pretrained
 from paddle_lite.training.reports import Reporter
@@ -47,6 +48,7 @@ from paddle_lite.training.store import ParameterStore
 from paddle_lite.training.team import Team
 from paddle_lite.training.testing import log_ignored_keywords, run_test_job
 from paddle_lite.training.trial import run_trial
+from paddle_lite.training.warm_start import log_changes
 
 
 def train(config: str | os.PathLike[str], **flags: object) -> Result:
@@ -63,9 +65,10 @@ def train(config: str | os.PathLike[str], **flags: object) -> Result:
     loaded = load_config(
         checked.config, checked.config_arguments(), train_data=checked.train_data, test_data=checked.test_data
     )
-    job = _with_flags(loaded.job, checked)
-    checked = _with_defaults(checked, job, given=[name for name, value in flags.items() if value is not None])
-    check_parameter_names(job.parameters)
+    job = with_flags(loaded.job, checked)
+    checked = with_defaults(checked, job, given=[name for name, value in flags.items() if value is not None])
+    for parameter in job.parameters:
+        parameter_name(parameter.name)
     check_output_files(job)
     log = Log(checked.dot_period)
     if ignored_flags:
@@ -96,28 +99,6 @@ def _team(job: Job, flags: TrainFlags, log: Log) -> AbstractContextManager[Team]
     return joined(job, flags, log)
 
 
-def _with_flags(job: Job, flags: TrainFlags) -> Job:
-    if job.steps and flags.job == "train" and (flags.start_pass or flags.num_passes not in (None, 1)):
-        raise ConfigError(
-            "this job counts steps, so it takes no --num_passes or --start_pass; change train_steps, "
-            "and continue with --resume"
-        )
-    return replace(
-        job,
-        num_passes=flags.num_passes or job.num_passes,
-        save_dir=flags.save_dir or job.save_dir,
-        init_model_path=flags.init_model_path or job.init_model_path,
-        start_pass=job.start_pass if flags.start_pass is None else flags.start_pass,
-    )
-
-
-def _with_defaults(flags: TrainFlags, job: Job, given: Collection[str]) -> TrainFlags:
-    """A job's own log lines take the place of ours."""
-    defaults: dict[str, Any] = {"show_parameter_stats_period": job.show_parameter_stats_period}
-    defaults |= {"log_period": 0, "dot_period": 0} if job.reports else {}
-    return replace(flags, **{name: value for name, value in defaults.items() if name not in given})
-
-
 def _threads(flags: TrainFlags, log: Log) -> int:
     wanted = flags.trainer_count or machine.default_threads()
     threads = machine.safe_threads(min(wanted, machine.usable_cores(), machine.MAX_THREADS))
@@ -131,10 +112,12 @@ def _threads(flags: TrainFlags, log: Log) -> int:
 def _run_training_job(
     job: Job, flags: TrainFlags, config_files: Sequence[Path], threads: int, log: Log, team: Team
 ) -> Result:
-    job = for_trainers(job, team.size, summed=_summed_trainers(job, flags, team))
+    job = for_trainers(job, flags, team.size)
     if job.train_data is None:
         raise ConfigError("there is no training data; pass --train_data, or name it in the config")
     early_stopping = early_stopping_of(job, flags)
+    if early_stopping and (job.output_files or job.steps):
+        raise ConfigError("--early_stopping keeps the best pass, but this job writes the last; leave it out")
     check_diagnostics(job, flags)
     if flags.local and job.cluster.trainers > 1:
         log.info(f"Running one trainer; `paddle-lite launch` runs the config's {job.cluster.trainers}")
@@ -149,17 +132,19 @@ def _run_training_job(
         seed = team.broadcast(_seed(flags, start, log) if team.leads else 0)
         position = Position(**team.broadcast(asdict(start.position)))
         checkpoint = team.broadcast(str(start.checkpoint) if start.exact else "")
-        train_data = team.open_data(job.train_data, job, training=True, seed=seed, classes=classes)
+        train_data = team.open_data(
+            job.train_data, job, training=True, seed=seed, classes=classes, adds_classes=not checkpoint
+        )
         test_data = _open_test_data(job, train_data, seed, team)
         log_ignored_keywords(log, train_data, test_data)
-        passes = _passes(job, flags, train_data, test_data, log)
+        passes = min(team.gather(_passes(job, flags, train_data, test_data, log)))
         network = Network(
             job,
             train_data.slots,
             threads=threads,
             seed=seed,
             carry_state=flags.prev_batch_state,
-            trainers=_summed_trainers(job, flags, team),
+            trainers=summed_trainers(job, flags, team.size),
             device=flags.device,
         )
         test_network = network
@@ -230,12 +215,6 @@ def _run_training_job(
         return result
 
 
-def _summed_trainers(job: Job, flags: TrainFlags, team: Team) -> int:
-    """How many trainers' gradients one update of the dense parameters adds up."""
-    synchronous = job.cluster.algorithm == "sgd" and flags.staleness is None
-    return team.size if synchronous and job.cluster.batches_per_send == 1 else 1
-
-
 def _seed(flags: TrainFlags, start: Start, log: Log) -> int:
     if flags.seed:
         return flags.seed
@@ -257,6 +236,9 @@ def _open_test_data(job: Job, train_data: Reader, seed: int, team: Team) -> Read
     for name, slot in () if job.test_net else train_data.slots.items():
         if (other := test_data.slots.get(name)) != slot:
             raise ConfigError(f"data layer {name!r} gets {slot} in training, but {other} in testing")
+    if not (test_data.one_pass_only or test_data.reads_whole_pass_first):
+        with team.read_ahead(team.test_batches(test_data), ahead=1) as batches:
+            next(batches, None)  # or a wrong format would show only after a pass of training
     return test_data
 
 
@@ -280,6 +262,8 @@ def _starting_state(
     job, path, manifest = setup.job, start.checkpoint, start.manifest
     if path and manifest and start.exact:
         check_resumable(path, manifest, setup, log)
+    elif manifest:
+        log_changes(manifest.setup, setup, log)
     overwritten = start.exact or (path and flags.load_missing_parameter_strategy != "rand")
     parameters = left_blank(job.parameters) if overwritten else job.parameters
     store = team.open_store(parameters, setup, start.position, threads)

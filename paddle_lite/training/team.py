@@ -1,11 +1,13 @@
 """The trainers of a job, as the loop sees them. This is the team of one; a cluster's is a subclass."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.labels import Classes
+from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.sources import open_source
 from paddle_lite.job import DataSource, Job, Parameter
@@ -59,6 +61,9 @@ class Team:
     def test_batches(self, reader: Reader) -> Iterator[Batch]:
         return reader.batches(0)
 
+    def read_ahead(self, items: Iterator[Item], ahead: int = 8) -> AbstractContextManager[Iterator[Item]]:
+        return prefetched(items, ahead)
+
     def until_stopped(self, items: Iterator[Item]) -> Iterator[Item]:
         return self.stop.until_requested(items)
 
@@ -69,13 +74,35 @@ class Team:
         """The leader's value, which must be JSON."""
         return value
 
+    def gather(self, value: Item) -> list[Item]:
+        """Every trainer's value, which must be JSON."""
+        return [value]
+
+    def agree_on_stop(self) -> None:
+        """Sets `stop_signal` for all, if `until_stopped` ended early for any."""
+
     def wait(self) -> None:
         """Returns once every trainer has called it."""
 
     def open_data(
-        self, source: DataSource, job: Job, *, training: bool, seed: int, classes: Classes | None
+        self,
+        source: DataSource,
+        job: Job,
+        *,
+        training: bool,
+        seed: int,
+        classes: Classes | None,
+        adds_classes: bool = False,
     ) -> Reader:
-        return open_source(source, job, training=training, seed=seed, classes=classes)
+        return open_source(
+            source,
+            job,
+            training=training,
+            seed=seed,
+            classes=classes,
+            adds_classes=adds_classes,
+            exchange_labels=self.gather,
+        )
 
     def open_store(
         self, parameters: Sequence[Parameter], setup: Setup, position: Position, threads: int

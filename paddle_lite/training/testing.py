@@ -8,7 +8,6 @@ from typing import TextIO
 
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.labels import Classes
-from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
 from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.job import DataSource, Job, Parameter
@@ -74,7 +73,7 @@ class _Tester:
         if not checkpoint.is_dir():  # or what vanished would pass for missing parameters
             raise CheckpointError(f"{checkpoint} was deleted while it was being read")
         evaluation = Evaluation(self._job)
-        with prefetched(network.staged(self._team.test_batches(reader))) as batches:
+        with self._team.read_ahead(network.staged(self._team.test_batches(reader))) as batches:
             for number, run in enumerate(forward_only(network, store, batches), 1):
                 evaluation.add(run)
                 if predictions:

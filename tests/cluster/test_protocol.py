@@ -8,8 +8,11 @@ import pytest
 import zmq
 
 from paddle_lite.cluster import protocol
-from paddle_lite.cluster.errors import BadMessage
+from paddle_lite.cluster.addresses import LOOPBACK, Address
+from paddle_lite.cluster.connections import Connections
+from paddle_lite.cluster.errors import BadMessage, LostPeer
 from paddle_lite.cluster.job_key import JobKey
+from paddle_lite.cluster.placement import check_dense_size, place
 from paddle_lite.cluster.protocol import Message, decode, encode
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Init, Job, Parameter
@@ -100,7 +103,7 @@ def test_bad_messages_get_an_error_and_the_job_goes_on(trainer):
         ([header(), b"unlisted"], "malformed"),
         ([header(arrays={"ids/table": ["|O", [1]]}), bytes(8)], "malformed"),
         ([header(arrays={"ids/table": ["<i8", [2]]}), bytes(8)], "malformed"),
-        ([header() + b" " * protocol.MAX_HEADER_BYTES], "over the limits"),
+        ([header() + b" " * protocol.MAX_HEADER_BYTES], "over the limit"),
     ]:
         assert error in trainer.send(frames).fields["error"]
     write = READ | {"method": "write"}
@@ -122,7 +125,7 @@ def test_bad_messages_get_an_error_and_the_job_goes_on(trainer):
 
 
 def test_too_much_is_refused_before_it_is_sent():
-    with pytest.raises(BadMessage, match="over the limits"):
+    with pytest.raises(BadMessage, match=r"over the limit.*'rows' takes"):
         encode(Message({}, {"rows": np.empty(protocol.MAX_MESSAGE_BYTES + 1, np.uint8)}))
 
 
@@ -146,3 +149,17 @@ def test_the_key_is_made_once_and_is_private():
     Path("copy").write_text("short")
     with pytest.raises(ConfigError, match="must hold 16"):
         JobKey("copy")
+
+
+def test_dense_parameters_that_no_message_could_carry_are_refused_by_name():
+    dense = [Parameter(name, rows, 2**14, Init(), None) for name, rows in [("small", 2), ("wide", 2**15)]]
+    check_dense_size(dense, place(dense, [], servers=2))
+    with pytest.raises(ConfigError, match="use more servers, or make 'wide' smaller"):
+        check_dense_size(dense, place(dense, [], servers=1))
+
+
+def test_a_socket_that_never_answers_is_given_up():
+    with zmq.Context() as context, context.socket(zmq.ROUTER) as silent:
+        address = Address(LOOPBACK, silent.bind_to_random_port(f"tcp://{LOOPBACK}"))
+        with pytest.raises(LostPeer, match="did not answer within --start_timeout=1"):
+            Connections([address], JobKey(), peer_timeout=60, start_timeout=1)

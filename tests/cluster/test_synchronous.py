@@ -8,7 +8,7 @@ import pytest
 from support.cluster import assert_same_model, contents, last_record, weights
 from support.command import COMMAND, as_flags
 
-from paddle_lite import train
+from paddle_lite import load, train
 from paddle_lite.optim import OPTIMIZERS
 
 VARIANTS = [
@@ -144,3 +144,34 @@ def test_sigterm_on_a_server_saves_the_job_and_then_ends_it(cluster, model):
     servers[1].ends()
     servers[0].popen.terminate()  # now idle
     servers[0].ends()
+
+
+@pytest.mark.parametrize(("labels", "classes"), [(["Yes", "no"], ["no", "Yes"]), (["2", "1"], [1, 2])])
+def test_each_trainer_may_hold_one_class(cluster, model, labels, classes):
+    for trainer, label in enumerate(labels):
+        Path(f"part{trainer}").write_text("a,b,label\n" + f"x{trainer},y,{label}\n" * 4)
+    flags = {"config": model, "config_args": "keyed=1", "save_dir": "out"}
+    for trainer in cluster.trainers(
+        2, cluster.servers(1), lambda each: {"train_data": f"part{each}"}, **flags
+    ):
+        trainer.ends()
+    assert load("out").classes == classes
+
+
+def test_early_stopping_keeps_the_pass_that_one_trainer_keeps(cluster, model):
+    flags = {"config": model, "early_stopping": 2, "num_passes": 30, "save_only_one": True}
+    arguments = {"learning_rate": 0.03}
+    local = train(config_args=arguments | {"batch_size": 8}, save_dir="local", **flags)
+    last_pass = last_record("local", "pass")["pass"]
+    assert local.checkpoint.name == f"pass-{last_pass - 2:05}"
+    flags |= {"config_args": arguments}
+    jobs = [
+        flags | {"save_dir": "straight"},
+        flags | {"save_dir": "resumed", "num_passes": last_pass},
+        flags | {"save_dir": "resumed", "resume": True},
+    ]
+    cluster.train_each(2, cluster.servers(2), jobs)
+    for save_dir in ("straight", "resumed"):
+        (kept,) = Path(save_dir).glob("pass-*")
+        assert (kept.name, last_record(save_dir, "pass")["pass"]) == (local.checkpoint.name, last_pass)
+        assert_same_model(kept, local.checkpoint)

@@ -132,3 +132,30 @@ def test_help_loads_no_numpy(command):
     assert (
         b"Example" in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout
     )
+
+
+def test_keys_that_are_nearly_all_unseen_get_a_warning(configs, caplog):
+    with open("padded.csv", "w") as padded, open("bare.csv", "w") as bare:
+        for number in range(50):
+            print(f"{number % 2},{number:07},{number % 5:03}", file=padded)
+            print(f"{number % 2},{number},{number % 5 if number else '000'}", file=bare)
+    checkpoint = pl.train(configs / "users.py", train_data="padded.csv", save_dir="model").checkpoint
+    assert "unseen" not in predict(checkpoint, "padded.csv").stderr
+    assert "99% of the 100 keys" in predict(checkpoint, "bare.csv").stderr
+    model = pl.load(checkpoint)
+    for data in ({"user": [7], "item": [7]}, "padded.csv", "bare.csv", "bare.csv"):
+        model.predict(data)
+    assert caplog.text.count("dtype=str") == caplog.text.count("99% of the 100 keys") == 1
+
+
+def test_a_full_disk_is_named(shop):
+    checkpoint = shop.model().checkpoint
+    with open("/dev/full", "w") as full:
+        failures = {
+            "predictions": predict(checkpoint, shop.test, stdout=full, status=1),
+            "description": run_command("inspect", f"--model={checkpoint}", stdout=full, status=1),
+        }
+    for what, failure in failures.items():
+        assert failure.stderr.endswith(
+            f"cannot write the {what} to standard output: No space left on device\n"
+        )

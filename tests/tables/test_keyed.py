@@ -147,3 +147,12 @@ def test_plan_renumbers_ids_for_a_matrix_of_distinct_rows():
     assert_array_equal(counts, np.bincount(ids)[rows])
     sums = pool(rows.astype(np.float32)[:, None], Bags(places, offsets), threads=2)
     assert_array_equal(sums.ravel(), np.diff(np.concatenate([[0], ids.cumsum()])[offsets]))
+
+
+def test_a_list_of_python_ints_is_taken_modulo_two_to_the_64():
+    table = pl.SparseTable(pl.Keyed(), width=1, optimizer=pl.Adagrad())
+    table.update([2**63 + 1, 1, -1, 2**64 - 1], [[1.0]] * 4)
+    assert sorted(table.keys().tolist()) == [1 - 2**63, -1, 1]
+    for ids, message in [([2**64, 1], "64 bits"), ([2**63, 1.5], "must hold integers")]:
+        with pytest.raises(pl.PaddleLiteError, match=message):
+            table.lookup(ids)

@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Parameter
-from paddle_lite.training.checkpoint import manifest
 
 DONE = "done"
 CONFIG_POINTER = "path.txt"
 STATE = "state"
 KEYS = "keys"
-_RESERVED = ("", ".", "..", DONE, CONFIG_POINTER, STATE, KEYS, manifest.FILE_NAME)
-_LONGEST_NAME = 240  # bytes; file systems allow 255, and the state files add a suffix
+MANIFEST = "manifest.json"
+RESERVED_NAMES = (DONE, CONFIG_POINTER, STATE, KEYS, MANIFEST)  # no parameter's file may have these
 _NAME = re.compile(r"pass-([0-9]{5,})(?:-([0-9]{3,}))?")
 
 
@@ -57,19 +56,10 @@ def evaluation_file(evaluation: int, array: int) -> str:
     return f"{STATE}/evaluation-{evaluation}-{array}.npy"
 
 
-def check_parameter_names(parameters: Sequence[Parameter]) -> None:
-    for name in (parameter.name for parameter in parameters):
-        if name in _RESERVED or "/" in name or "\0" in name or len(os.fsencode(name)) > _LONGEST_NAME:
-            raise ConfigError(
-                f"parameter {name!r} cannot be a file in a checkpoint; give it a name with no '/', "
-                f"of at most {_LONGEST_NAME} bytes, other than {', '.join(_RESERVED[3:])}"
-            )
-
-
 def config_copies(files: Sequence[Path], parameters: Sequence[Parameter]) -> dict[str, bytes]:
     """The config and what it imports from its own folder, by name in the checkpoint, as they are now."""
     folder = Path(os.path.abspath(files[0])).parent
-    taken = {*_RESERVED, *(parameter.name for parameter in parameters)}
+    taken = {*RESERVED_NAMES, *(parameter.name for parameter in parameters)}
     copies = {}
     for file in (Path(os.path.abspath(file)) for file in files):
         if file.is_relative_to(folder):

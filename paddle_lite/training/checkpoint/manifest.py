@@ -2,7 +2,7 @@
 
 import json
 import platform
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,11 +13,12 @@ from paddle_lite._kernels import INSTRUCTION_SET
 from paddle_lite.data.batch import SlotType
 from paddle_lite.errors import CheckpointError
 from paddle_lite.job import Job
-from paddle_lite.job_json import job_from_json, job_to_json
+from paddle_lite.job_json import UnknownName, check_name, job_from_json, job_to_json
 from paddle_lite.training.checkpoint.files import Checksum, DamagedCheckpoint, reporting
+from paddle_lite.training.checkpoint.layout import MANIFEST
 from paddle_lite.training.position import Position
 
-FILE_NAME = "manifest.json"
+FILE_NAME = MANIFEST
 FORMAT = 1
 _MAX_BYTES = 64 << 20
 
@@ -85,13 +86,23 @@ def read_manifest(checkpoint: Path) -> Manifest | None:
         if _sealed(body) != text:
             raise DamagedCheckpoint(path, "it does not match its own checksum")
         if body["format"] != FORMAT:
-            raise CheckpointError(f"{path} has format {body['format']!r}, not {FORMAT}; upgrade paddle-lite")
+            raise UnknownName(f"it has format {body['format']!r}, not {FORMAT}")
         return _from_json(body)
+    except UnknownName as error:  # not damage, which --resume would pass over
+        raise CheckpointError(
+            f"a newer version of paddle-lite wrote {path} ({error}); read it with that version"
+        ) from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise DamagedCheckpoint(path, f"it cannot be read ({type(error).__name__}: {error})") from error
 
 
 def _from_json(body: dict[str, Any]) -> Manifest:
+    for kind, values in [
+        (Position, body["position"]),
+        *((SlotType, slot) for slot in body["slots"].values()),
+    ]:
+        for name in values:
+            check_name(f"field of {kind.__name__}", name, [field.name for field in fields(kind)])
     for name in body["files"]:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
             raise ValueError(f"{name!r} lies outside the checkpoint")

@@ -1,4 +1,5 @@
 import ctypes
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ from paddle.trainer.PyDataProvider2 import *
 def hook(settings, trainer, trouble, is_train, **_):
     settings.input_types = [sparse_binary_vector(101), integer_value(2)]
     settings.trouble = trouble if trainer == 1 and is_train else ""
+    if trouble == "sticks_in_test":
+        settings.trouble = "sticks" if trainer == 1 and not is_train else ""
     settings.logger.info("the provider is ready")
     if settings.trouble == "slow":
         ctypes.PyDLL(None).sleep(8)  # keeps the interpreter's lock, as a long computation can
@@ -22,4 +25,7 @@ def samples(settings, entry):
         ids = rng.choice(101, 3, replace=False).tolist()
         if number == 900 and settings.trouble == "raises":
             raise ValueError("the disk is on fire")
+        if number == 900 and settings.trouble == "sticks":
+            settings.logger.info("the provider is stuck")
+            threading.Event().wait()
         yield ids, int(sum(ids) > 150) ^ (number == 900 and settings.trouble == "differs")
