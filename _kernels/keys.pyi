@@ -1,6 +1,6 @@
 from paddle_lite.arrays import Array, Indices
 
-def find(index: Array, keys: Indices, rows: Indices, absent: Indices) -> int: ...
+def find(index: Array, keys: Indices, rows: Indices, absent: Indices, threads: int) -> int: ...
 def admit(
     index: Array,
     keys: Indices,

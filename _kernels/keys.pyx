@@ -2,9 +2,11 @@
 
 include "intrinsics.pxi"
 include "random.pxi"
+include "parallel.pxi"
 
 cdef enum:
     AHEAD = 16
+    BURST = 256
 
 
 cdef struct Entry:
@@ -18,26 +20,47 @@ cdef inline uint64_t home_of(int64_t key, uint64_t mask) noexcept nogil:
     return ((x ^ (x >> 32)) * 0x94D049BB133111EBULL >> 28) & mask
 
 
-cdef inline Entry* entry_for(Entry* entries, uint64_t mask, int64_t key) noexcept nogil:
-    """The key's entry, or the free one that it would take. The caller keeps some free."""
-    cdef uint64_t at = home_of(key, mask)
+cdef inline Entry* probe(Entry* entries, uint64_t mask, uint64_t at, int64_t key) noexcept nogil:
     while entries[at].key != key and entries[at].row:
         at = (at + 1) & mask
     return entries + at
 
 
-def find(Entry[::1] index, const int64_t[::1] keys, int64_t[::1] rows, int64_t[::1] absent):
+cdef inline Entry* entry_for(Entry* entries, uint64_t mask, int64_t key) noexcept nogil:
+    """The key's entry, or the free one that it would take. The caller keeps some free."""
+    return probe(entries, mask, home_of(key, mask), key)
+
+
+cdef struct Search:
+    Entry* entries
+    uint64_t mask
+    const int64_t* keys
+    int64_t* rows
+    Py_ssize_t count
+
+
+cdef void find_part(const void* task, int index, int parts) noexcept nogil:
+    cdef Search search = (<const Search*>task)[0]
+    cdef Py_ssize_t i, start = share_start(search.count, index, parts), stop = share_start(search.count, index + 1, parts)
+    while start < stop:  # a burst of requests, whose misses overlap, then the probes
+        for i in range(start, min(start + BURST, stop)):
+            search.rows[i] = home_of(search.keys[i], search.mask)
+            prefetch(search.entries + search.rows[i])
+        for i in range(start, min(start + BURST, stop)):
+            search.rows[i] = max(probe(search.entries, search.mask, search.rows[i], search.keys[i]).row, 0)
+        start += BURST
+
+
+def find(Entry[::1] index, const int64_t[::1] keys, int64_t[::1] rows, int64_t[::1] absent, int threads):
     """Writes each key's row, or 0 if it has none. Lists the positions of the latter, and returns their count."""
-    cdef Entry* entries = &index[0]
-    cdef uint64_t mask = index.shape[0] - 1
     cdef Py_ssize_t i, missing = 0, count = keys.shape[0]
-    cdef int32_t row
-    with nogil:
-        for i in range(count):
-            prefetch(entries + home_of(keys[min(i + AHEAD, count - 1)], mask))
-            row = max(entry_for(entries, mask, keys[i]).row, 0)
-            rows[i], absent[missing] = row, i
-            missing += row == 0
+    if not count:
+        return 0
+    cdef Search search = Search(&index[0], index.shape[0] - 1, &keys[0], &rows[0], count)
+    run_parts(find_part, &search, useful_threads(count, 0, threads))
+    for i in range(count):
+        absent[missing] = i
+        missing += rows[i] == 0
     return missing
 
 

@@ -98,8 +98,9 @@ cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_
     cdef int64_t row, coming
     cdef float weight
     cdef float* total
+    cdef float in_registers[COLUMNS]
     for bag in range(first_bag(&bags, index, count), first_bag(&bags, index + 1, count)):
-        total = task.values + bag * width
+        total = &in_registers[0] if width <= COLUMNS else task.values + bag * width
         for j in range(width):
             total[j] = 0
         for position in range(bag_start(&bags, bag), bag_start(&bags, bag + 1)):
@@ -115,6 +116,8 @@ cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_
                 add_scaled(total, read_row(table, &worker, row, task.averaged), weight, width)
             else:
                 add_plain_row(table, rule, &worker, total, row, weight, coming, width)
+        if width <= COLUMNS:
+            assign_scaled(task.values + bag * width, total, 1, width)
 
 
 cdef inline void update_rows(const Task* task, int index, int count, int path, Py_ssize_t width) noexcept nogil:
@@ -127,7 +130,10 @@ cdef inline void update_rows(const Task* task, int index, int count, int path, P
     cdef int64_t coming
     for i in range(part.distinct):
         announce(table, part.rows, i, part.distinct, table.layout.size)
-        sum_occurrences(worker.gradient, &part, i, task.bags.weights, task.values, width)
+        if width <= NARROW and part.sums:
+            assign_scaled(worker.gradient, part.sums + i * width, 1, width)
+        else:
+            sum_occurrences(worker.gradient, &part, i, task.bags.weights, task.values, width)
         coming = part.rows[min(i + ahead, part.distinct - 1)]
         if path == GENERAL:
             prefetch_row(table.rows + coming * table.layout.stride, table.layout.size)
@@ -150,6 +156,8 @@ cdef inline void run_loop(bint updates, const Task* task, int index, int count, 
 cdef inline void run_at_width(bint updates, const Task* task, int index, int count, int path) noexcept nogil:
     if task.table.layout.width == 1:
         run_loop(updates, task, index, count, path, 1)
+    elif task.table.layout.width == 2:
+        run_loop(updates, task, index, count, path, 2)
     elif task.table.layout.width == COLUMNS:
         run_loop(updates, task, index, count, path, COLUMNS)
     else:

@@ -37,6 +37,7 @@ cdef struct Part:
     int64_t* rows  # distinct, in the order of their first occurrence
     int32_t* starts  # row i has occurrences[starts[i]:starts[i + 1]]
     Occurrence* occurrences  # followed by LOOKAHEAD harmless ones
+    float* sums  # in place of the two above, for narrow rows: their merged gradients
     void* memory
     Py_ssize_t distinct
     Py_ssize_t earlier  # distinct rows in the parts before this one
@@ -45,6 +46,8 @@ cdef struct Part:
 cdef struct Grouping:
     BagList bags
     Part* parts
+    const float* by_bag  # for narrow rows
+    Py_ssize_t width
 
 
 cdef inline bint owns(int64_t row, uint32_t low, uint32_t last) noexcept nogil:
@@ -56,35 +59,35 @@ cdef inline uint64_t hash_slot(int64_t row, int shift) noexcept nogil:
     return ((x ^ (x >> 32)) * 0x94D049BB133111EBULL) >> shift
 
 
-cdef Py_ssize_t number_rows(int64_t* rows, int32_t* numbers, int32_t* counts, Py_ssize_t count, int32_t* slots,
-                            int bits) noexcept nogil:
-    """Numbers the distinct ones of rows[1:count + 1] from 1, packs them in place and returns how many there are."""
-    cdef Py_ssize_t i
-    cdef uint64_t slot, mask = (1ULL << bits) - 1
-    cdef int32_t number, is_new, distinct = 0
-    cdef int64_t row
-    rows[0] = 0
-    for i in range(1, count + 1):  # whether a row is new is unpredictable, so no branch depends on it
-        row = rows[i]
-        slot = hash_slot(row, 64 - bits)
-        number = slots[slot]
-        while (rows[number] ^ row) & -<int64_t>(number != 0):
-            slot = (slot + 1) & mask
-            number = slots[slot]
-        is_new = number == 0
-        rows[distinct + 1] = row
-        distinct += is_new
-        slots[slot] = numbers[i] = number | distinct & -is_new
-    for i in range(1, count + 1):
-        counts[numbers[i]] += 1
-    return distinct
+cdef inline int32_t* slot_for(int32_t* slots, int bits, const int64_t* rows, int64_t row) noexcept nogil:
+    """The slot that holds the row's number in `rows`, or else 0, ready for it."""
+    cdef uint64_t slot = hash_slot(row, 64 - bits)
+    while (rows[slots[slot]] ^ row) & -<int64_t>(slots[slot] != 0):
+        slot = (slot + 1) & ((1ULL << bits) - 1)
+    return slots + slot
+
+
+cdef inline int32_t number_row(int32_t* slots, int bits, int64_t* rows, int32_t* distinct, int64_t row) noexcept nogil:
+    """Numbers rows from 1 as they first occur. Whether one is new is unpredictable, so no branch depends on it."""
+    cdef int32_t* slot = slot_for(slots, bits, rows, row)
+    cdef int32_t is_new = slot[0] == 0
+    rows[distinct[0] + 1] = row
+    distinct[0] += is_new
+    slot[0] |= distinct[0] & -is_new
+    return slot[0]
+
+
+cdef inline (uint32_t, uint32_t) hash_range(int index, int part_count) noexcept nogil:
+    cdef uint32_t low = share_start(1LL << 32, index, part_count)
+    return low, share_start(1LL << 32, index + 1, part_count) - low - 1
 
 
 cdef void group_part(const void* task, int index, int part_count) noexcept nogil:
     cdef BagList bags = (<const Grouping*>task).bags
     cdef Part* part = &(<const Grouping*>task).parts[index]
-    cdef uint32_t low = share_start(1LL << 32, index, part_count)
-    cdef uint32_t last = share_start(1LL << 32, index + 1, part_count) - low - 1
+    cdef uint32_t low, last
+    low, last = hash_range(index, part_count)
+    cdef int32_t distinct = 0
     cdef Py_ssize_t i, bag, position, count = 0, filled = 1
     cdef int bits = 4
     for position in range(bags.id_count):
@@ -109,9 +112,14 @@ cdef void group_part(const void* task, int index, int part_count) noexcept nogil
             rows[filled] = bags.ids[position]
             found[filled].bag, found[filled].position = bag, position
             filled += owns(bags.ids[position], low, last)
-    part.distinct = number_rows(rows, numbers, starts, count, slots, bits)
+    rows[0] = 0
+    for i in range(1, count + 1):  # packs the distinct rows in place
+        numbers[i] = number_row(slots, bits, rows, &distinct, rows[i])
+    part.distinct = distinct
 
     # A counting sort: starts[n] first marks the end of row n's occurrences, and moves back to their start.
+    for i in range(1, count + 1):
+        starts[numbers[i]] += 1
     for i in range(1, part.distinct + 2):
         starts[i] += starts[i - 1]
     for i in range(count, 0, -1):
@@ -124,7 +132,8 @@ cdef inline void prefetch_row(const void* start, Py_ssize_t size) noexcept nogil
     cdef Py_ssize_t line
     for line in range((size + 63) >> 6):
         prefetch(<const uint8_t*>start + 64 * line)
-    prefetch(<const uint8_t*>start + size - 1)
+    if size > 4:
+        prefetch(<const uint8_t*>start + size - 1)
 
 
 cdef inline void assign_scaled(lanes total, const_lanes values, float scale, Py_ssize_t width) noexcept nogil:
@@ -158,22 +167,32 @@ cdef inline void sum_occurrences(float* total, const Part* part, Py_ssize_t i, c
         add_scaled(total, by_bag + at.bag * width, weight_at(weights, at.position), width)
 
 
+include "narrow_sums.pxi"
+
+
 cdef class Plan:
-    """The distinct rows of some bags, numbered in an order that depends on the thread count."""
+    """The distinct rows of some bags, numbered in an order that depends on the thread count.
+
+    A plan that is given the bags' gradients is good for a table's update with those, and for nothing else.
+    """
 
     cdef Grouping grouping
     cdef int part_count
     cdef object weights  # keeps the array alive
     cdef readonly Py_ssize_t distinct
 
-    def __cinit__(self, ids, offsets, weights, Py_ssize_t width, int threads):
+    def __cinit__(self, ids, offsets, weights, Py_ssize_t width, int threads, const float[:, ::1] by_bag=None):
         self.grouping.bags, self.weights = bag_list(ids, offsets, weights), weights
         cdef int index, count = useful_threads(self.grouping.bags.id_count, width, threads)
         self.grouping.parts = <Part*>calloc(count, sizeof(Part))
         if not self.grouping.parts:
             raise MemoryError
         self.part_count = count
-        run_parts(group_part, &self.grouping, count)
+        if by_bag is not None and by_bag.shape[0] and width <= NARROW:
+            self.grouping.by_bag, self.grouping.width = &by_bag[0, 0], width
+            run_parts(sum_part, &self.grouping, count)
+        else:
+            run_parts(group_part, &self.grouping, count)
         for index in range(count):
             if not self.grouping.parts[index].memory:
                 raise MemoryError

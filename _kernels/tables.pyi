@@ -19,7 +19,13 @@ def draw_rows(
 class Plan:
     distinct: int
     def __init__(
-        self, ids: Indices, offsets: Indices | None, weights: Floats | None, width: int, threads: int
+        self,
+        ids: Indices,
+        offsets: Indices | None,
+        weights: Floats | None,
+        width: int,
+        threads: int,
+        by_bag: Floats | None = None,
     ) -> None: ...
     def write_rows(self, out: Indices) -> None: ...
     def write_counts(self, out: Indices) -> None: ...

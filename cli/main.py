@@ -65,6 +65,8 @@ def _run() -> int:
 
 
 def main() -> None:
+    # Commands pin BLAS to one thread. Its pool would only spin for a while after NumPy starts it.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (it is None after 2>&-)
     status = _run()
     for stream in filter(None, (sys.stdout, sys.stderr)):

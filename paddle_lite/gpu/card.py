@@ -92,7 +92,7 @@ class Card(Device):
     ) -> CardKernel:
         return CardKernel(self, host, layout, idle, rounding_key)
 
-    def plan(self, bags: Bags, height: int, width: int, threads: int) -> merging.Runs:
+    def plan(self, bags: Bags, d_pooled: Floats, height: int, threads: int) -> merging.Runs:
         with self.active():
             return merging.sort_bags(self, bags, height)
 

@@ -33,10 +33,10 @@ class Bags:
         if max(len(self.ids), len(self)) > MAX_IDS:
             raise DataError(f"a batch can hold {MAX_IDS:,} ids and bags for one table; use a smaller one")
 
-    def plan(self, width: int, threads: int) -> Plan:
-        """Finds the distinct rows, for work on rows of that width."""
+    def plan(self, width: int, threads: int, d_pooled: Floats | None = None) -> Plan:
+        """Finds the distinct rows, for work on rows of that width; given `d_pooled`, only for that update."""
         self.check_size()
-        return Plan(self.ids, self.offsets, self.weights, width, threads)
+        return Plan(self.ids, self.offsets, self.weights, width, threads, d_pooled)
 
 
 class Lookup(NamedTuple):

@@ -66,9 +66,9 @@ class Device:
     ) -> Any:
         return host
 
-    def plan(self, bags: Bags, height: int, width: int, threads: int) -> Any:
+    def plan(self, bags: Bags, d_pooled: Floats, height: int, threads: int) -> Any:
         """What the table kernel's `update` takes."""
-        return bags.plan(width, threads)
+        return bags.plan(d_pooled.shape[1], threads, d_pooled)
 
     def merge(self, rows: Indices, values: Floats, threads: int) -> tuple[Indices, Floats]:
         plan = Bags(rows).plan(values.shape[1], threads)

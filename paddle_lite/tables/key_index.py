@@ -39,10 +39,10 @@ class KeyIndex:
             old, self._slots = self._slots, Pages(size * ENTRY.itemsize, self._parameter).bytes.view(ENTRY)
             kernels.place(self._slots, old)
 
-    def find(self, keys: Indices) -> tuple[Indices, Indices]:
+    def find(self, keys: Indices, threads: int = 1) -> tuple[Indices, Indices]:
         """Each key's row, or 0; and the positions of those with none."""
         rows, absent = np.empty((2, len(keys)), np.int64)
-        return rows, absent[: kernels.find(self._slots, keys, rows, absent)]
+        return rows, absent[: kernels.find(self._slots, keys, rows, absent, threads)]
 
     def admit(
         self, keys: Indices, counts: Indices | None, min_count: int, row_keys: Indices, next_row: int

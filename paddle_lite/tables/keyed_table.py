@@ -76,7 +76,7 @@ class KeyedTable(Table):
 
     def _find(self, keys: Indices) -> tuple[Indices, Indices]:
         if self._found is None or self._found[0] is not keys:
-            self._found = keys, *self._index.find(keys)
+            self._found = keys, *self._index.find(keys, self.threads)
         return self._found[1:]
 
     def _start_rows(self, start: int, keys: Indices, rate: float) -> None:
@@ -111,7 +111,7 @@ class KeyedTable(Table):
             self._start_rows(start, self._keys[start : self._end], rate=step[0])
             self._kernel.height = self._end
             rows[absent] = np.maximum(admitted, _SINK)
-        plan = self._plan(Bags(rows, bags.offsets, bags.weights))
+        plan = self._plan(Bags(rows, bags.offsets, bags.weights), d_pooled)
         self._kernel.update(plan, d_pooled, *step)
         if self._limits.max_age or self._limits.max_bytes:
             self._index.stamp(keys, self.step)

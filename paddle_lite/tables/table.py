@@ -167,12 +167,12 @@ class Table:
     def _has_average(self) -> bool:
         return self._optimizer.average is not None and self.step > 0
 
-    def _plan(self, bags: Bags) -> Any:
-        return self.device.plan(bags, self._kernel.height, self.parameter.width, self.threads)
+    def _plan(self, bags: Bags, d_pooled: Floats) -> Any:
+        return self.device.plan(bags, d_pooled, self._kernel.height, self.threads)
 
     def update(self, bags: Bags, d_pooled: Floats, progress: Progress) -> None:
         d_pooled = self.device.upload(d_pooled)  # what may run out of memory comes before the step counts
-        plan = self._plan(bags)
+        plan = self._plan(bags, d_pooled)
         if step := self._begin_step(progress):
             self._kernel.update(plan, d_pooled, *step)
 

@@ -33,7 +33,7 @@ def trained_digest(name, threads=1, dtype="float32", width=19, reading=False, de
     return digest.hexdigest()
 
 
-@pytest.mark.parametrize(("dtype", "width"), [("float32", 16), ("float16", 19)])
+@pytest.mark.parametrize(("dtype", "width"), [("float32", 2), ("float32", 16), ("float16", 19)])
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_thread_count(name, dtype, width):
     assert len({trained_digest(name, threads, dtype, width) for threads in (1, 2, 5)}) == 1

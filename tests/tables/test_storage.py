@@ -151,3 +151,16 @@ def test_clock_beyond_the_records_is_refused(device):
     table.rows["clock"][1] = 3
     with pytest.raises(CheckpointError, match="clocks of parameter 'w'"):
         table.restore(table.scalars() | {"step": 2}, np.ones(2))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("count", [1, 255, 257, 20_000, 400_000])
+@pytest.mark.parametrize("width", [1, 2, 3, 5])
+def test_narrow_rows_sum_in_batch_order_however_many_there_are(width, count, threads):
+    random = np.random.default_rng(count)
+    ids, d_rows = random.integers(0, 10**6, count), random.standard_normal((count, width), np.float32)
+    expected = np.zeros((10**6, width), np.float32)
+    table = pl.SparseTable(10**6, width, pl.Momentum(learning_rate=1), threads=threads, values=expected)
+    table.update(ids, d_rows)
+    np.add.at(expected, ids, d_rows)
+    assert_array_equal(table.to_numpy(), -expected)
