@@ -106,7 +106,7 @@ def test_a_save_that_does_not_fit_is_reported():
 
 
 def test_a_closed_pipe_costs_only_the_output(closed_pipe):
-    assert run_command("configs", stdout=closed_pipe, status=1).stderr == ""
+    assert run_command("configs", stdout=closed_pipe, status=141).stderr == ""
     run_command(*SMALL, "--num_passes=2", stderr=closed_pipe)
     assert Path("out/pass-00001/done").exists()
     run_command(*SMALL, "--resume", preexec_fn=lambda: os.close(2))

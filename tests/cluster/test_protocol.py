@@ -1,5 +1,7 @@
 import json
+import re
 import stat
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -163,3 +165,13 @@ def test_a_socket_that_never_answers_is_given_up():
         address = Address(LOOPBACK, silent.bind_to_random_port(f"tcp://{LOOPBACK}"))
         with pytest.raises(LostPeer, match="did not answer within --start_timeout=1"):
             Connections([address], JobKey(), peer_timeout=60, start_timeout=1)
+
+
+def test_a_batch_whose_rows_pass_the_limit_names_its_table(cluster, model):
+    with_low_limit = (
+        "from paddle_lite.cluster import protocol; protocol.MAX_MESSAGE_BYTES = 50000\n"
+        "from paddle_lite.cli.main import main; main()"
+    )
+    server = cluster.start(sys.executable, "-P", "-c", with_low_limit, "pserver", "--port=0")
+    (trainer,) = cluster.trainers(1, [server], config=model, config_args="batch_size=100,width=512")
+    assert re.search(r"over the limit of 50,000, and 'table' takes .* smaller batch_size", trainer.ends(1))

@@ -17,7 +17,7 @@ def stuck_job(cluster, model):
         servers = cluster.servers(1, peer_timeout=10)
         trainers = cluster.trainers(2, servers, config_args=f"shares=1000/1000,trouble={trouble}", **flags)
         trainers[1].until("the provider is stuck")
-        trainers[0].until(" Batch=127 " if trouble == "sticks" else " Pass=0 ")
+        trainers[0].until(" Pass=0 " if trouble == "sticks_in_test" else " Batch=127 ")
         return dict(zip(["server 0", "trainer 0", "trainer 1"], servers + trainers, strict=True)), flags
 
     return start
@@ -45,3 +45,11 @@ def test_sigterm_saves_a_state_that_resumes_exactly(cluster, stuck_job, signalle
     )
     assert "data differs" not in log
     assert contents("out/pass-00001")[Path("table")] == contents("straight/pass-00001")[Path("table")]
+
+
+def test_sigterm_saves_an_asynchronous_job(stuck_job):
+    processes, _ = stuck_job("sticks,async=1")
+    processes["server 0"].popen.terminate()
+    for name in ("trainer 0", "trainer 1"):
+        assert "saved to out/pass-00000-001" in processes[name].ends(128 + signal.SIGTERM)
+    processes["server 0"].ends()
