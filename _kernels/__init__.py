@@ -6,7 +6,7 @@ that this processor runs joins the package's search path. PADDLE_LITE_SIMD names
 
 import os
 
-# By default GNU OpenMP's idle threads spin for milliseconds. Where a reader or another process wants the core,
+# GNU OpenMP's idle threads spin for milliseconds. Where a reader or another process wants the core,
 # that stalls every parallel loop for as long. About 0.1 ms still bridges the gaps within a step. The runtime
 # reads this when it loads, with the import below; child processes do not inherit it.
 _sets_spin = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()

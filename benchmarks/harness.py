@@ -1,6 +1,8 @@
 """What the benchmarks share: skewed ids, interleaved timing and Markdown tables."""
 
+import ctypes
 import json
+import platform
 import statistics
 import subprocess
 import sys
@@ -8,6 +10,17 @@ import time
 from pathlib import Path
 
 import numpy as np
+
+
+def keep_freed_memory():
+    """Stops glibc from returning large blocks, which a peer would fault in again at every step."""
+    trim_threshold, mmap_max = -1, -4  # mallopt's parameter numbers
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+
+
+keep_freed_memory()
 
 
 class IdStream:
