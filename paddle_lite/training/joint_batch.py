@@ -2,14 +2,20 @@
 
 from dataclasses import replace
 
+from paddle_lite.cluster.modes import Mode
 from paddle_lite.job import Job
+from paddle_lite.training.flags import TrainFlags
 
 
-def for_trainers(job: Job, trainers: int, *, summed: int) -> Job:
-    """Each trainer gets persistent chains of its own, and costs shrink where gradients are to be averaged.
+def summed_trainers(job: Job, flags: TrainFlags, trainers: int) -> int:
+    """How many trainers' gradients one update of the dense parameters adds up."""
+    mode = Mode(job.cluster, flags.staleness)
+    return trainers if mode.synchronous and not mode.local_steps else 1
 
-    `summed` is how many trainers' gradients one update adds up.
-    """
+
+def for_trainers(job: Job, flags: TrainFlags, trainers: int) -> Job:
+    """Each trainer gets persistent chains of its own, and costs shrink where gradients are to be averaged."""
+    summed = summed_trainers(job, flags, trainers)
     chains = {each.parameter for layer in job.layers if layer.type == "rbm" for each in layer.inputs[3:]}
     parameters = [replace(p, rows=p.rows * trainers) if p.name in chains else p for p in job.parameters]
     averaged = job.outputs if job.cluster.mean_of_trainers else ()
