@@ -1,11 +1,11 @@
 """Large matrix products, split over our own threads so that no second pool spins beside them."""
 
 from cython.parallel cimport prange
-from scipy.linalg.cython_blas cimport sgemm
 
 import numpy as np
 
 include "intrinsics.pxi"
+include "sgemm.pxi"
 
 cdef struct Operand:
     float* first
@@ -31,12 +31,10 @@ cdef void _multiply_block(
     Operand a, Operand b, float* out, int leading, Py_ssize_t row, int rows, Py_ssize_t column, int columns,
     int depth,
 ) noexcept nogil:
-    cdef float one = 1, zero = 0
     cdef uint64_t mode = flush_denormals()
-    # BLAS is column-major, so it is asked for bᵀ·aᵀ.
-    sgemm(
-        &b.transposed, &a.transposed, &columns, &rows, &depth, &one, b.first + column * b.column_step,
-        &b.leading, a.first + row * a.row_step, &a.leading, &zero, out + row * leading + column, &leading,
+    multiply(
+        a.transposed, a.first + row * a.row_step, a.leading, b.transposed, b.first + column * b.column_step,
+        b.leading, 0, out + row * leading + column, leading, rows, columns, depth,
     )
     set_float_mode(mode)
 

@@ -38,18 +38,6 @@ cdef struct Scratch:
     float* products
 
 
-cdef void _multiply(
-    char transpose_a, const float* a, int a_step, char transpose_b, const float* b, int b_step,
-    float keep, float* out, int out_step, int rows, int columns, int depth,
-) noexcept nogil:
-    """out = keep·out + a·b. BLAS is column-major, so it is asked for bᵀ·aᵀ."""
-    cdef float one = 1
-    sgemm(
-        &transpose_b, &transpose_a, &columns, &rows, &depth, &one, <float*>b, &b_step, <float*>a, &a_step,
-        &keep, out, &out_step,
-    )
-
-
 cdef void _copy_inside(const Convolution* task, float* image, float* padded, bint into_padded) noexcept nogil:
     cdef Windows w = task.windows
     cdef Py_ssize_t channel, y, run = w.width, runs = w.height, planes = w.channels
@@ -167,18 +155,18 @@ cdef void _convolve_share(const void* given, int index, int count) noexcept nogi
             weight = task.weight + group * filters * task.weight_step
             columns, products = own.columns + group * depth * leading, own.products + group * filters * leading
             if forwards:
-                _multiply(
+                multiply(
                     b"N", weight, task.weight_step, b"N", columns, leading,
                     0, products, leading, filters, width, depth,
                 )
             if task.d_weights != NULL:
-                _multiply(
+                multiply(
                     b"N", columns, leading, b"T", products, leading,
                     1, task.d_weights + (index * task.groups + group) * depth * filters, filters,
                     depth, filters, width,
                 )
             if task.d_images != NULL:
-                _multiply(
+                multiply(
                     b"T", weight, task.weight_step, b"N", products, leading,
                     0, columns, leading, depth, width, filters,
                 )

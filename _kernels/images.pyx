@@ -4,11 +4,11 @@ Threads take whole images, so no two write the same value.
 """
 
 from libc.string cimport memcpy, memset
-from scipy.linalg.cython_blas cimport sgemm
 
 import numpy as np
 
 include "intrinsics.pxi"
+include "sgemm.pxi"
 include "parallel.pxi"
 
 # The fields of `paddle_lite.nn.windows.Windows`. Cython fills this from a dict.

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cache
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from paddle_lite._kernels import layers as kernels
 from paddle_lite._kernels import recurrent, sampling
+from paddle_lite._kernels.blas_library import sgemm_address
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Batch
 from paddle_lite.machine import safe_threads
@@ -23,15 +23,14 @@ _LARGE_PRODUCT = 1 << 22  # multiplications
 
 @cache
 def _blas_pools() -> Any:
-    """Kernels that call BLAS are imported at their first use, because SciPy is slow to import."""
     from threadpoolctl import ThreadpoolController
 
-    import_module("scipy.linalg.cython_blas")
+    sgemm_address()  # loads its library
     return ThreadpoolController().select(user_api="blas")
 
 
 def _single_threaded_blas() -> Any:
-    """SciPy brings a BLAS of its own, which was not there when the caller pinned NumPy's."""
+    """Our threads each call BLAS, which must not start threads of its own."""
     return _blas_pools().limit(limits=1)
 
 
