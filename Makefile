@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard _kernels/*.p[xy]? _kernels/*.py _kernels/*.h)
+BENCHMARKS := table_step table_size whole_step click_models dense_step lstm_step file_to_model cluster_step
 
 .PHONY: demo test lint benchmark clean
 
@@ -18,8 +19,7 @@ lint: $(VENV)/tools
 
 benchmark: $(VENV)/installed
 	$(BIN)/pip install --quiet -r benchmarks/requirements.txt
-	$(BIN)/python benchmarks/table_step.py
-	$(BIN)/python benchmarks/whole_step.py
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

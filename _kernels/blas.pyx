@@ -42,17 +42,19 @@ cdef void _multiply_block(
 def product(const float[:, :] a, const float[:, :] b, int threads):
     """a·b. Neither is empty, and each has contiguous rows or columns. BLAS must be pinned to one thread.
 
-    Each thread computes its own band of the result, across the longer side.
+    Each thread computes its own band of the result, across the longer side. A weight's gradient, which has little
+    depth, goes by rows, as its update will: that keeps it in the cache of the core that needs it.
     """
     cdef int rows = a.shape[0], depth = a.shape[1], columns = b.shape[1]
     result = np.empty((rows, columns), np.float32)
     cdef float[:, ::1] out = result
     cdef Operand left = _operand(a), right = _operand(b)
-    cdef Py_ssize_t longer = max(rows, columns), band, start
+    cdef bint by_rows = rows >= columns or rows >= 2 * depth
+    cdef Py_ssize_t longer = rows if by_rows else columns, band, start
     cdef Py_ssize_t size = ((longer + threads - 1) // threads + 7) // 8 * 8  # whole vectors
     for band in prange((longer + size - 1) // size, nogil=True, schedule="static", num_threads=threads):
         start = band * size
-        if rows >= columns:
+        if by_rows:
             _multiply_block(left, right, &out[0, 0], columns, start, min(size, rows - start), 0, columns, depth)
         else:
             _multiply_block(left, right, &out[0, 0], columns, 0, rows, start, min(size, columns - start), depth)

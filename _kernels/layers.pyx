@@ -13,7 +13,7 @@ include "random.pxi"
 
 cdef enum:
     BLOCK = 2048  # values that stay in the first cache between the passes over them
-    SHARE = 16384  # the fewest values that are worth waking a thread for
+    SHARE = 49152  # the fewest values that are worth waking a thread for
 
 
 def start_flushing_denormals():

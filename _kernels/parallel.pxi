@@ -5,7 +5,7 @@ ctypedef void (*PartFunction)(const void* task, int index, int count) noexcept n
 
 cdef enum:
     # Below about this many elements for each thread, waking it costs more than it saves.
-    ELEMENTS_PER_THREAD = 16384
+    ELEMENTS_PER_THREAD = 65536
     ELEMENTS_PER_ROW = 24  # what finding a row costs, in elements
 
 

@@ -2,7 +2,9 @@
 
 import math
 import os
+import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from paddle_lite._kernels.processor import thread_limit
 MAX_THREADS = 1024
 _CGROUPS = Path("/sys/fs/cgroup")
 _importing_process = os.getpid()
+_busy_threads: set[int] = set()
 
 
 def _cgroup_values(relative_path: str) -> Iterator[list[str]]:
@@ -45,6 +48,22 @@ def default_threads() -> int:
 def safe_threads(threads: int) -> int:
     """`threads`, or 1 where OpenMP is absent or would hang, as it does in a forked child."""
     return min(threads, thread_limit()) if os.getpid() == _importing_process else 1
+
+
+@contextmanager
+def occupying_a_core() -> Iterator[None]:
+    """Marks long work in a background thread."""
+    _busy_threads.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _busy_threads.discard(threading.get_ident())
+
+
+def idle_threads(threads: int) -> int:
+    """`safe_threads`, less those that background work would stall. For loops whose result is the same."""
+    threads = safe_threads(threads)
+    return max(1, min(threads, usable_cores() - len(_busy_threads))) if _busy_threads else threads
 
 
 @cache

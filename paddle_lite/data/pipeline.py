@@ -4,7 +4,7 @@ A chunk is a Batch of whatever size suited its reader. A pool is the samples tha
 Pools and batches end where the samples say, so they do not depend on where the chunks ended.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from paddle_lite.arrays import Indices
 from paddle_lite.data.batch import WEIGHT_SLOT, Batch, Slot
 from paddle_lite.data.prefetch import prefetched, stop_if_abandoned
 from paddle_lite.data.samples import between, concatenate, numbers_per_sample, running_total, take
+from paddle_lite.machine import occupying_a_core
 
 POOL_NUMBERS = 1 << 22  # the ids and values that a file reader shuffles together
 _RUN_SAMPLES = 2048
@@ -44,8 +45,23 @@ def ordered_batches(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Bat
 
 def shuffled_batches(pools: Iterable[Batch], capacity: Capacity, rng: np.random.Generator) -> Iterator[Batch]:
     """Empties each pool in a random order, while a thread fills the next one."""
-    with prefetched(pools, ahead=1) as ready:
+    with prefetched(_filled_on_a_core(pools), ahead=1) as ready:
         yield from ordered_batches(_shuffled_runs(ready, capacity.total, rng), capacity)
+
+
+def _filled_on_a_core(pools: Iterable[Batch]) -> Iterator[Batch]:
+    remaining = iter(pools)
+    try:
+        while True:
+            with occupying_a_core():
+                pool = next(remaining, None)
+            if pool is None:
+                return
+            yield pool
+            del pool  # or it would live on while the next one fills
+    finally:
+        if isinstance(remaining, Generator):
+            remaining.close()
 
 
 def _shuffled_runs(pools: Iterable[Batch], batch_size: int, rng: np.random.Generator) -> Iterator[Batch]:

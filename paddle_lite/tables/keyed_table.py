@@ -21,6 +21,7 @@ MAX_KEYS = 2**31 - 1
 # A key with no row reads row 0, which stays zero, and sends its gradient to row 1, which nothing reads.
 _SINK, _FIRST = 1, 2
 _WAITING_KEY = np.dtype([("count", "i4"), ("key", "i8"), ("seen", "u4")])
+_ROOMY_BYTES = 1 << 28
 _AGE_CHECKS = 8  # in each max_age steps
 _FILL_AFTER_EVICTION = 7 / 8  # of max_bytes, so that evictions are rare
 
@@ -67,7 +68,9 @@ class KeyedTable(Table):
                 f"parameter {name!r} has outgrown the {most:,} keys that it can hold here; "
                 "set its min_count, max_age or max_bytes, or use parameter servers"
             )
-        capacity = min(max(2 * needed, 1024), most)
+        # The host's pages cost nothing until they are written, so it can afford to move rows seldom.
+        roomy = min(32 * needed, _ROOMY_BYTES // stride) if self.device is HOST else 0
+        capacity = min(max(2 * needed, roomy, 1024), most)
         pages, keys = self.device.pages(capacity * stride, name), np.empty(capacity, np.int64)
         self._pages.move_to(pages, self._end * stride)
         keys[: self._end] = self._keys[: self._end]

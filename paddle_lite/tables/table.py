@@ -10,7 +10,7 @@ from paddle_lite._kernels import tables as kernels
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import CheckpointError, ConfigError, DataError, TrainingError
 from paddle_lite.job import Init, Parameter
-from paddle_lite.machine import safe_threads
+from paddle_lite.machine import idle_threads
 from paddle_lite.optim import Ftrl, Momentum, Progress
 from paddle_lite.optim.averaging import AverageWindows
 from paddle_lite.optim.coefficients import coefficients_of
@@ -120,7 +120,7 @@ class Table:
 
     @property
     def threads(self) -> int:
-        return safe_threads(self._threads)
+        return idle_threads(self._threads)
 
     def __len__(self) -> int:
         return self._kernel.height

@@ -23,7 +23,7 @@ def trained_digest(name, threads=1, dtype="float32", width=19, reading=False, de
     random = np.random.default_rng(0)
     digest = hashlib.sha256()
     for _ in range(12):
-        ids, offsets, d_pooled = random_batch(random, 3000, width, bags=300, longest=24)
+        ids, offsets, d_pooled = random_batch(random, 3000, width, bags=1200, longest=24)
         digest.update(table.lookup(ids, offsets))
         table.update(ids, d_pooled, offsets)
         if reading:
