@@ -22,8 +22,8 @@ FOLDERS = {"paddle_lite._kernels": "_kernels", "paddle_lite.cli": "cli", "paddle
 VECTORISED = {"tables", "layers", "images", "sampling", "recurrent"}
 LEVELS = {"baseline": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
-    LEVELS["avx2"] = ["-mavx2"]
-    LEVELS["avx512"] = ["-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw"]
+    LEVELS["avx2"] = ["-mavx2", "-mprfchw"]
+    LEVELS["avx512"] = ["-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw", "-mprfchw"]
 
 # Without contraction, every instruction set rounds alike. The other two let square roots and
 # selections vectorise, and change no value.

@@ -45,7 +45,7 @@ cdef inline Py_ssize_t rows_ahead(Py_ssize_t size) noexcept nogil:
 
 
 cdef inline void announce(const Storage* table, const int64_t* rows, Py_ssize_t at, Py_ssize_t count,
-                          Py_ssize_t size) noexcept nogil:
+                          Py_ssize_t size, bint writing) noexcept nogil:
     """Requests both ends of the rows that follow those being prefetched, a burst at a time.
 
     The first request for a row misses the TLB and stalls the processor. In a burst, those stalls overlap.
@@ -53,8 +53,8 @@ cdef inline void announce(const Storage* table, const int64_t* rows, Py_ssize_t 
     cdef Py_ssize_t i
     if at & (BURST - 1) == 0:
         for i in range(at + MOST_ROWS_AHEAD, min(at + MOST_ROWS_AHEAD + BURST, count)):
-            prefetch(table.rows + rows[i] * table.layout.stride)
-            prefetch(table.rows + rows[i] * table.layout.stride + size - 1)
+            request(table.rows + rows[i] * table.layout.stride, writing)
+            request(table.rows + rows[i] * table.layout.stride + size - 1, writing)
 
 
 cdef Py_ssize_t first_bag(const BagList* bags, int index, int count) noexcept nogil:
@@ -107,12 +107,12 @@ cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_
             row, weight = bags.ids[position], weight_at(bags.weights, position)
             coming = bags.ids[min(position + ahead, bags.id_count - 1)]
             if path != AS_STORED or width > COLUMNS:
-                announce(table, bags.ids, position, bags.id_count, size)
+                announce(table, bags.ids, position, bags.id_count, size, False)
             if path == AS_STORED:
-                prefetch_row(table.rows + coming * stride, 4 * width)
+                prefetch_row(table.rows + coming * stride, 4 * width, False)
                 add_scaled(total, <const float*>(table.rows + row * stride), weight, width)
             elif path == GENERAL:
-                prefetch_row(table.rows + coming * stride, size)
+                prefetch_row(table.rows + coming * stride, size, False)
                 add_scaled(total, read_row(table, &worker, row, task.averaged), weight, width)
             else:
                 add_plain_row(table, rule, &worker, total, row, weight, coming, width)
@@ -129,17 +129,30 @@ cdef inline void update_rows(const Task* task, int index, int count, int path, P
     cdef Py_ssize_t i, ahead = rows_ahead(table.layout.size)
     cdef int64_t coming
     for i in range(part.distinct):
-        announce(table, part.rows, i, part.distinct, table.layout.size)
+        announce(table, part.rows, i, part.distinct, table.layout.size, True)
         if width <= NARROW and part.sums:
             assign_scaled(worker.gradient, part.sums + i * width, 1, width)
         else:
             sum_occurrences(worker.gradient, &part, i, task.bags.weights, task.values, width)
         coming = part.rows[min(i + ahead, part.distinct - 1)]
         if path == GENERAL:
-            prefetch_row(table.rows + coming * table.layout.stride, table.layout.size)
+            prefetch_row(table.rows + coming * table.layout.stride, table.layout.size, True)
             update_row(table, &worker, &task.update, part.rows[i])
         else:
             update_plain_row(table, rule, &worker, step, part.rows[i], coming, width)
+
+
+cdef inline void update_every_row(const Task* task, int index, int count, int path) noexcept nogil:
+    cdef const Storage* table = &task.table
+    cdef Rule rule = known_rule(table.dynamics.rule, path)
+    cdef Worker worker = worker_of(task, index)
+    cdef Py_ssize_t i, width = table.layout.width, stop = share_start(table.height, index + 1, count)
+    for i in range(share_start(table.height, index, count), stop):
+        assign_scaled(worker.gradient, task.values + i * width, 1, width)
+        if path == GENERAL:
+            update_row(table, &worker, &task.update, i)
+        else:
+            update_plain_row(table, rule, &worker, task.update.step, i, min(i + 1, stop - 1), width)
 
 
 # Deciding what to do costs as much as doing it to a cache line, so the loops above are compiled once for each
@@ -188,12 +201,13 @@ cdef void update_part(const void* task, int index, int count) noexcept nogil:
 
 
 cdef void update_all_part(const void* given, int index, int count) noexcept nogil:
-    cdef const Task* task = <const Task*>given
-    cdef Worker worker = worker_of(task, index)
-    cdef Py_ssize_t i, width = task.table.layout.width
-    for i in range(share_start(task.table.height, index, count), share_start(task.table.height, index + 1, count)):
-        assign_scaled(worker.gradient, task.values + i * width, 1, width)
-        update_row(&task.table, &worker, &task.update, i)
+    cdef Task task = (<const Task*>given)[0]
+    if path_of(&task.table) == PLAIN_ADAM:
+        update_every_row(&task, index, count, PLAIN_ADAM)
+    elif task.table.plain:
+        update_every_row(&task, index, count, PLAIN)
+    else:
+        update_every_row(&task, index, count, GENERAL)
 
 
 cdef void read_part(const void* given, int index, int count) noexcept nogil:

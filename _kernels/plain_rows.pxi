@@ -5,13 +5,13 @@ cdef enum:
     COLUMNS = 16  # a cache line of float32
 
 
-cdef inline void prefetch_block(Rule rule, Row block) noexcept nogil:
-    prefetch(block.w)
+cdef inline void prefetch_block(Rule rule, Row block, bint writing) noexcept nogil:
+    request(block.w, writing)
     if rule.has_velocity:
-        prefetch(block.m)
-    prefetch(block.a)
+        request(block.m, writing)
+    request(block.a, writing)
     if rule.kind == RMSPROP or rule.kind == ADADELTA or rule.kind == FTRL:
-        prefetch(block.b)
+        request(block.b, writing)
 
 
 cdef inline void add_block(Rule rule, const Gap* gap, float* total, Row block, float weight,
@@ -46,10 +46,10 @@ cdef inline void add_plain_row(const Storage* table, Rule rule, Worker* worker, 
     cdef const Gap* gap = gap_or_null(table, worker, stored)
     cdef Py_ssize_t block, j = width // COLUMNS * COLUMNS
     for block in range(width // COLUMNS):
-        prefetch_block(rule, columns_from(later, block * COLUMNS))
+        prefetch_block(rule, columns_from(later, block * COLUMNS), False)
         add_block(rule, gap, total + block * COLUMNS, columns_from(row, block * COLUMNS), weight, COLUMNS)
     if j < width:
-        prefetch_block(rule, columns_from(later, j))
+        prefetch_block(rule, columns_from(later, j), False)
         add_block(rule, gap, total + j, columns_from(row, j), weight, width - j)
 
 
@@ -63,13 +63,13 @@ cdef inline void update_plain_row(const Storage* table, Rule rule, Worker* worke
     cdef bint moves_weights = table.weights_move
     cdef Py_ssize_t block, blocks = width // COLUMNS
     if rule.kind == ROWWISE_ADAGRAD:  # its one accumulator needs the whole row
-        prefetch_row(later.w, 4 * width)
+        prefetch_row(later.w, 4 * width, True)
         blocks = 0
     cdef Py_ssize_t j = blocks * COLUMNS
     for block in range(blocks):
-        prefetch_block(rule, columns_from(later, block * COLUMNS))
+        prefetch_block(rule, columns_from(later, block * COLUMNS), True)
         update_block(rule, gap, moves_weights, step, columns_from(row, block * COLUMNS), g + block * COLUMNS, COLUMNS)
     if j < width:
-        prefetch_block(rule, columns_from(later, j))
+        prefetch_block(rule, columns_from(later, j), True)
         update_block(rule, gap, moves_weights, step, columns_from(row, j), g + j, width - j)
     mark_updated(table, stored)

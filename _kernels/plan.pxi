@@ -128,12 +128,19 @@ cdef void group_part(const void* task, int index, int part_count) noexcept nogil
     part.memory, part.rows, part.starts, part.occurrences = rows, rows + 1, starts + 1, grouped
 
 
-cdef inline void prefetch_row(const void* start, Py_ssize_t size) noexcept nogil:
+cdef inline void request(const void* address, bint writing) noexcept nogil:
+    if writing:
+        prefetch_to_write(address)
+    else:
+        prefetch(address)
+
+
+cdef inline void prefetch_row(const void* start, Py_ssize_t size, bint writing) noexcept nogil:
     cdef Py_ssize_t line
     for line in range((size + 63) >> 6):
-        prefetch(<const uint8_t*>start + 64 * line)
+        request(<const uint8_t*>start + 64 * line, writing)
     if size > 4:
-        prefetch(<const uint8_t*>start + size - 1)
+        request(<const uint8_t*>start + size - 1, writing)
 
 
 cdef inline void assign_scaled(lanes total, const_lanes values, float scale, Py_ssize_t width) noexcept nogil:
@@ -160,7 +167,7 @@ cdef inline void sum_occurrences(float* total, const Part* part, Py_ssize_t i, c
     assign_scaled(total, by_bag + at.bag * width, weight_at(weights, at.position), width)
     while True:
         if width > 16:  # wide gradients outgrow the nearer caches
-            prefetch_row(by_bag + at[4].bag * width, 4 * width)
+            prefetch_row(by_bag + at[4].bag * width, 4 * width, False)
         at += 1
         if at == end:
             return

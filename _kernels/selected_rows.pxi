@@ -60,7 +60,7 @@ cdef void scatter_part(const void* task, int index, int count) noexcept nogil:
     cdef Part part = merging.grouping.parts[index]
     cdef Py_ssize_t i, k, width = merging.width
     for i in range(part.distinct):
-        prefetch_row(merging.out + part.rows[min(i + 8, part.distinct - 1)] * width, 4 * width)
+        prefetch_row(merging.out + part.rows[min(i + 8, part.distinct - 1)] * width, 4 * width, True)
         for k in range(part.starts[i], part.starts[i + 1]):
             combine_rows(merging.operation, merging.out + part.rows[i] * width,
                          merging.values + part.occurrences[k].bag * width, width)
