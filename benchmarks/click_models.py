@@ -14,7 +14,7 @@ import click
 import numpy as np
 import torch
 from file_to_model_data import ClickLog, categories_tsv
-from harness import last_metrics, paddle_lite, print_header, print_row, seconds
+from harness import last_metrics, mean_seconds, paddle_lite, print_header, print_row
 
 from paddle_lite import load
 from paddle_lite.machine import default_threads
@@ -118,8 +118,7 @@ def main(hidden, width, batch_size, batches, threads, repeats):
             for repeat in range(repeats):
                 flags = "--num_passes=1", f"--trainer_count={threads}"
                 ours.append(train_ours(folder, "model", width, sizes, batch_size, *flags))
-                times = [seconds(peer.step, *step) for step in steps[repeat::6]]
-                theirs.append(batch_size / statistics.median(times))
+                theirs.append(batch_size / mean_seconds(peer.step, steps[repeat::6]))
             ours, theirs = statistics.median(ours), statistics.median(theirs)
             model = f"26 tables of width {width} → {sizes.replace('-', ' → ')} → 1; batch {batch_size}; Adam"
             print_row(model, f"{ours:,.0f}", f"{theirs:,.0f}", f"**{ours / theirs:.1f}×**")

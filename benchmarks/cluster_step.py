@@ -14,7 +14,7 @@ import click
 import numpy as np
 import torch
 from cluster_costs import fit_costs, print_prediction, server_step_seconds
-from harness import last_metrics, paddle_lite, print_header, print_row, seconds
+from harness import last_metrics, mean_seconds, paddle_lite, print_header, print_row
 from sparse_mlp_peer import TorchSparseMlp, make_clicks, write_libsvm, write_parameters
 
 from paddle_lite.machine import default_threads
@@ -52,7 +52,7 @@ def peer_process(rank, folder, features, hidden, steps):
         for optimizer in model.optimizers:
             optimizer.step()
 
-    taken = statistics.median(seconds(step, *each) for each in steps)
+    taken = mean_seconds(step, steps)
     if rank == 0:
         small = {name: values[:100_000] for name, values in model.by_our_names().items()}
         np.savez(folder / "peer.npz", seconds=taken, **small)

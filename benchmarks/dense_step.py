@@ -14,7 +14,7 @@ import click
 import numpy as np
 import torch
 from dense_step_peers import LeNet, Mlp, Rbm
-from harness import last_metrics, paddle_lite, print_header, print_row, seconds
+from harness import last_metrics, mean_seconds, paddle_lite, print_header, print_row
 from sparse_mlp_peer import write_parameters
 
 from paddle_lite.machine import default_threads
@@ -62,7 +62,7 @@ def measure(folder, kind, batches, threads, repeats):
     for _ in range(repeats):
         ours.append(train_ours(folder, kind, "--num_passes=2", f"--trainer_count={threads}"))
         for peer, speeds in theirs.items():
-            speeds.append(kind.batch_size / statistics.median(seconds(peer.step, *step) for step in steps))
+            speeds.append(kind.batch_size / mean_seconds(peer.step, steps))
     return statistics.median(ours), max(map(statistics.median, theirs.values()))
 
 

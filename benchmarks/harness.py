@@ -48,6 +48,12 @@ def seconds(action, *arguments):
     return time.perf_counter() - start
 
 
+def mean_seconds(action, steps):
+    """Of a peer's step, after a short warm-up. A mean, because ours is that of a whole pass."""
+    taken = [seconds(action, *step) for step in steps]
+    return statistics.mean(taken[min(5, len(taken) - 1) :])
+
+
 def interleaved_medians(contestants, make_inputs, repeats):
     """Each contestant's median seconds a call. They take turns on the same inputs, so drift hits all."""
     times = {name: [] for name in contestants}

@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 import numpy as np
 import torch
-from harness import IdStream, last_metrics, paddle_lite, print_header, print_row, seconds
+from harness import IdStream, last_metrics, mean_seconds, paddle_lite, print_header, print_row
 from sparse_mlp_peer import RATE, write_parameters
 from torch.nn.utils import rnn
 
@@ -134,7 +134,7 @@ def main(words, size, batch_size, batches, threads, repeats):
             )
             for peer, found in zip(peers, speeds[1:], strict=True):
                 steps = [peer.prepare(sentences[part], labels[part]) for part in parts[repeat::6]]
-                found.append(batch_size / statistics.median(seconds(peer.step, *step) for step in steps))
+                found.append(batch_size / mean_seconds(peer.step, steps))
     ours, *theirs = map(statistics.median, speeds)
     print_header("Model", "Ours, examples/s", "PyTorch, padded", "PyTorch, packed", "Ratio")
     model = f"Embedding {size} → LSTM {size} → max pool; batch {batch_size}; Adam"

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import numpy as np
 import torch
-from harness import last_metrics, paddle_lite, print_header, print_row, seconds
+from harness import last_metrics, mean_seconds, paddle_lite, print_header, print_row
 from sparse_mlp_peer import TorchSparseMlp, make_clicks, write_libsvm, write_parameters
 
 from paddle_lite.machine import default_threads
@@ -67,9 +67,7 @@ def main(features, ids_per_sample, hidden, batch_size, skew, batches, threads, r
         for repeat in range(repeats):
             flags = ["--num_passes=1", f"--trainer_count={threads}"]
             ours.append(train_ours(folder, features, hidden, batch_size, *flags))
-            theirs.append(
-                batch_size / statistics.median(seconds(peer.step, *step) for step in steps[repeat::6])
-            )
+            theirs.append(batch_size / mean_seconds(peer.step, steps[repeat::6]))
     ours, theirs = statistics.median(ours), statistics.median(theirs)
     print_header("Model", "Ours, examples/s", "PyTorch", "Ratio")
     model = f"{features:,} features, {ids_per_sample} ids → {hidden} tanh → 2; batch {batch_size}; Adam"
