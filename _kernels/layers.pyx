@@ -239,3 +239,6 @@ def sequence_max(const float[:, ::1] values, const int64_t[::1] starts, int thre
 
 
 include "pair_products.pxi"
+
+
+include "sparse_product.pxi"

@@ -3,21 +3,7 @@
 # BLAS lays the matrix out anew in each call, which costs as much as multiplying 10 to 30 rows. Here that is done
 # once, into panels of two vectors' width.
 
-cdef extern from * nogil:
-    """
-    #if defined(__AVX512F__)
-    #define LANES 16
-    #elif defined(__AVX2__)
-    #define LANES 8
-    #else
-    #define LANES 4
-    #endif
-    typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-    static const vector ZEROS;
-    """
-    ctypedef float vector  # Cython passes its arithmetic on to the compiler
-    enum: LANES
-    const vector ZEROS
+include "vectors.pxi"
 
 cdef enum:
     TILE_HEIGHT = 6  # with two vectors a row, the sums just fit in 16 registers beside their operands
@@ -34,7 +20,7 @@ cdef inline void _multiply_tile(
     float* out, const float* rows, Py_ssize_t stride, const vector* panel, Py_ssize_t depth, int height,
     Py_ssize_t columns,
 ) noexcept nogil:
-    cdef vector sums[TILE_HEIGHT][2]
+    cdef running_sum sums[TILE_HEIGHT][2]
     cdef vector last[2]
     cdef vector left, right
     cdef Py_ssize_t k

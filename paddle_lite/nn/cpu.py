@@ -34,6 +34,14 @@ def _single_threaded_blas() -> Any:
     return _blas_pools().limit(limits=1)
 
 
+def _gains_by_skipping_zeros(a: Floats, b: Floats) -> bool:
+    """Listing the non-zeros pays for a wide b whose bands stay in the cache. A sample of a decides."""
+    if b.shape[1] < 256 or len(b) > 2048 or b.strides[1] != b.itemsize:
+        return False
+    sample = a[::7, ::11]
+    return np.count_nonzero(sample) < 0.3 * sample.size
+
+
 class _QuietArithmetic:
     """Denormals are zero, and trouble shows only as a cost that is not finite."""
 
@@ -73,7 +81,10 @@ class Cpu:
         return array
 
     def product(self, a: Floats, b: Floats) -> Floats:
-        if self._threads > 1 and a.size * b.shape[1] >= _LARGE_PRODUCT:
+        is_large = a.size * b.shape[1] >= _LARGE_PRODUCT
+        if is_large and _gains_by_skipping_zeros(a, b):
+            return kernels.sparse_product(a, b, self._threads)
+        if is_large and self._threads > 1:
             from paddle_lite._kernels import blas
 
             with _single_threaded_blas():
