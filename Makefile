@@ -8,7 +8,7 @@ BENCHMARKS := table_step table_size whole_step click_models dense_step lstm_step
 .PHONY: demo test lint benchmark clean
 
 demo: $(VENV)/installed
-	$(BIN)/paddle-lite train --config=sparse_mlp --save_dir=output/demo --save_only_one --dot_period=0
+	$(BIN)/paddle-lite train --config=sparse_mlp --save_dir=output/demo --save_only_one --dot_period=0 --log_period=1000
 
 test: $(VENV)/installed
 	$(BIN)/pytest -n auto

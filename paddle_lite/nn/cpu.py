@@ -39,7 +39,7 @@ def _gains_by_skipping_zeros(a: Floats, b: Floats) -> bool:
     if b.shape[1] < 256 or len(b) > 2048 or b.strides[1] != b.itemsize:
         return False
     sample = a[::7, ::11]
-    return np.count_nonzero(sample) < 0.3 * sample.size
+    return int(np.count_nonzero(sample)) < 0.3 * sample.size
 
 
 class _QuietArithmetic:
