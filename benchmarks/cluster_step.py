@@ -60,7 +60,7 @@ def peer_process(rank, folder, features, hidden, steps):
 
 
 def train_peer(folder, features, hidden, steps):
-    """Its median seconds a step, and the start of each parameter."""
+    """Its mean seconds a step, and the start of each parameter."""
     (folder / "meeting").unlink(missing_ok=True)
     torch.multiprocessing.spawn(peer_process, (folder, features, hidden, steps), TRAINERS)
     results = dict(np.load(folder / "peer.npz"))

@@ -1,7 +1,7 @@
 """Whole steps of dense models through `paddle-lite train`, beside the same models in PyTorch.
 
 We gather, shuffle and scale the images of an IDX file, and compute the logged scores. PyTorch gets ready
-batches from memory, and its time is that of its median step, in its faster memory format.
+batches from memory, and its time is that of its mean step, in its faster memory format.
 """
 
 import shutil

@@ -37,7 +37,7 @@ def run(*command, output=os.devnull):
 
 
 class PaddleLite:
-    rates = (0.02, 0.05, 0.1, 0.2)
+    rates = (0.01, 0.02, 0.05, 0.1)
 
     def __init__(self, folder, to_text, config, config_args):
         self.folder, self.to_text, self.config, self.config_args = folder, to_text, config, config_args
@@ -60,7 +60,7 @@ class PaddleLite:
 
 
 class VowpalWabbit:
-    rates = (0.05, 0.1, 0.2, 0.5)
+    rates = (0.02, 0.05, 0.1, 0.2)
 
     def __init__(self, folder, to_text):
         self.folder, self.to_text, self.rate = folder, to_text, self.rates[0]
