@@ -86,7 +86,13 @@ def check_agreement(optimizer, peers, threads):
         np.testing.assert_allclose(ours.table.to_numpy(), peer.weights(), atol=1e-5, err_msg=name)
 
 
+def peers_at(width, peers):
+    """FBGEMM takes only multiples of 4, so at other widths it drops out, unless it is the only peer."""
+    return {name: peer for name, peer in peers.items() if name != "FBGEMM" or width % 4 == 0} or peers
+
+
 def measure(workload, optimizers, peers, threads, warm_up, repeats):
+    peers = peers_at(workload.values.shape[1], peers)
     ours = {name: Ours(workload.values, threads, optimizer) for name, optimizer in optimizers.items()}
     for step in workload.steps(warm_up):  # gives the rows their momentum and their gaps
         for contestant in ours.values():
@@ -121,7 +127,7 @@ def main(groups, widths, skews, rows, bags, bag_size, threads, warm_up, repeats)
             for skew, width in cases
         ]
         for name in optimizers:
-            pairs = [(times[name], min(times[peer] for peer in peers)) for times in results]
+            pairs = [(times[name], min(times[peer] for peer in peers if peer in times)) for times in results]
             ratios = [theirs / ours for ours, theirs in pairs]
             cells = [f"{ours * 1e3:.3g} / {theirs * 1e3:.3g}" for ours, theirs in pairs]
             print_row(
