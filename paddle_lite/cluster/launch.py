@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -101,13 +102,23 @@ class _Attempt:
             self._deadline = math.inf
             common |= {"pservers": ",".join(self._addresses[name] for name in self._servers)}
             passed = {name: value for name, value in self._passed.items() if name != "pserver_num_threads"}
+            cards = self._cards(hosts)
             for index, (name, threads) in enumerate(_shared_cores(self._trainers, hosts).items()):
-                self._start(
-                    name, "train", {"trainer_count": threads} | passed | common | {"trainer_id": index}
-                )
+                defaults = {"trainer_count": threads} | ({"gpu_id": cards[name]} if cards else {})
+                self._start(name, "train", defaults | passed | common | {"trainer_id": index})
             while self._follow():
                 pass
         self._conclude()
+
+    def _cards(self, hosts: Mapping[str, Host]) -> dict[str, int]:
+        """A host's trainers take its cards in turn, unless the user named one."""
+        if not self._flags.use_gpu or "gpu_id" in self._passed:
+            return {}
+        turns = {
+            address: cycle(range(self._engine.count_cards(name) or 1))
+            for address, name in {hosts[name].address: name for name in self._trainers}.items()
+        }
+        return {name: next(turns[hosts[name].address]) for name in self._trainers}
 
     def _start(self, name: str, command: str, flags: Mapping[str, Any]) -> None:
         arguments = [

@@ -7,10 +7,12 @@ import subprocess
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from paddle_lite import machine
 from paddle_lite.cluster.addresses import LOOPBACK
+from paddle_lite.errors import ResourceError
 
 
 class Host(NamedTuple):
@@ -30,6 +32,9 @@ class Engine(Protocol):
     """Runs `paddle-lite` commands somewhere, each under a name."""
 
     def place(self, names: Sequence[str]) -> dict[str, Host]: ...
+
+    def count_cards(self, name: str) -> int:
+        """The GPUs that can be used where that process is placed."""
 
     def start(self, name: str, arguments: Sequence[str]) -> int:
         """Returns the process's id."""
@@ -52,6 +57,15 @@ class LocalEngine:
 
     def place(self, names: Sequence[str]) -> dict[str, Host]:
         return dict.fromkeys(names, Host(LOOPBACK, machine.default_threads()))
+
+    def count_cards(self, name: str) -> int:
+        from paddle_lite.tables.devices import open_device
+
+        count = 0
+        with suppress(ResourceError):  # if there is none, the trainer says why
+            while open_device(f"cuda:{count}"):
+                count += 1
+        return count
 
     def start(self, name: str, arguments: Sequence[str]) -> int:
         key, writing = os.pipe()  # so that the key touches no disk

@@ -89,6 +89,10 @@ class RayEngine:
             )
         return hosts
 
+    def count_cards(self, name: str) -> int:
+        count: int = self._get(name, self._keepers[name].count_cards.remote(name))
+        return count
+
     def start(self, name: str, arguments: Sequence[str]) -> int:
         pid: int = self._get(name, self._keepers[name].start.remote(name, arguments))
         self._poll(name)
