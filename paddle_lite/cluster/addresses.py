@@ -16,17 +16,30 @@ class Address(NamedTuple):
     port: int
 
     def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
+        return f"{bracketed(self.host)}:{self.port}"
+
+
+def is_ipv6(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).version == 6
+    except ValueError:
+        return False
+
+
+def bracketed(host: str) -> str:
+    """As it is written before a colon."""
+    return f"[{host}]" if is_ipv6(host) else host
 
 
 def server_addresses(pservers: str, default_port: int) -> list[Address]:
     addresses = []
     for entry in pservers.split(","):
-        host, colon, port = entry.strip().partition(":")
-        port = port if colon else str(default_port)
-        if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
+        host, port = _host_and_port(entry.strip(), str(default_port))
+        readable = is_ipv6(host) or (host and not set(host) & set(":[]"))
+        if not (readable and port.isdecimal() and len(port) < 10 and 0 < int(port) < 2**16):
             raise ConfigError(
-                f"--pservers takes host or host:port, with a port from 1 to 65535, but holds {entry!r}"
+                f"--pservers takes host or host:port, with a port from 1 to 65535, but holds {entry!r}; "
+                "an IPv6 address with a port is written [::1]:7164"
             )
         addresses.append(Address(host, int(port)))
     if len(set(addresses)) < len(addresses):
@@ -34,15 +47,29 @@ def server_addresses(pservers: str, default_port: int) -> list[Address]:
     return addresses
 
 
+def _host_and_port(entry: str, default_port: str) -> tuple[str, str]:
+    if is_ipv6(entry) or entry.endswith("]") or ":" not in entry:
+        return _unbracketed(entry), default_port
+    host, _, port = entry.rpartition(":")
+    return _unbracketed(host), port
+
+
+def _unbracketed(host: str) -> str:
+    return host[1:-1] if host.startswith("[") and host.endswith("]") else host
+
+
 def resolve(host: str) -> str:
+    """A name that has both kinds of address gives IPv4, which is what --nics listens on."""
     try:
-        return socket.gethostbyname(host)
+        found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        return socket.getnameinfo(address, socket.NI_NUMERICHOST | socket.NI_NUMERICSERV)[0]
     except (OSError, UnicodeError) as error:
         raise ConfigError(f"cannot find the host {host!r}: {error}") from None
 
 
 def is_loopback(place: str) -> bool:
-    """`place` is an IPv4 address or an interface's name."""
+    """`place` is an address or an interface's name."""
     try:
         return ipaddress.ip_address(place).is_loopback
     except ValueError:
@@ -50,9 +77,9 @@ def is_loopback(place: str) -> bool:
 
 
 def listening_places(flags: ClusterFlags) -> list[str]:
-    """IPv4 addresses or interface names; ZeroMQ binds either."""
+    """Addresses or interface names; ZeroMQ binds either."""
     if flags.host:
-        return [resolve(flags.host)]
+        return [resolve(_unbracketed(flags.host))]
     if flags.nics is None:
         return [LOOPBACK]
     names = [name.strip() for name in flags.nics.split(",") if name.strip()]

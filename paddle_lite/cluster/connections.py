@@ -10,8 +10,9 @@ from typing import NamedTuple
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from paddle_lite.cluster.addresses import Address, is_loopback, resolve
+from paddle_lite.cluster.addresses import Address, bracketed, is_ipv6, is_loopback, resolve
 from paddle_lite.cluster.errors import BadMessage, ClusterError, LostPeer
+from paddle_lite.cluster.handshake import server_has_key
 from paddle_lite.cluster.job_key import JobKey
 from paddle_lite.cluster.protocol import Message, Socket, decode, encode, open_socket
 
@@ -53,9 +54,7 @@ class Connection:
         """Raises the server's own account instead, if it gave one."""
         while self.socket.poll(_LAST_WORDS_MILLISECONDS):
             self.receive()
-        return LostPeer(
-            f"lost {self.name}: it ended, or did not answer within --peer_timeout={self._peer_timeout}"
-        )
+        return LostPeer.named(self.name, self._peer_timeout)
 
     def close(self, linger: int | None = None) -> None:
         self.socket.disable_monitor()
@@ -78,7 +77,8 @@ class Connections:
                 name = f"server {index} ({address})"
                 self.while_waiting = partial(self._check_deadline, name)
                 self._connect(name, address)
-                self._prove_key(index)
+                if not server_has_key(key, partial(self.ask, index)):
+                    raise self._wrong_key(name, "SERVER")
             self.while_waiting = None
         except BaseException:
             for connection in self._connections:
@@ -140,12 +140,13 @@ class Connections:
             socket = open_socket(self._context, zmq.DEALER, self._peer_timeout)
             socket.routing_id = secrets.token_hex(16).encode()
             socket.rcvhwm = socket.handshake_ivl = 0
+            socket.ipv6 = is_ipv6(host)
             if encrypted:
                 socket.curve_serverkey = self._key.curve_keys()[0]
                 socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
             connection = Connection(name, socket, self._peer_timeout)
             self._connections.append(connection)
-            socket.connect(f"tcp://{host}:{address.port}")
+            socket.connect(f"tcp://{Address(host, address.port)}")
             while not connection.monitor.poll(_IDLE_MILLISECONDS):
                 self._check_deadline(name)
             if recv_monitor_message(connection.monitor)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED:
@@ -153,7 +154,7 @@ class Connections:
                 self._poller.register(connection.monitor, zmq.POLLIN)
                 return
             self._connections.pop().close(0)
-        raise self._wrong_key(name, address.host)
+        raise self._wrong_key(name, bracketed(address.host))
 
     def _check_deadline(self, name: str) -> None:
         if time.monotonic() > self._deadline:
@@ -161,15 +162,6 @@ class Connections:
                 f"{name} did not answer within --start_timeout={self._start_timeout}; "
                 "check that it runs, and its --port and --nics or --host"
             )
-
-    def _prove_key(self, server: int) -> None:
-        ours = secrets.token_hex(16)
-        challenge = self.ask(server, Message({"op": "hello", "nonce": ours}))
-        theirs = challenge.value("nonce", str)
-        proof = self._key.proof("trainer", ours, theirs)
-        verdict = self.ask(server, Message({"op": "prove", "proof": proof}))
-        if not self._key.is_proof(verdict.value("proof", str), "server", ours, theirs):
-            raise self._wrong_key(self._connections[server].name, "SERVER")
 
     def _wrong_key(self, name: str, host: str) -> ClusterError:
         return ClusterError(

@@ -12,6 +12,10 @@ class ClusterError(PaddleLiteError):
 class LostPeer(ClusterError):
     """Another process died, went silent or never came."""
 
+    @classmethod
+    def named(cls, peer: str, peer_timeout: int) -> "LostPeer":
+        return cls(f"lost {peer}: it ended, or did not answer within --peer_timeout={peer_timeout}")
+
 
 class BadMessage(ClusterError):
     """A message was refused, and changed nothing."""

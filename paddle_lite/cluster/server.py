@@ -1,6 +1,5 @@
 """A parameter server's socket: it admits peers that prove the key, and passes their requests to the job."""
 
-import secrets
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -11,8 +10,9 @@ import numpy as np
 import zmq
 
 from paddle_lite import machine
-from paddle_lite.cluster.addresses import is_loopback, listening_places
+from paddle_lite.cluster.addresses import bracketed, is_ipv6, is_loopback, listening_places
 from paddle_lite.cluster.errors import BadMessage, ClusterError, LostPeer
+from paddle_lite.cluster.handshake import KEY_FIRST, Challenges
 from paddle_lite.cluster.job_key import JobKey
 from paddle_lite.cluster.protocol import Message, Request, Socket, decode, encode, open_socket
 from paddle_lite.cluster.served_job import ServedJob
@@ -23,7 +23,7 @@ from paddle_lite.training.stopping import StopRequest
 
 _TICK_SECONDS = 0.1
 _MAX_STRANGER_BYTES = 1024
-_MAX_CHALLENGES = _MAX_LAST_WORDS = 4 * MAX_TRAINERS
+_MAX_LAST_WORDS = 4 * MAX_TRAINERS
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Server:
     def __init__(self, flags: ClusterFlags, port: int, log: Log) -> None:
         self._flags, self._log, self._key = flags, log, JobKey(flags.key_file)
         self._threads = min(flags.pserver_num_threads or machine.default_threads(), machine.usable_cores())
-        self._challenges: dict[bytes, tuple[str, str]] = {}
+        self._challenges = Challenges(self._key)
         self._peers: dict[bytes, _Peer] = {}
         self._job: ServedJob | None = None
         self._jobs_ended = 0
@@ -80,12 +80,14 @@ class Server:
         for place in sorted(listening_places(self._flags), key=is_loopback, reverse=True):
             if not is_loopback(place):
                 self._socket.curve_secretkey, self._socket.curve_server = self._key.curve_keys()[1], True
+            self._socket.ipv6 = is_ipv6(place)
             for port in range(first_port, first_port + count) if first_port else ["*"]:
+                endpoint = f"{bracketed(place)}:{port}"
                 try:
-                    self._socket.bind(f"tcp://{place}:{port}")
+                    self._socket.bind(f"tcp://{endpoint}")
                 except zmq.ZMQError as error:
                     raise ConfigError(
-                        f"cannot listen on {place}:{port}: {zmq.strerror(error.errno or 0)}; "
+                        f"cannot listen on {endpoint}: {zmq.strerror(error.errno or 0)}; "
                         "change --port, or --nics or --host"
                     ) from None
                 endpoints.append(self._socket.getsockopt_string(zmq.LAST_ENDPOINT).removeprefix("tcp://"))
@@ -110,26 +112,16 @@ class Server:
                 self._send_error(identity, BadMessage(cause))
 
     def _admit(self, identity: bytes, frames: list[zmq.Frame]) -> None:
-        refusal = BadMessage("prove the job key first")
         if sum(map(len, frames)) > _MAX_STRANGER_BYTES:
-            raise refusal
+            raise BadMessage(KEY_FIRST)
         message = decode(frames)
-        answer, nonces = partial(self._answer, identity, message.number("id")), self._challenges
-        if message.fields.get("op") == "hello":
-            nonces[identity] = message.value("nonce", str), secrets.token_hex(16)
-            answer(Message({"nonce": nonces[identity][1]}))
-            if len(nonces) > _MAX_CHALLENGES:
-                del nonces[next(iter(nonces))]
-        elif message.fields.get("op") == "prove" and (both := nonces.pop(identity, None)):
-            host = str(frames[0].get("Peer-Address"))
-            if self._key.is_proof(message.value("proof", str), "trainer", *both):
-                self._peers[identity] = _Peer(host, message.number("id"))
-                answer(Message({"proof": self._key.proof("server", *both)}))
-            else:
-                self._log.warning(f"Refused a peer on {host}: its job key is not the one in {self._key.path}")
-                answer(Message({"proof": ""}))
-        else:
-            raise refusal
+        number, host = message.number("id"), str(frames[0].get("Peer-Address"))
+        answer, proven = self._challenges.answer(identity, message)
+        if proven:
+            self._peers[identity] = _Peer(host, number)
+        elif proven is not None:
+            self._log.warning(f"Refused a peer on {host}: its job key is not the one in {self._key.path}")
+        self._answer(identity, number, answer)
 
     def _handle(self, identity: bytes, peer: _Peer, message: Message) -> None:
         number, operation = message.number("id"), message.value("op", str)
@@ -172,12 +164,8 @@ class Server:
     def _drop(self, identities: list[bytes]) -> None:
         for identity in identities:
             if (peer := self._peers.pop(identity, None)) and peer.trainer is not None:
-                self._end_job(
-                    LostPeer(
-                        f"lost trainer {peer.trainer} (on {peer.host}): it ended, or did not answer within "
-                        f"--peer_timeout={self._flags.peer_timeout}"
-                    )
-                )
+                name = f"trainer {peer.trainer} (on {peer.host})"
+                self._end_job(LostPeer.named(name, self._flags.peer_timeout))
 
     def _end_job(self, failure: ClusterError | None) -> None:
         for identity, peer in self._peers.items():

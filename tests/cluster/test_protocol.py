@@ -94,6 +94,12 @@ def test_a_peer_without_the_key_reads_and_changes_nothing(connect, trainer):
     assert_one_step_works(trainer)
 
 
+def test_a_large_message_without_the_key_is_refused_unread(connect, trainer):
+    frames = encode(Message({"id": 1, "op": "hello", "nonce": "n"}, {"rows": np.zeros(1 << 20, np.uint8)}))
+    assert connect().send(frames).fields["error"] == "prove the job key first"
+    assert_one_step_works(trainer)
+
+
 def test_bad_messages_get_an_error_and_the_job_goes_on(trainer):
     def header(**parts):
         return json.dumps({"version": 1, "fields": PULL, "arrays": {}} | parts).encode()

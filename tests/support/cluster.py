@@ -58,7 +58,7 @@ class Process:
 
     @property
     def address(self):
-        return self.until(r"Server ready on ([\d.:]+)")[1]
+        return self.until(r"Server ready on ([^\s,]+)")[1]
 
 
 class Cluster(ExitStack):
