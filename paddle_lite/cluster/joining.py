@@ -3,10 +3,9 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import asdict
-from typing import Any
 
 from paddle_lite.cluster.addresses import server_addresses
+from paddle_lite.cluster.agreement import common_settings, overruled_flags
 from paddle_lite.cluster.connections import Connections
 from paddle_lite.cluster.errors import ClusterError
 from paddle_lite.cluster.job_key import JobKey
@@ -14,15 +13,9 @@ from paddle_lite.cluster.protocol import Message
 from paddle_lite.cluster.server import Server
 from paddle_lite.cluster.team import ClusterTeam
 from paddle_lite.job import Job
-from paddle_lite.job_json import job_to_json
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.log import Log
 from paddle_lite.training.stopping import Stopped
-
-_FLAGS_IN_COMMON = (
-    *("job", "ports_num", "ports_num_for_sparse", "staleness", "split_data"),
-    *("saving_period", "saving_period_by_batches", "test_period", "early_stopping", "early_stopping_metric"),
-)
 
 
 @contextmanager
@@ -34,16 +27,15 @@ def joined(job: Job, flags: TrainFlags, log: Log) -> Iterator[ClusterTeam]:
         connections = Connections(addresses, JobKey(flags.key_file), flags.peer_timeout, flags.start_timeout)
         failure = None
         try:
-            join = {"op": "join", "trainer": trainer, "start_timeout": flags.start_timeout}
-            connections.ask_each(
-                {
-                    server: Message(join | {"settings": _settings(job, flags, server, len(addresses))})
-                    for server in range(len(addresses))
-                }
-            )
+            _join(connections, job, flags)
+            team = ClusterTeam(connections, job, flags, log)
+            if overruled := overruled_flags(flags, team):
+                log.warning(
+                    f"These flags have no effect, because the job takes trainer 0's: {', '.join(overruled)}"
+                )
             stopped = None
             try:
-                yield ClusterTeam(connections, job, flags, log)
+                yield team
             except Stopped as agreed:
                 stopped = agreed
             connections.while_waiting = None  # nothing may follow this request
@@ -57,32 +49,13 @@ def joined(job: Job, flags: TrainFlags, log: Log) -> Iterator[ClusterTeam]:
         raise stopped
 
 
-def _settings(job: Job, flags: TrainFlags, server: int, servers: int) -> dict[str, Any]:
-    """What all trainers must agree on, by the name that a mismatch is reported under."""
-    settings = {f"--{name}": getattr(flags, name) for name in _FLAGS_IN_COMMON}
-    settings |= {
-        "--num_gradient_servers": flags.num_gradient_servers or 1,
-        "this server's place in --pservers": f"{server + 1} of {servers}",
-        "--num_passes": job.num_passes,
-        "--start_pass": job.start_pass,
-        "batch_size": job.batch_size,
-        "the training data's format": job.train_data and job.train_data.format,
-        "the test data's format": job.test_data and job.test_data.format,
-        **asdict(job.cluster),
-    }
-    encoded = job_to_json(job)
-    for kind in ("parameters", "layers", "evaluators"):
-        for item in encoded[kind]:
-            settings |= _flattened(f"{kind}[{item['name']!r}]", item)
-    return settings
-
-
-def _flattened(name: str, value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        return {name: value}
-    return {
-        key: leaf for part, item in value.items() for key, leaf in _flattened(f"{name}.{part}", item).items()
-    }
+def _join(connections: Connections, job: Job, flags: TrainFlags) -> None:
+    fields = {"op": "join", "trainer": flags.trainer_id, "start_timeout": flags.start_timeout}
+    settings, requests = common_settings(job, flags), {}
+    for server in range(len(connections)):
+        place = {"this server's place in --pservers": f"{server + 1} of {len(connections)}"}
+        requests[server] = Message(fields | {"settings": place | settings})
+    connections.ask_each(requests)
 
 
 @contextmanager
