@@ -3,9 +3,11 @@
 import glob
 import os
 import signal
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from paddle_lite.arrays import Array
@@ -15,6 +17,7 @@ from paddle_lite.cluster.local_steps import LocalStepsStore, as_centres
 from paddle_lite.cluster.modes import Mode
 from paddle_lite.cluster.protocol import Message
 from paddle_lite.cluster.remote_store import RemoteStore, Routed
+from paddle_lite.cluster.watchdog import watched
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.batch_digest import digest
 from paddle_lite.data.files import entries_of
@@ -51,6 +54,7 @@ class ClusterTeam(Team):
         self._agreed_to_stop = False
         self._gave_up_reading = self._passed_on_signal = False
         self._store: RemoteStore
+        self._talking = threading.Lock()  # while data is being opened, the watchdog has the sockets too
         connections.while_waiting = self._pass_on_signal
 
     @property
@@ -85,6 +89,13 @@ class ClusterTeam(Team):
                 self._gave_up_reading = True
                 raise _GaveUpReading("the job was asked to stop while this trainer was waiting for its data")
 
+    def _wait_for_opening(self, seconds: float) -> None:
+        if self._talking.acquire(blocking=False):  # or else a meeting is under way, which brings the news
+            try:
+                self._wait_for_reader(seconds)
+            finally:
+                self._talking.release()
+
     def _pass_on_signal(self) -> None:
         """The trainer that this one waits for may be waiting for its reader."""
         if self.stop.signal_number and not self._passed_on_signal:
@@ -109,7 +120,8 @@ class ClusterTeam(Team):
         return replace(joint, **dict.fromkeys(Position.OF_THE_DATA, 0))  # type: ignore[arg-type]
 
     def _meet(self, value: Any, arrays: Mapping[str, Array] = {}) -> Message:
-        return self._connections.ask(0, Message({"op": "gather", "value": value}, dict(arrays)))
+        with self._talking:
+            return self._connections.ask(0, Message({"op": "gather", "value": value}, dict(arrays)))
 
     def gather(self, value: Item) -> list[Item]:
         return self._meet(value).value("values", list)
@@ -131,9 +143,16 @@ class ClusterTeam(Team):
         classes: Classes | None,
         adds_classes: bool = False,
     ) -> Reader:
-        reader = super().open_data(
-            source, job, training=training, seed=seed, classes=classes, adds_classes=adds_classes
+        opening = partial(
+            super().open_data,
+            source,
+            job,
+            training=training,
+            seed=seed,
+            classes=classes,
+            adds_classes=adds_classes,
         )
+        reader = watched(opening, self._wait_for_opening)
         split, role = self._flags.split_data, "training" if training else "test"
         prints = self.gather(_fingerprint(source, reader, self) if split != "0" and self.size > 1 else None)
         same = prints[0] is not None and all(each == prints[0] for each in prints)

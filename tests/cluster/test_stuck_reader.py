@@ -1,4 +1,4 @@
-"""Trainer 1's provider stops giving samples, and never returns."""
+"""Trainer 1's provider never returns, from its hook or from a sample."""
 
 import re
 import signal
@@ -17,13 +17,22 @@ def stuck_job(cluster, model):
         servers = cluster.servers(1, peer_timeout=10)
         trainers = cluster.trainers(2, servers, config_args=f"shares=1000/1000,trouble={trouble}", **flags)
         trainers[1].until("the provider is stuck")
-        trainers[0].until(" Pass=0 " if trouble == "sticks_in_test" else " Batch=127 ")
+        signs = {"sticks_in_test": " Pass=0 ", "sticks_in_hook": "the provider is ready"}
+        trainers[0].until(signs.get(trouble, " Batch=127 "))
         return dict(zip(["server 0", "trainer 0", "trainer 1"], servers + trainers, strict=True)), flags
 
     return start
 
 
-@pytest.mark.parametrize(("victim", "trouble"), [("server 0", "sticks"), ("trainer 0", "sticks_in_test")])
+@pytest.mark.parametrize(
+    ("victim", "trouble"),
+    [
+        ("server 0", "sticks"),
+        ("trainer 0", "sticks_in_test"),
+        ("server 0", "sticks_in_hook"),
+        ("trainer 0", "sticks_in_hook"),
+    ],
+)
 def test_it_names_a_lost_peer(stuck_job, victim, trouble):
     processes, _ = stuck_job(trouble)
     processes[victim].popen.kill()
@@ -45,6 +54,14 @@ def test_sigterm_saves_a_state_that_resumes_exactly(cluster, stuck_job, signalle
     )
     assert "data differs" not in log
     assert contents("out/pass-00001")[Path("table")] == contents("straight/pass-00001")[Path("table")]
+
+
+def test_sigterm_on_a_server_ends_a_job_that_is_stuck_in_a_hook(stuck_job):
+    processes, _ = stuck_job("sticks_in_hook")
+    processes["server 0"].popen.terminate()
+    for name in ("trainer 0", "trainer 1"):
+        assert "asked to stop while this trainer was waiting for its data" in processes[name].ends(1)
+    processes["server 0"].ends()
 
 
 def test_sigterm_saves_an_asynchronous_job(stuck_job):

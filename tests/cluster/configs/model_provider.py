@@ -1,4 +1,5 @@
 import ctypes
+import signal
 import threading
 from pathlib import Path
 
@@ -12,6 +13,10 @@ def hook(settings, trainer, trouble, is_train, **_):
     if trouble == "sticks_in_test":
         settings.trouble = "sticks" if trainer == 1 and not is_train else ""
     settings.logger.info("the provider is ready")
+    if settings.trouble == "sticks_in_hook":
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # which only the main thread may do
+        settings.logger.info("the provider is stuck")
+        threading.Event().wait()
     if settings.trouble == "slow":
         ctypes.PyDLL(None).sleep(8)  # keeps the interpreter's lock, as a long computation can
         Path("was slow").touch()
