@@ -1,24 +1,29 @@
 """metrics.jsonl: the log's numbers, one JSON object a line."""
 
+import itertools
 import json
 import math
-import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from paddle_lite.training.checkpoint.files import reporting
+from paddle_lite.training.checkpoint.files import RESUME_LATER, reporting
+from paddle_lite.training.checkpoint.layout import METRICS
+from paddle_lite.training.checkpoint.lock import check_still_ours
 from paddle_lite.training.position import Position
 from paddle_lite.training.results import Scores
 
-FILE_NAME = "metrics.jsonl"
+FILE_NAME = METRICS
 
 
 class Metrics:
     def __init__(self, save_dir: Path | None) -> None:
-        """With no folder, nothing is recorded."""
+        """With no folder, nothing is recorded. The file holds this run's past alone."""
         self._path = save_dir / FILE_NAME if save_dir else None
         self._began = time.perf_counter()
+        # A report that comes before a step is made again by the run that resumes at that step.
+        self._already_recorded = _of_last_step(self._path) if self._path else []
 
     def record(self, event: str, position: Position, scores: Scores, **more: float) -> None:
         if self._path is None:
@@ -35,20 +40,50 @@ class Metrics:
             "cost": _number(scores.cost),
             "evaluators": {name: _number(value) for name, value in scores.evaluators.items()},
         } | more
-        with reporting("write", self._path), self._path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(record) + "\n")
+        if _identity(record) in self._already_recorded:
+            return
+        with reporting("write", self._path, RESUME_LATER):
+            _append(self._path, f"{json.dumps(record)}\n".encode())
+
+
+def _identity(record: dict[str, Any]) -> tuple[object, ...]:
+    return *map(record.get, ("event", "pass", "batch", "end_of_pass", "step")), *record
+
+
+def _of_last_step(path: Path) -> list[tuple[object, ...]]:
+    with reporting("read", path):
+        records = map(json.loads, reversed(_lines(path)))
+    _, last = next(itertools.groupby(records, lambda record: record.get("step")), (0, ()))
+    return [_identity(record) for record in last]
+
+
+def _lines(path: Path) -> list[bytes]:
+    return path.read_bytes().splitlines(keepends=True) if path.exists() else []
+
+
+def _append(path: Path, line: bytes) -> None:
+    """All of it, or none."""
+    with path.open("ab", buffering=0) as file:
+        check_still_ours(path.parent)  # once it is open, so that the answer holds for this file
+        size = file.tell()
+        try:
+            while line:
+                line = line[file.write(line) :]
+        except OSError:
+            with suppress(OSError):
+                file.truncate(size)
+            raise
 
 
 def _number(value: float) -> float | None:
     return value if math.isfinite(value) else None  # JSON has no NaN
 
 
-def split_metrics(save_dir: Path, last: Position | None) -> tuple[bytes, bytes]:
-    """The lines up to position `last`, and all others."""
-    path = save_dir / FILE_NAME
-    lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+def split_metrics(save_dir: Path, last: Position | None) -> tuple[int, bytes]:
+    """The size of the lines up to position `last`, and all other lines."""
+    lines = _lines(save_dir / FILE_NAME)
     count = next((n for n, line in enumerate(lines) if last is None or not _is_past(line, last)), len(lines))
-    return b"".join(lines[:count]), b"".join(lines[count:])
+    return sum(map(len, lines[:count])), b"".join(lines[count:])
 
 
 def _is_past(line: bytes, last: Position) -> bool:
@@ -62,10 +97,3 @@ def _is_past(line: bytes, last: Position) -> bool:
         )
     except (ValueError, KeyError, TypeError):  # cut short by a crash
         return False
-
-
-def move_metrics(save_dir: Path, aside: Path, past: bytes, others: bytes) -> None:
-    (aside / FILE_NAME).write_bytes(others)
-    beside = save_dir / f".{FILE_NAME}"
-    beside.write_bytes(past)
-    os.replace(beside, save_dir / FILE_NAME)

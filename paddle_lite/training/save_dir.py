@@ -3,33 +3,23 @@
 import fcntl
 import itertools
 import math
+import os
 import shutil
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from io import FileIO
 from pathlib import Path
 from typing import Literal
 
-from paddle_lite.errors import CheckpointError
-from paddle_lite.training.checkpoint.files import reporting, sync_folder
-from paddle_lite.training.checkpoint.layout import Place, saved_places
-from paddle_lite.training.checkpoint.save import UNFINISHED_PREFIX
+from paddle_lite.training.checkpoint.files import reporting, sync, write_file
+from paddle_lite.training.checkpoint.layout import METRICS, Place, saved_places
+from paddle_lite.training.checkpoint.lock import LOCK, check_still_ours, holding, try_lock
+from paddle_lite.training.checkpoint.save import UNFINISHED_PREFIX, new_folder
 from paddle_lite.training.log import Log
-from paddle_lite.training.metrics import move_metrics, split_metrics
+from paddle_lite.training.metrics import split_metrics
 from paddle_lite.training.position import Position
 
-# The system releases the lock when its holder dies. The file's text tells that from a proper end.
-_LOCK = ".lock"
+# The lock file's text tells a job's death from its proper end.
 _STARTED, _FINISHED = b"started\n", b"finished\n"
-
-
-def _try_lock(file: FileIO, kind: int) -> bool:
-    try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 @contextmanager
@@ -38,19 +28,11 @@ def locked(save_dir: Path) -> Iterator[None]:
     with ExitStack() as stack:
         with reporting("write to save_dir", save_dir):
             save_dir.mkdir(parents=True, exist_ok=True)
-            lock = stack.enter_context((save_dir / _LOCK).open("ab", buffering=0))
-            deadline = time.monotonic() + 0.5  # `run_status` holds the lock for an instant
-            while not _try_lock(lock, fcntl.LOCK_EX):
-                if time.monotonic() > deadline:
-                    raise CheckpointError(
-                        f"another job is training in {save_dir}; stop it, or change --save_dir"
-                    )
-                time.sleep(0.02)
-            stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # a provider's forked child would keep it
+            lock = stack.enter_context(holding(save_dir))
+            for leftover in save_dir.glob(f"{UNFINISHED_PREFIX}*"):  # first, as they may fill the disk
+                shutil.rmtree(leftover)
             lock.truncate(0)
             lock.write(_STARTED)
-            for leftover in save_dir.glob(f"{UNFINISHED_PREFIX}*"):
-                shutil.rmtree(leftover)
             (probe := save_dir / UNFINISHED_PREFIX).mkdir()
             probe.rmdir()
         yield
@@ -59,10 +41,10 @@ def locked(save_dir: Path) -> Iterator[None]:
 
 
 def run_status(save_dir: Path) -> Literal["absent", "running", "finished", "died"]:
-    if not (save_dir / _LOCK).exists():
+    if not (save_dir / LOCK).exists():
         return "absent"
-    with reporting("read", save_dir / _LOCK), (save_dir / _LOCK).open("rb", buffering=0) as lock:
-        if not _try_lock(lock, fcntl.LOCK_SH):
+    with reporting("read", save_dir / LOCK), (save_dir / LOCK).open("rb", buffering=0) as lock:
+        if not try_lock(lock.fileno(), fcntl.LOCK_SH):
             return "running"
         text = lock.readall()
     return "finished" if text.endswith(_FINISHED) else "died" if text else "absent"
@@ -80,16 +62,20 @@ def place_for(save_dir: Path, position: Position) -> Place:
 def move_other_runs_aside(save_dir: Path, past: tuple[Place, Position] | None, log: Log) -> None:
     """Keeps the checkpoint that this run continues, if it lies here, and those before it."""
     with reporting("move older checkpoints aside in", save_dir):
+        check_still_ours(save_dir)
         others = [place for place in saved_places(save_dir) if past is None or place > past[0]]
-        past_metrics, other_metrics = split_metrics(save_dir, past[1] if past else None)
+        past_bytes, other_metrics = split_metrics(save_dir, past[1] if past else None)
         if not others and not other_metrics:
             return
         aside = next(path for n in itertools.count(1) if not (path := save_dir / f"replaced-{n:03}").exists())
-        aside.mkdir()
+        with new_folder(aside) as beside:
+            write_file(beside / METRICS, [other_metrics])
         for place in reversed(others):  # newest first, so that a crash leaves no gap in what stays
             (save_dir / place.name).rename(aside / place.name)
-        move_metrics(save_dir, aside, past_metrics, other_metrics)
-        sync_folder(aside)
-        sync_folder(save_dir)
+        sync(aside)
+        sync(save_dir)
+        if other_metrics:
+            os.truncate(save_dir / METRICS, past_bytes)
+            sync(save_dir / METRICS)
     moved = f"{len(others)} checkpoint(s) and their metrics" if others else "metrics"
     log.warning(f"Moved {moved} that are not this run's past to {aside}")

@@ -16,6 +16,7 @@ from paddle_lite.arrays import Array
 from paddle_lite.errors import CheckpointError
 
 CHUNK_BYTES = 4 << 20
+RESUME_LATER = "; once that is mended, --resume continues from the newest checkpoint"
 
 
 class DamagedCheckpoint(CheckpointError):
@@ -29,11 +30,11 @@ class Checksum(NamedTuple):
 
 
 @contextmanager
-def reporting(action: str, path: Path) -> Iterator[None]:
+def reporting(action: str, path: Path, remedy: str = "") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise CheckpointError(f"cannot {action} {path}: {error.strerror or error}") from error
+        raise CheckpointError(f"cannot {action} {path}: {error.strerror or error}{remedy}") from error
 
 
 def row_ranges(rows: int, row_bytes: int) -> Iterator[tuple[int, int]]:
@@ -44,7 +45,6 @@ def row_ranges(rows: int, row_bytes: int) -> Iterator[tuple[int, int]]:
 def write_file(path: Path, pieces: Iterable[bytes | Array]) -> Checksum:
     """Returns once the file is on the disk."""
     checksum, size = xxhash.xxh3_64(), 0
-    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("xb") as file:
         for piece in pieces:
             data = (
@@ -57,8 +57,9 @@ def write_file(path: Path, pieces: Iterable[bytes | Array]) -> Checksum:
     return Checksum(size, checksum.hexdigest())
 
 
-def sync_folder(folder: Path | str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def sync(path: Path) -> None:
+    """Returns once a file's bytes, or a folder's names, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
@@ -92,14 +93,27 @@ def open_npy(path: Path) -> Iterator[tuple[BinaryIO, np.dtype[Any], tuple[int, .
     with reporting("read", path), path.open("rb") as file:
         try:
             npy.read_magic(file)
-            shape, _, dtype = npy.read_array_header_1_0(file)
-        except ValueError as error:
+            shape, by_columns, dtype = npy.read_array_header_1_0(file)
+        except OSError:
+            raise
+        except Exception as error:  # the header is Python, and NumPy passes on its parser's many errors
             raise DamagedCheckpoint(path, "it has no .npy header") from error
+        is_shape = len(shape) <= 8 and all(type(size) is int and size >= 0 for size in shape)
+        is_shape = is_shape and 0 < math.prod(filter(None, shape)) * dtype.itemsize < 2**62
+        if by_columns or dtype.subdtype or not is_shape:
+            raise DamagedCheckpoint(path, "its header does not describe a plain array")
         if dtype.hasobject or math.prod(shape) * dtype.itemsize != path.stat().st_size - file.tell():
             raise DamagedCheckpoint(path, f"it does not hold the {shape} numbers that its header claims")
         yield file, dtype, shape
 
 
+def read_values(file: BinaryIO, dtype: np.dtype[Any], count: int) -> Array:
+    values = np.fromfile(file, dtype, count)
+    if len(values) < count:  # NumPy takes a read error for the end of the file
+        raise DamagedCheckpoint(Path(file.name), "it could not be read to its end")
+    return values
+
+
 def read_npy(path: Path) -> Array:
     with open_npy(path) as (file, dtype, shape):
-        return np.fromfile(file, dtype).reshape(shape)
+        return read_values(file, dtype, math.prod(shape)).reshape(shape)

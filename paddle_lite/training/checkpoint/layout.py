@@ -1,4 +1,4 @@
-"""The names of checkpoints, and of the files in one."""
+"""The names in a save_dir, and of the files in a checkpoint."""
 
 import math
 import os
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Parameter
 
+METRICS = "metrics.jsonl"  # beside the checkpoints
 DONE = "done"
 CONFIG_POINTER = "path.txt"
 STATE = "state"

@@ -11,7 +11,14 @@ from paddle_lite.arrays import Array, Indices
 from paddle_lite.errors import CheckpointError
 from paddle_lite.job import Init, Parameter
 from paddle_lite.training.checkpoint import layout
-from paddle_lite.training.checkpoint.files import DamagedCheckpoint, open_npy, read_npy, row_ranges, verify
+from paddle_lite.training.checkpoint.files import (
+    DamagedCheckpoint,
+    open_npy,
+    read_npy,
+    read_values,
+    row_ranges,
+    verify,
+)
 from paddle_lite.training.checkpoint.manifest import FILE_NAME, Manifest, read_manifest
 from paddle_lite.training.checkpoint.parameter_file import load_parameter
 from paddle_lite.training.log import Log
@@ -24,7 +31,11 @@ def open_model(path: Path) -> Manifest | None:
         raise CheckpointError(f"there is no checkpoint at {path}")
     if places := layout.saved_places(path):
         raise CheckpointError(f"{path} holds checkpoints; name one of them, such as {path / places[-1].name}")
-    return read_manifest(path)
+    manifest = read_manifest(path)
+    # Under another name, it is a copy whose manifest was left out so that its files could be replaced.
+    if manifest is None and layout.place_of(path.resolve()) and (path / layout.STATE).is_dir():
+        raise DamagedCheckpoint(path / FILE_NAME, "it is missing")
+    return manifest
 
 
 def open_whole(path: Path) -> Manifest | None:
@@ -117,7 +128,7 @@ def _load_section(path: Path, store: ParameterStore, parameter: Parameter, secti
                 "--init_model_path takes the weights alone"
             )
         for start, stop in row_ranges(rows, dtype.itemsize):
-            store.write_state(parameter.name, section, start, np.fromfile(file, dtype, stop - start))
+            store.write_state(parameter.name, section, start, read_values(file, dtype, stop - start))
 
 
 def load_evaluations(path: Path, manifest: Manifest) -> list[dict[str, Array]]:

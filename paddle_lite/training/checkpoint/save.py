@@ -1,15 +1,23 @@
 """Writes a checkpoint beside its place, syncs it, then renames it: it appears whole or not at all."""
 
-import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 
 from paddle_lite.arrays import Array
 from paddle_lite.training.checkpoint import layout, manifest
-from paddle_lite.training.checkpoint.files import npy_header, reporting, row_ranges, sync_folder, write_file
+from paddle_lite.training.checkpoint.files import (
+    RESUME_LATER,
+    npy_header,
+    reporting,
+    row_ranges,
+    sync,
+    write_file,
+)
+from paddle_lite.training.checkpoint.lock import check_still_ours
 from paddle_lite.training.checkpoint.parameter_file import parameter_pieces
 from paddle_lite.training.position import Position
 from paddle_lite.training.store import ParameterStore, state_sections
@@ -42,29 +50,50 @@ def save_checkpoint(
             contents[layout.evaluation_file(number, index)] = _array_pieces(array)
     contents[layout.DONE] = [f"paddle-lite {setup.build['paddle-lite']}\n".encode()]
 
+    with reporting("save", path, RESUME_LATER), new_folder(path) as beside:
+        # Made once, so that a save fails if its files are deleted under it.
+        folders = sorted({beside / folder for name in contents for folder in Path(name).parents[:-1]})
+        for folder in folders:
+            folder.mkdir()
+        files = {}
+        for name, pieces in contents.items():
+            files[name] = write_file(beside / name, pieces)
+            check_still_ours(path.parent)
+        record = manifest.Manifest(setup, position, scalars, [list(arrays) for arrays in evaluations], files)
+        write_file(beside / manifest.FILE_NAME, [manifest.manifest_bytes(record)])
+        for folder in folders:
+            sync(folder)
+        with suppress(FileNotFoundError):  # a resumed run does not write its past lines again
+            sync(path.parent / layout.METRICS)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Gives a hidden folder to fill, which then takes that name in the save_dir."""
     beside = path.with_name(UNFINISHED_PREFIX + path.name)
+    check_still_ours(path.parent)
+    beside.mkdir(parents=True)
     try:
-        with reporting("save", path):
-            files = {name: write_file(beside / name, pieces) for name, pieces in contents.items()}
-            record = manifest.Manifest(
-                setup, position, scalars, [list(arrays) for arrays in evaluations], files
-            )
-            write_file(beside / manifest.FILE_NAME, [manifest.manifest_bytes(record)])
-            for folder, _, _ in os.walk(beside):
-                sync_folder(folder)
-            beside.rename(path)
-            sync_folder(path.parent)
-    finally:
+        yield beside
+        sync(beside)
+        beside.rename(path)
+    except BaseException:
+        check_still_ours(path.parent)
         shutil.rmtree(beside, ignore_errors=True)
+        raise
+    sync(path.parent)
 
 
 def delete_checkpoint(path: Path) -> None:
     """Hides it first, so that a crash leaves no half of one."""
-    with reporting("delete", path):
+    with reporting("delete", path, RESUME_LATER):
+        check_still_ours(path.parent)
         if path.is_symlink():
             path.unlink()
         elif path.exists():
-            shutil.rmtree(path.rename(path.with_name(UNFINISHED_PREFIX + path.name)))
+            hidden = path.rename(path.with_name(UNFINISHED_PREFIX + path.name))
+            sync(path.parent)
+            shutil.rmtree(hidden)
 
 
 def _key_pieces(store: ParameterStore, name: str) -> Iterator[bytes | Array]:
