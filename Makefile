@@ -1,11 +1,13 @@
 # Each target sets up what it needs in .venv, from nothing but Python and a C compiler.
 PYTHON ?= python3
 VENV ?= .venv
+DIST ?= dist
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard _kernels/*.p[xy]? _kernels/*.py _kernels/*.h)
-BENCHMARKS := table_step table_size whole_step click_models dense_step lstm_step file_to_model cluster_step
+# Names of programs in benchmarks/. None means all.
+BENCHMARKS ?=
 
-.PHONY: demo test lint benchmark clean
+.PHONY: demo test lint wheel benchmark clean
 
 demo: $(VENV)/installed
 	$(BIN)/paddle-lite train --config=sparse_mlp --save_dir=output/demo --save_only_one --dot_period=0 --log_period=1000
@@ -17,9 +19,16 @@ lint: $(VENV)/tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 
+# Builds the wheel from the source archive, then copies OpenMP's library into it.
+wheel: $(VENV)/tools
+	rm -rf build/unrepaired
+	$(BIN)/python -m build --outdir build/unrepaired
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/auditwheel repair --wheel-dir $(DIST) build/unrepaired/*.whl
+	cp build/unrepaired/*.tar.gz $(DIST)
+
 benchmark: $(VENV)/installed
 	$(BIN)/pip install --quiet -r benchmarks/requirements.txt
-	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
+	$(BIN)/python benchmarks/report.py $(BENCHMARKS)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info
