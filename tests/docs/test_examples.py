@@ -1,0 +1,221 @@
+"""Runs the manual's examples, taken from the pages themselves. `test_PAGE` must use all of that page's."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from docs.pages import PAGES, ROOT, Reader, block_with, runnable_blocks
+from support import singa
+
+import paddle_lite as pl
+from docs import sample_files
+
+CROSS_CONFIG = """
+from paddle_lite.config import *
+settings(batch_size=50, num_passes=1)
+TrainData(CsvData())
+keys = key_columns(crossed("site", "hour"))
+outputs(classification_cost(fc_layer(keys, 2, act=SoftmaxActivation()), label_column("click")))
+"""
+PROVIDER_CONFIG = """
+from paddle.trainer_config_helpers import *
+settings(batch_size=50, num_passes=1)
+define_py_data_sources2("train.list", "test.list", module="my_provider", obj="process")
+text = pooling_layer(embedding_layer(data_layer("words", 30000), 4), AvgPooling())
+outputs(classification_cost(fc_layer(text, 2, act=SoftmaxActivation()), data_layer("label", 2)))
+"""
+
+
+@pytest.fixture
+def reader(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # other tests share the cores
+    (page,) = (page for page in PAGES if name_of_test(page) == request.node.name)
+    return Reader(page)
+
+
+def name_of_test(page):
+    return f"test_{page.lower().replace('-', '_')}"
+
+
+def saved(checkpoint):
+    return Path(checkpoint, "done").exists()
+
+
+def is_png(name):
+    return Path(name).read_bytes().startswith(b"\x89PNG")
+
+
+def write_provider_job(config):
+    Path(config).write_text(PROVIDER_CONFIG)
+    Path("my_provider.py").write_text(block_with("data", "@provider").text)
+    for part in ("train", "test"):
+        sample_files.labelled_vectors(f"{part}.txt")
+        sample_files.write(f"{part}.list", [f"{part}.txt"])
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_page_with_examples_is_followed(page):
+    assert name_of_test(page) in globals() or not runnable_blocks(page), "run them here, or add to NOT_RUN"
+
+
+def test_readme(reader):
+    sample_files.criteo("day_0.gz", "day_1.gz", "today.tsv")
+    write_provider_job("my_v1_config.py")
+    reader.shell("paddle-lite predict")
+    assert np.loadtxt("scores.txt").shape == (sample_files.ROWS,)
+    assert saved("output/pass-00000")
+    assert reader.python("SparseTable")["pooled"].shape == (2, 64)
+    assert not reader.unread
+
+
+def test_training(reader):
+    sample_files.libsvm("a9a", "a9a.t")
+    assert "sparse_mlp" in reader.shell("--job=test")
+    assert saved("model/pass-00002")
+    assert reader.python("pl.train")["result"].test.evaluators["auc"] > 0.8
+    assert not reader.unread
+
+
+def test_models(reader):
+    sample_files.libsvm("a9a", "a9a.t")
+    sample_files.criteo("day_0.gz", "day_1.gz")
+    sample_files.ratings("ratings.csv", ",", columns=3)
+    sample_files.write("reviews.pos", ["a fine film", "well worth it"])
+    sample_files.write("reviews.neg", ["a dull film", "not worth it"])
+    reader.shell("--config=two_tower")
+    assert list(pl.load("output/model").classes) == ["reviews.neg", "reviews.pos"]
+    assert not reader.unread
+
+
+def test_commands(reader):
+    pytest.importorskip("matplotlib")
+    sample_files.criteo("day_0.gz", "today.tsv")
+    assert "C26" in reader.shell("paddle-lite check")
+
+    pl.train("click_model", train_data="day_0.gz", save_dir="model")
+    reader.shell("paddle-lite predict")
+    reader.shell("paddle-lite export")
+    scores = np.ravel(reader.python("np.load(")["scores"])
+    np.testing.assert_allclose(scores, np.loadtxt("scores.csv"), rtol=1e-5)
+
+    sample_files.visits("visits.csv")
+    Path("cross.py").write_text(CROSS_CONFIG)
+    pl.train("cross.py", train_data="visits.csv", save_dir="visits")
+    sample_files.libsvm("a9a")
+    pl.train("sparse_mlp", config_args={"features": 123}, train_data="a9a", save_dir="census")
+    lookups = reader.shell("paddle-lite inspect").splitlines()[-3:]
+    assert [line.count("\t") for line in lookups] == [2, 2, 2]
+    assert lookups[2].startswith("_hidden.w0\t42\t")
+
+    for rule in ("adam", "adagrad"):
+        pl.train(
+            "click_model", config_args={"optimizer": rule}, train_data="day_0.gz", save_dir=f"{rule}-run"
+        )
+    reader.shell("paddle-lite plot")
+    assert is_png("curves.png")
+    assert not reader.unread
+
+
+def test_configs(reader):
+    sample_files.libsvm("a9a")
+    reader.save("LibsvmData", "model.py")
+    reader.shell("--config=model.py")
+    assert 16 + 124 * 64 * 4 in {path.stat().st_size for path in Path("output/model/pass-00002").iterdir()}
+    assert not reader.unread
+
+
+def test_layers(reader, monkeypatch):
+    from paddle_lite.nn import layer
+
+    registered = dict(layer.LAYER_TYPES)
+    monkeypatch.setattr(layer, "LAYER_TYPES", registered)
+    reader.python("negate")
+    assert "negate" in registered
+    assert not reader.unread
+
+
+def test_data(reader):
+    write_provider_job("model.py")
+    reader.save("@provider", "my_provider.py")
+    assert pl.train("model.py").test.samples == sample_files.ROWS
+    assert not reader.unread
+
+
+def test_columns(reader):
+    sample_files.visits("visits.csv")
+    reader.save("key_columns", "model.py")
+    checkpoint = pl.train("model.py", train_data="visits.csv").checkpoint
+    (keys,) = map(np.load, Path(checkpoint, "keys").iterdir())
+    functions = reader.python("xxh64_intdigest")
+    site, device = functions["key"]("site", "a.org"), functions["key"]("device", "phone")
+    assert {site, functions["cross"](site, device)} <= set(keys.tolist())
+    assert not reader.unread
+
+
+def test_keyed_tables(reader):
+    assert reader.python("pl.Keyed")["table"].shape == (1, 8)
+    assert not reader.unread
+
+
+def test_checkpoints(reader):
+    sample_files.libsvm("a9a")
+    pl.train("sparse_mlp", config_args={"features": 123}, train_data="a9a", save_dir="model")
+    assert reader.python("fromfile")["weights"].shape == (124, 128)
+    assert not reader.unread
+
+
+def test_python(reader):
+    pytest.importorskip("torch")
+    assert reader.python("table.lookup")["weights"].shape == (100_000, 64)
+    reader.python("merge_rows")
+    sample_files.ratings("ratings.tsv", "\t", columns=4)
+    shutil.copy("ratings.tsv", "today.tsv")
+    assert reader.python("pl.load")["model"].predict("today.tsv").shape == (sample_files.ROWS,)
+    assert reader.python("import torch")["bag"].table.shape == (2_000_000, 64)
+    assert not reader.unread
+
+
+def test_cluster(reader):
+    sample_files.libsvm("few")
+    reader.shell("--config=sparse_mlp", shortened_by="--train_data=few --config_args=features=123")
+    assert saved("model/pass-00002")
+    assert not reader.unread
+
+
+def test_singa(reader):
+    pytest.importorskip("matplotlib")
+    images, labels = sample_files.mnist("mnist")
+    for shard in ("train", "test"):
+        singa.write_shard(shard, images, labels)
+    singa.write_job(singa.classifier(), top="test_steps: 2 test_freq: 2")
+    reader.shell("--config=job.conf")
+    assert singa.step_file(4).keys() == {"w", "b"}
+
+    Path("configs").symlink_to(ROOT / "configs")
+    reader.shell("pretrain_mnist.sh", shortened_by="--num_passes=1")
+    assert is_png("filters.png") and is_png("reconstructions.png")
+    assert not reader.unread
+
+
+def test_bosen(reader):
+    parameters = {
+        "num_layers": 3,
+        "num_units_in_each_layer": "3 5 2",
+        "num_epochs": 1,
+        "stepsize": 0.1,
+        "mini_batch_size": 10,
+        "num_smp_evaluate": 10,
+        "num_iters_evaluate": 10,
+    }
+    sample_files.write("para.txt", (f"{name}: {value}" for name, value in parameters.items()))
+    sample_files.write("parts.txt", [f"data.txt\t{sample_files.ROWS}"])
+    sample_files.labelled_vectors("data.txt")
+    sample_files.labelled_vectors("new.txt")
+    reader.shell("--staleness=5")
+    assert len(Path("weights.txt").read_text().splitlines()) == 5 + 2
+    reader.shell("predict=1")
+    assert np.loadtxt("new.txt.prediction").shape == (sample_files.ROWS,)
+    assert not reader.unread
