@@ -13,11 +13,12 @@ import warnings
 from pathlib import Path
 
 from accuracy_data import DATA_SETS
+from cells import print_header, print_row
+from commands import CONFIGS
 from sklearn.exceptions import ConvergenceWarning
 
 import paddle_lite
 
-CONFIGS = Path(__file__).parent / "configs"
 OPTIMIZERS = ("adam", "adamax", "adagrad", "adadelta", "rmsprop")
 PENALTIES = (1000, 300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01)
 FIGURES = ("accuracy", "AUC", "log loss", "RMSE")
@@ -69,9 +70,8 @@ def best_penalty(data_set, train, validation):
     return min(losses, key=losses.get)
 
 
-def print_row(name, model, figures):
-    cells = [f"{figures[key]:.3f}" if key in figures else "" for key in FIGURES]
-    print(f"| {name} | {model} | {' | '.join(cells)} |", flush=True)
+def print_figures(name, model, figures):
+    print_row(name, model, *(f"{figures[key]:.3f}" if key in figures else "" for key in FIGURES))
 
 
 def main():
@@ -81,19 +81,19 @@ def main():
     parser.add_argument("--validation", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)  # the weakest penalties never settle
-    print(f"| Data | Model | {' | '.join(FIGURES)} |\n|---|---|{'---:|' * len(FIGURES)}")
+    print_header("Data", "Model", *FIGURES)
     for name in options.sets:
         data_set = DATA_SETS[name]
         with tempfile.TemporaryDirectory() as folder:
             tuning = data_set.files(options.data, Path(folder), validation=True)
             train, test = tuning if options.validation else data_set.files(options.data, Path(folder))
             for config, arguments in MODELS[name]:
-                print_row(
+                print_figures(
                     name, f"`{f'{config} {arguments}'.strip()}`", our_figures(config, arguments, train, test)
                 )
             penalty = best_penalty(data_set, *tuning)
             figures = data_set.baseline(data_set.read(train), data_set.read(test), penalty)
-            print_row(name, f"scikit-learn, penalty {penalty}", figures)
+            print_figures(name, f"scikit-learn, penalty {penalty}", figures)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,13 @@
 """Times a real server's steps, fits a cost model to them, and predicts larger clusters from it."""
 
 import statistics
-import subprocess
-import sys
 import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from harness import print_header, print_row, seconds
+from cells import print_header, print_row
+from commands import PADDLE_LITE, start
+from harness import seconds
 
 from paddle_lite.cluster.addresses import server_addresses
 from paddle_lite.cluster.connections import Connections
@@ -44,10 +43,7 @@ def server_step_seconds(height, width, row_counts):
     settings = {"--num_gradient_servers": 1, "--ports_num": 1, "--ports_num_for_sparse": 0}
     with tempfile.NamedTemporaryFile(buffering=0) as key:
         key.write(new_secret())
-        command = [Path(sys.executable).with_name("paddle-lite"), "pserver", "--port=0", "--one_job"]
-        with subprocess.Popen(
-            [*command, f"--key_file={key.name}"], stderr=subprocess.PIPE, text=True
-        ) as server:
+        with start(PADDLE_LITE, "pserver", "--port=0", "--one_job", f"--key_file={key.name}") as server:
             address = server.stderr.readline().partition(SERVER_READY)[2]
             connections = Connections(server_addresses(address, 0), JobKey(key.name), 60, 60)
             try:
@@ -80,7 +76,8 @@ def fit_costs(height, width, rows):
     counts = [1, rows // 16 + 1, rows // 4 + 1, rows]
     taken = np.array(server_step_seconds(height, width, counts))
     per_row, per_message = np.polyfit(counts, taken, 1, w=1 / taken)  # by relative error
-    print_header("Rows", "Measured, ms", f"Fitted: {1e6 * per_message:.0f} µs + {1e9 * per_row:.0f} ns a row")
+    fit = f"Fitted: {1e6 * per_message:.0f} µs + {1e9 * per_row:.0f} ns a row"
+    print_header("Rows", "Measured, ms", fit, name="cluster_costs")
     for count, measured in zip(counts, taken, strict=True):
         print_row(f"{count:,}", f"{1000 * measured:.2f}", f"{1000 * (per_message + per_row * count):.2f}")
     return Costs(per_message, per_row)
@@ -88,9 +85,14 @@ def fit_costs(height, width, rows):
 
 def print_prediction(costs, trainer_seconds, rows, width, batch_size, gigabits):
     """Each machine has a trainer with its own files, and a server. Nothing overlaps, and none is slow."""
-    print(f"\nA trainer's own part of a step: {1000 * trainer_seconds:.1f} ms")
-    print_header(f"Machines, at {gigabits:g} Gbit/s", "Predicted step, ms", "Predicted examples/s")
+    columns = "A trainer's own part, ms", "Predicted step, ms", "Predicted examples/s"
+    print_header(f"Machines, at {gigabits:g} Gbit/s", *columns, name="cluster_prediction")
     for machines in (2, 10, 40):
         wire = 2 * rows * 4 * width * (1 - 1 / machines) * 8 / (gigabits * 1e9)
         step = trainer_seconds + costs.server_seconds(machines, machines, rows) + wire
-        print_row(machines, f"{1000 * step:.1f}", f"{machines * batch_size / step:,.0f}")
+        print_row(
+            machines,
+            f"{1000 * trainer_seconds:.1f}",
+            f"{1000 * step:.1f}",
+            f"{machines * batch_size / step:,.0f}",
+        )

@@ -4,37 +4,32 @@ Everything runs on this machine's loopback. We read, parse and shuffle a libsvm 
 PyTorch gets its batches from memory. Run it on an idle Linux machine: bytes come from loopback's counter.
 """
 
+import itertools
+import math
 import os
-import shutil
 import statistics
-import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import click
 import numpy as np
 import torch
+from cells import at_least, at_most, figure, print_header, print_row, times
+from click_data import make_clicks
 from cluster_costs import fit_costs, print_prediction, server_step_seconds
-from harness import last_metrics, mean_seconds, paddle_lite, print_header, print_row
-from sparse_mlp_peer import TorchSparseMlp, make_clicks, write_libsvm, write_parameters
+from commands import scratch_folder, write_parameters
+from harness import benchmark, mean_seconds, medians
+from model_sparse import ONE_BATCH, SparseMlp, TorchSparseMlp, assert_same_parameters, in_batches
 
 from paddle_lite.machine import default_threads
 
 TRAINERS = 2
+SPEED_GOAL, BYTES_GOAL = 4, 1.1
+COUNTED_STEPS = 20
 
 
-def train_ours(folder, features, hidden, batch_size, *flags):
-    shutil.rmtree(folder / "model", ignore_errors=True)
-    paddle_lite(
-        "launch",
-        f"--trainers={TRAINERS}",
-        "--config=sparse_mlp",
-        f"--config_args=features={features},hidden={hidden},batch_size={batch_size},learning_rate=0.001",
-        f"--train_data={folder / 'train.libsvm'}",
-        f"--save_dir={folder / 'model'}",
-        "--saving_period=1000",
-        *flags,
-    )
-    return last_metrics(folder / "model", "pass")["samples_per_second"]
+def launch(job, *flags, passes=1):
+    return job.train(f"--trainers={TRAINERS}", *flags, passes=passes, verb="launch")["samples_per_second"]
 
 
 def peer_process(rank, folder, features, hidden, steps):
@@ -68,72 +63,87 @@ def train_peer(folder, features, hidden, steps):
 
 
 def check_agreement(folder):
-    """Five steps on one batch, which touches the same rows each time, so that SparseAdam is dense Adam."""
-    ids, labels = make_clicks(64, 1000, 10, skew=1.05)
-    write_libsvm(folder / "train.libsvm", ids, labels)
+    job, samples = replace(ONE_BATCH, batch_size=ONE_BATCH.batch_size // TRAINERS, batches=TRAINERS).prepare(
+        folder
+    )
+    sizes = ONE_BATCH.features, ONE_BATCH.hidden
     torch.manual_seed(0)
-    write_parameters(folder / "start", TorchSparseMlp(1000, 16).by_our_names())
-    train_ours(folder, 1000, 16, 64 // TRAINERS, "--num_passes=5", f"--init_model_path={folder / 'start'}")
-    for name, expected in train_peer(folder, 1000, 16, [(ids, labels)] * 5)[1].items():
-        ours = np.fromfile(folder / "model" / "pass-00004" / name, np.float32, offset=16)
-        np.testing.assert_allclose(ours, expected, atol=5e-5, err_msg=name)
+    launch(job, write_parameters(folder / "start", TorchSparseMlp(*sizes).by_our_names()), passes=5)
+    assert_same_parameters(job.checkpoint(5), train_peer(folder, *sizes, [samples] * 5)[1])
 
 
-def loopback_bytes(action):
-    counter = Path("/sys/class/net/lo/statistics/tx_bytes")
-    before = int(counter.read_text())
-    action()
-    return int(counter.read_text()) - before
-
-
-@click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--features", default=2_000_000)
-@click.option("--ids-per-sample", default=39)
-@click.option("--hidden", default=128)
-@click.option("--batch-size", default=789, help="For each trainer.")
-@click.option("--skew", default=1.05, help="Zipf exponent; 0 is uniform.")
-@click.option("--steps", default=300, help="In our pass. PyTorch is timed on a sixth of them.")
-@click.option("--servers", default=1)
-@click.option("--repeats", default=3)
-@click.option("--gigabits", default=25.0, help="Each machine's network, for the prediction.")
-def main(features, ids_per_sample, hidden, batch_size, skew, steps, servers, repeats, gigabits):
-    ids, labels = make_clicks(steps * TRAINERS * batch_size, features, ids_per_sample, skew)
-    batches = list(zip(np.split(ids, steps), np.split(labels, steps), strict=True))
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
+def compare_speed(folder, model, samples, servers, repeats, peers):
+    """Returns our examples a second."""
+    if peers:
         check_agreement(folder)
-        write_libsvm(folder / "train.libsvm", ids, labels)
+    job, joint_batch = model.job(folder, *samples), TRAINERS * model.batch_size
+    batches = in_batches(joint_batch, *samples)
+    parts = itertools.cycle(batches[first::6] for first in range(6))
 
-        def run(passes):
-            return train_ours(
-                folder, features, hidden, batch_size, f"--servers={servers}", f"--num_passes={passes}"
-            )
+    def peer_speed():
+        return joint_batch / train_peer(folder, model.features, model.hidden, next(parts))[0]
 
-        ours, theirs = [], []
-        for repeat in range(repeats):
-            ours.append(run(1))
-            theirs.append(TRAINERS * batch_size / train_peer(folder, features, hidden, batches[repeat::6])[0])
-        # Both runs save the first pass and the last, so the difference is one pass of steps.
-        sent = (loopback_bytes(lambda: run(3)) - loopback_bytes(lambda: run(2))) / steps
+    measurements = {"ours": lambda: launch(job, f"--servers={servers}")} | (
+        {"peer": peer_speed} if peers else {}
+    )
+    speeds = medians(measurements, repeats)
+    ours, theirs = speeds["ours"], speeds.get("peer", math.nan)
+    print_header("Model", "Ours, examples/s", "PyTorch", "Ratio", "Goal", name="cluster_step")
+    print_row(
+        model.title, figure(ours), figure(theirs), times(ours / theirs), at_least(SPEED_GOAL, ours / theirs)
+    )
+    return ours
 
-    ours, theirs = statistics.median(ours), statistics.median(theirs)
-    print_header("Model", "Ours, examples/s", "PyTorch", "Ratio")
-    model = f"{features:,} features, {ids_per_sample} ids → {hidden} tanh → 2; batch {batch_size}; Adam"
-    print_row(model, f"{ours:,.0f}", f"{theirs:,.0f}", f"**{ours / theirs:.1f}×**")
 
-    rows = statistics.mean(len(np.unique(share)) for share in np.split(ids, steps * TRAINERS))
-    needed = TRAINERS * 2 * 4 * (rows * hidden + 3 * hidden + 2)
-    print_header("Bytes a step, with TCP's own", "Distinct rows and dense parameters, both ways", "Ratio")
-    print_row(f"{sent:,.0f}", f"{needed:,.0f}", f"{sent / needed:.3f}")
+def distinct_rows(ids, batch_size):
+    return statistics.mean(len(np.unique(share)) for (share,) in in_batches(batch_size, ids))
 
-    print_header("Table rows", f"Push and pull of {rows:,.0f} rows, ms")
-    for height in (features // 10, features):
-        print_row(f"{height:,}", f"{1000 * server_step_seconds(height, hidden, [int(rows)])[0]:.2f}")
 
-    costs = fit_costs(features, hidden, int(rows))
-    # Here the trainers work side by side, and then the server works on the rows of both.
-    trainer_seconds = TRAINERS * batch_size / ours - costs.server_seconds(TRAINERS, servers, rows)
-    print_prediction(costs, max(trainer_seconds, 0), rows, hidden, batch_size, gigabits)
+def compare_bytes(folder, model, samples, servers):
+    """The ids are numbered afresh, so that as many rows travel but the saves are small."""
+    ids, labels = (each[: COUNTED_STEPS * TRAINERS * model.batch_size] for each in samples)
+    ids = np.unique(ids, return_inverse=True)[1].reshape(ids.shape)
+    job = replace(model, features=ids.max()).job(folder, ids, labels)
+
+    def loopback_bytes(passes):
+        counter = Path("/sys/class/net/lo/statistics/tx_bytes")
+        before = int(counter.read_text())
+        launch(job, f"--servers={servers}", passes=passes)
+        return int(counter.read_text()) - before
+
+    # Both runs save the first pass and the last, so the difference is one pass of steps.
+    sent = (loopback_bytes(3) - loopback_bytes(2)) / (len(ids) / TRAINERS / model.batch_size)
+    needed = TRAINERS * 2 * 4 * ((distinct_rows(ids, model.batch_size) + 3) * model.hidden + 2)
+    columns = "Bytes a step, with TCP's own", "Distinct rows and dense parameters, both ways"
+    print_header(*columns, "Ratio", "Goal", name="cluster_bytes")
+    print_row(figure(sent), figure(needed), f"{sent / needed:.3f}", at_most(BYTES_GOAL, sent / needed))
+
+
+@benchmark(__doc__, ["speed", "bytes", "server"])
+@click.option("--features", default=SparseMlp.features)
+@click.option("--hidden", default=SparseMlp.hidden)
+@click.option("--batch-size", default=SparseMlp.batch_size, help="For each trainer.")
+@click.option("--steps", default=200, help="In our pass. PyTorch is timed on a sixth of them.")
+@click.option("--servers", default=1)
+@click.option("--gigabits", default=25.0, help="Each machine's network, for the prediction.")
+def main(cases, repeats, peers, features, hidden, batch_size, steps, servers, gigabits):
+    model = SparseMlp(features, hidden=hidden, batch_size=batch_size)
+    samples = make_clicks(steps * TRAINERS * batch_size, features, model.ids_per_sample, model.skew)
+    rows = int(distinct_rows(samples[0], batch_size))
+    with scratch_folder() as folder:
+        if "speed" in cases:
+            speed = compare_speed(folder, model, samples, servers, repeats, peers)
+        if "bytes" in cases:
+            compare_bytes(folder, model, samples, servers)
+    if "server" in cases:
+        print_header("Table rows", f"Push and pull of {rows:,} rows, ms", name="cluster_server")
+        for height in (features // 10, features):
+            print_row(f"{height:,}", f"{1000 * server_step_seconds(height, hidden, [rows])[0]:.2f}")
+        costs = fit_costs(features, hidden, rows)
+        if "speed" in cases:
+            # Here the trainers work side by side, and then the server works on the rows of both.
+            trainer_seconds = TRAINERS * batch_size / speed - costs.server_seconds(TRAINERS, servers, rows)
+            print_prediction(costs, max(trainer_seconds, 0), rows, hidden, batch_size, gigabits)
 
 
 if __name__ == "__main__":

@@ -4,59 +4,49 @@ Each side's learning rate is chosen on a validation file. Log loss is measured o
 predictions that each program writes.
 """
 
-import os
+import math
 import shutil
-import statistics
-import subprocess
 import sys
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import click
 import numpy as np
-from file_to_model_data import HASH_BITS, ClickLog, criteo_tsv, criteo_vw, hashed_libsvm, hashed_vw
-from harness import print_header, print_row, seconds
+from cells import at_least, at_most, figure, print_header, print_row, times
+from click_data import HASH_BITS, ClickLog, criteo_tsv, criteo_vw, hashed_libsvm, hashed_vw
+from commands import PADDLE_LITE, Job, run, scratch_folder, start
+from harness import benchmark, medians, seconds
 
-OURS = Path(sys.executable).with_name("paddle-lite")
 # Its package's entry point runs the native driver, with its parsing thread.
 VW = [shutil.which("vw")] if shutil.which("vw") else [sys.executable, "-m", "vowpalwabbit"]
 FURTHER_PASSES = 3
-# A child's peak memory includes that of the process that started it, so a small process starts it.
-PEAK_MEMORY = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
-
-
-def run(*command, output=os.devnull):
-    with open(output, "wb") as file:
-        finished = subprocess.run([*map(str, command)], stdout=file, stderr=subprocess.PIPE, text=True)
-    if finished.returncode:
-        sys.exit(finished.stderr)
+# The title; our format, config and arguments; and the peer's format.
+FILES = {
+    "hashed": (
+        "26 hashed features",
+        hashed_libsvm,
+        "sparse_mlp",
+        {"features": 2**HASH_BITS, "hidden": 0},
+        hashed_vw,
+    ),
+    "raw": ("Raw lines", criteo_tsv, "click_model", {"model": "lr"}, criteo_vw),
+}
+HELP_GOAL, FIRST_BATCH_GOAL = 3, 10
 
 
 class PaddleLite:
     rates = (0.01, 0.02, 0.05, 0.1)
 
-    def __init__(self, folder, to_text, config, config_args):
-        self.folder, self.to_text, self.config, self.config_args = folder, to_text, config, config_args
-        self.rate = self.rates[0]
-
-    def forget(self):
-        shutil.rmtree(self.folder / "model", ignore_errors=True)
+    def __init__(self, folder, to_text, config, arguments):
+        self.folder, self.to_text, self.rate = folder, to_text, self.rates[2]
+        self.job = Job(config, arguments | {"optimizer": "adagrad"}, folder / "train")
+        self.forget = self.job.forget
 
     def train_command(self, passes):
-        return [
-            *(OURS, "train", f"--config={self.config}", f"--train_data={self.folder / 'train'}"),
-            f"--config_args={self.config_args},optimizer=adagrad,learning_rate={self.rate}",
-            *(f"--save_dir={self.folder / 'model'}", f"--num_passes={passes}", "--saving_period=1000"),
-            "--log_period=0",
-        ]
+        self.job.arguments["learning_rate"] = self.rate
+        return self.job.command("--log_period=0", passes=passes)
 
     def predict(self, data):
-        flags = f"--model={self.folder / 'model'}", f"--data={self.folder / data}"
-        run(OURS, "predict", *flags, output=self.folder / "scores")
+        run(*self.job.predict_command(self.folder / data), output=self.folder / "scores")
 
 
 class VowpalWabbit:
@@ -88,25 +78,8 @@ def time_training(program, passes=1):
     return seconds(run, *program.train_command(passes))
 
 
-def log_loss(program, data, labels):
-    program.predict(data)
-    scores = np.loadtxt(program.folder / "scores").clip(1e-7, 1 - 1e-7)
-    return -np.log(np.where(labels, scores, 1 - scores)).mean()
-
-
-def choose_rate(program, labels):
-    losses = {}
-    for rate in program.rates:
-        program.rate = rate
-        time_training(program)
-        losses[rate] = log_loss(program, "validation", labels)
-    program.rate = min(losses, key=losses.get)
-
-
-def medians(measurements, repeats):
-    """They take turns, so that drift hits all."""
-    rounds = [[measure() for measure in measurements] for _ in range(repeats)]
-    return [statistics.median(taken) for taken in zip(*rounds, strict=True)]
+def time_predicting(program):
+    return seconds(program.predict, "train")
 
 
 def time_further_pass(program):
@@ -114,85 +87,103 @@ def time_further_pass(program):
     return (time_training(program, 2 + FURTHER_PASSES) - time_training(program, 2)) / FURTHER_PASSES
 
 
-def compare(title, programs, lines, repeats):
+# The title, the measurement and the goal.
+WORKS = {
+    "pass": ("one pass", time_training, 2),
+    "predict": ("predict", time_predicting, 2),
+    "further": ("each further pass", time_further_pass, 4),
+}
+
+
+def log_loss(program, data, labels):
+    program.predict(data)
+    scores = np.loadtxt(program.folder / "scores").clip(1e-7, 1 - 1e-7)
+    return -np.log(np.where(labels, scores, 1 - scores)).mean()
+
+
+def choose_rate(program, labels):
+    """Raises the rate for as long as the validation loss falls."""
+    losses = {}
+    for rate in program.rates:
+        program.rate = rate
+        time_training(program)
+        losses[rate] = log_loss(program, "validation", labels)
+        if losses[rate] > min(losses.values()):
+            break
+    program.rate = min(losses, key=losses.get)
+
+
+def compare(title, programs, works, lines, repeats):
+    """Ours is the first program, and may be the only one."""
     log, labels = ClickLog(most_values=10 * lines), {}
     for program in programs:
         program.folder.mkdir()
     for name, count in (("train", lines), ("validation", lines // 10), ("test", lines // 5)):
         labels[name] = log.write(count, {program.folder / name: program.to_text for program in programs})
-    for program in programs:
-        choose_rate(program, labels["validation"])
+    if len(programs) > 1:
+        for program in programs:
+            choose_rate(program, labels["validation"])
+    else:
+        time_training(programs[0])  # so that there is a model to predict with
 
-    def report(work, measure, with_loss=False):
-        ours, theirs = medians([partial(measure, program) for program in programs], repeats)
-        losses = [
-            f"{log_loss(each, 'test', labels['test']):.4f} (rate {each.rate})" if with_loss else ""
-            for each in programs
-        ]
-        print_row(f"{title}: {work}", f"{ours:.2f}", f"{theirs:.2f}", f"**{theirs / ours:.1f}×**", *losses)
-
-    report("one pass", time_training, with_loss=True)
-    report("predict", lambda program: seconds(program.predict, "train"))
-    report("each further pass", time_further_pass)
+    for work, measure, goal in works:
+        taken = medians({program: partial(measure, program) for program in programs}, repeats)
+        ours, theirs, *_ = *taken.values(), math.nan
+        verdict, loss_cells = at_least(goal, theirs / ours), ["", ""]
+        if measure is time_training:
+            losses = [log_loss(program, "test", labels["test"]) for program in programs]
+            verdict = at_least(goal, theirs / ours, "log loss no worse", losses[0] <= losses[-1])
+            for place, program in enumerate(programs):
+                loss_cells[place] = f"{losses[place]:.4f} (rate {program.rate})"
+        print_row(
+            f"{title}: {work}",
+            f"{ours:.2f}",
+            figure(theirs, ".2f"),
+            times(theirs / ours),
+            verdict,
+            *loss_cells,
+        )
 
 
 def compare_start(folder, repeats):
-    small = PaddleLite(folder, hashed_libsvm, "sparse_mlp", f"features={2**HASH_BITS // 1024},hidden=0")
-    folder.mkdir()
-    (folder / "train").write_text("1 1:1 2:1\n0 2:1 3:1\n" * 500)
+    job = Job("sparse_mlp", {"features": 4096, "hidden": 0, "optimizer": "adagrad"}, folder / "small")
+    job.data.write_text("1 1:1 2:1\n0 2:1 3:1\n" * 500)
 
     def first_batch():
-        small.forget()
-        command = [*map(str, small.train_command(1)), "--log_period=1"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        job.forget()
+        with start(*job.command("--log_period=1")) as process:
             taken = seconds(next, (line for line in process.stderr if " Batch=1 " in line))
             process.communicate()
         return taken
 
-    commands = (sys.executable, "-c", "import click"), (OURS, "--help")
-    floor, *times = medians([*(partial(seconds, run, *each) for each in commands), first_batch], 3 * repeats)
-    print_header("Start", "Seconds", 'Times `python -c "import click"`')
-    for title, taken in zip(("`paddle-lite --help`", "First batch of a small job"), times, strict=True):
-        print_row(title, f"{taken:.3f}", f"{taken / floor:.1f}")
+    measurements = {
+        "floor": partial(seconds, run, sys.executable, "-c", "import click"),
+        "`paddle-lite --help`": partial(seconds, run, PADDLE_LITE, "--help"),
+        "First batch of a small job": first_batch,
+    }
+    taken = medians(measurements, 3 * repeats)
+    floor = taken.pop("floor")
+    print_header("Start", "Seconds", 'Times `python -c "import click"`', "Goal", name="start")
+    for (title, ours), goal in zip(taken.items(), (HELP_GOAL, FIRST_BATCH_GOAL), strict=True):
+        print_row(title, f"{ours:.3f}", f"{ours / floor:.1f}", at_most(goal, ours / floor))
 
 
-def compare_memory(program, lines):
-    """Columns have at most 1,000 values here, so that the tables are equally small for both files."""
-    program.folder.mkdir()
-    print_header("Lines in a pass", "Peak memory, MiB")
-    for count in (lines, 10 * lines):
-        ClickLog(most_values=1000).write(count, {program.folder / "train": program.to_text})
-        program.forget()
-        run(sys.executable, "-c", PEAK_MEMORY, *program.train_command(1), output=program.folder / "peak")
-        print_row(f"{count:,}", int((program.folder / "peak").read_text()) // 1024)
-
-
-@click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--lines", default=1_000_000, help="The memory part also writes ten times as many, 2.7 GB.")
+@benchmark(__doc__, [*FILES, "start"])
+@click.option("--work", "works", multiple=True, type=click.Choice(list(WORKS)), default=list(WORKS))
+@click.option("--lines", default=1_000_000)
 @click.option("--batch-size", default=1024)
-@click.option("--repeats", default=3)
-@click.option("--only", type=click.Choice(["hashed", "raw", "start", "memory"]), multiple=True)
-def main(lines, batch_size, repeats, only):
-    parts = only or ("hashed", "raw", "start", "memory")
-    linear = hashed_libsvm, "sparse_mlp", f"features={2**HASH_BITS},hidden=0,batch_size={batch_size}"
-    clicks = criteo_tsv, "click_model", f"model=lr,batch_size={batch_size}"
-    races = {"hashed": ("26 hashed features", linear, hashed_vw), "raw": ("Raw lines", clicks, criteo_vw)}
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        # An installed wheel has its bytecode, so a checkout should too.
-        os.environ |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
-        if chosen := [part for part in parts if part in races]:
-            print_header(
-                f"{lines:,} lines", "Ours, s", "Vowpal Wabbit", "Ratio", "Our log loss", "Its log loss"
-            )
-        for part in chosen:
-            title, ours, theirs = races[part]
-            programs = PaddleLite(folder / part, *ours), VowpalWabbit(folder / f"{part}-vw", theirs)
-            compare(title, programs, lines, repeats)
-        if "start" in parts:
-            compare_start(folder / "start", repeats)
-        if "memory" in parts:
-            compare_memory(PaddleLite(folder / "memory", *clicks), lines)
+def main(cases, repeats, peers, works, lines, batch_size):
+    if files := [FILES[name] for name in cases if name in FILES]:
+        columns = "Ours, s", "Vowpal Wabbit", "Ratio", "Goal", "Our log loss", "Its log loss"
+        print_header(f"{lines:,} lines", *columns, name="file_to_model")
+    for title, our_format, config, arguments, its_format in files:
+        with scratch_folder() as folder:
+            ours = PaddleLite(folder / "ours", our_format, config, arguments | {"batch_size": batch_size})
+            programs = [ours, VowpalWabbit(folder / "peer", its_format)] if peers else [ours]
+            compare(title, programs, map(WORKS.get, works), lines, repeats)
+    if "start" in cases:
+        with scratch_folder() as folder:
+            compare_start(folder, repeats)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,12 @@ import click
 import cupy
 import numpy as np
 import torch
-from harness import IdStream, print_header, print_row, seconds
+from cells import print_header, print_row
+from harness import IdStream, seconds
+from table_peers import EPSILON, RATE
 
 import paddle_lite as pl
 
-RATE, EPSILON = 0.01, 1e-8
 ADAM = pl.Adam(learning_rate=RATE)
 LAZY_ADAM = replace(ADAM, lazy_mode=True)
 

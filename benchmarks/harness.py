@@ -1,14 +1,12 @@
-"""What the benchmarks share: skewed ids, interleaved timing and Markdown tables."""
+"""What the speed benchmarks share: their options, skewed ids and interleaved timing."""
 
 import ctypes
-import json
+import itertools
 import platform
 import statistics
-import subprocess
-import sys
 import time
-from pathlib import Path
 
+import click
 import numpy as np
 
 
@@ -54,8 +52,20 @@ def mean_seconds(action, steps):
     return statistics.mean(taken[min(5, len(taken) - 1) :])
 
 
-def interleaved_medians(contestants, make_inputs, repeats):
-    """Each contestant's median seconds a call. They take turns on the same inputs, so drift hits all."""
+def peer_speed(step, batches, batch_size, stride):
+    """A measurement of examples a second. Peers are slow, so each call takes another part of the batches."""
+    parts = itertools.cycle(batches[first::stride] for first in range(min(stride, len(batches))))
+    return lambda: batch_size / mean_seconds(step, next(parts))
+
+
+def medians(measurements, repeats):
+    """The median of each measurement in a dict. They take turns, so that drift hits all."""
+    rounds = [[measure() for measure in measurements.values()] for _ in range(repeats)]
+    return dict(zip(measurements, np.median(rounds, axis=0).tolist(), strict=True))
+
+
+def median_call_seconds(contestants, make_inputs, repeats):
+    """For calls too short to time alone. The contestants take turns on the same list of inputs."""
     times = {name: [] for name in contestants}
     for _ in range(repeats):
         inputs = make_inputs()
@@ -65,24 +75,17 @@ def interleaved_medians(contestants, make_inputs, repeats):
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 
-def print_row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+def benchmark(description, cases, *, has_peers=True):
+    """Makes a command of a function that takes `cases`, `repeats` and, if it has any, `peers`."""
 
+    def decorate(main):
+        if has_peers:
+            click.option("--peers/--no-peers", default=True, help="Without, nothing is compared or checked.")(
+                main
+            )
+        click.option("--repeats", default=3)(main)
+        choice, names = click.Choice(list(cases)), list(cases)
+        click.option("--only", "cases", multiple=True, type=choice, default=names, help="Repeatable.")(main)
+        return click.command(help=description, context_settings={"show_default": True})(main)
 
-def print_header(*cells):
-    print()
-    print_row(*cells)
-    print("|" + "---|" * len(cells))
-
-
-def paddle_lite(*arguments):
-    """Runs the installed command, and shows its log only if it fails."""
-    command = Path(sys.executable).with_name("paddle-lite")
-    finished = subprocess.run([command, *map(str, arguments)], capture_output=True, text=True)
-    if finished.returncode:
-        sys.exit(finished.stderr)
-
-
-def last_metrics(save_dir, event):
-    records = map(json.loads, Path(save_dir, "metrics.jsonl").read_text().splitlines())
-    return [record for record in records if record["event"] == event][-1]
+    return decorate

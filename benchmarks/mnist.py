@@ -13,12 +13,12 @@ from pathlib import Path
 
 import click
 import numpy as np
-from harness import last_metrics, paddle_lite, print_header, print_row
+from cells import print_header, print_row
+from commands import CONFIGS, last_metrics, paddle_lite
 from sklearn.metrics import average_precision_score
 
 import paddle_lite.configs as shipped
 
-CONFIGS = Path(__file__).with_name("configs")
 PAIRS = 100_000  # of each kind
 
 

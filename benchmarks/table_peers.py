@@ -25,25 +25,33 @@ class Torch:
 
 
 class Fbgemm:
-    def __init__(self, values, threads, optimizer):
+    """It takes only widths that are multiples of 4, so others are padded."""
+
+    def __init__(self, values, threads, optimizer, half=False):
         from fbgemm_gpu import split_table_batched_embeddings_ops_training as ops
-        from fbgemm_gpu.split_embedding_configs import EmbOptimType
+        from fbgemm_gpu.split_embedding_configs import EmbOptimType, SparseType
 
         torch.set_num_threads(threads)
+        rows, self.width = values.shape
+        self.padding = -self.width % 4
         self.bag = ops.SplitTableBatchedEmbeddingBagsCodegen(
-            [(*values.shape, ops.EmbeddingLocation.HOST, ops.ComputeDevice.CPU)],
+            [(rows, self.width + self.padding, ops.EmbeddingLocation.HOST, ops.ComputeDevice.CPU)],
             optimizer=getattr(EmbOptimType, optimizer),
             learning_rate=RATE,
             eps=EPSILON,
+            weights_precision=SparseType.FP16 if half else SparseType.FP32,
             bounds_check_mode=ops.BoundsCheckMode.NONE,
         )
         self.weights()[:] = values
 
     def step(self, ids, offsets, d_pooled):
-        self.bag(torch.from_numpy(ids), torch.from_numpy(offsets)).backward(torch.from_numpy(d_pooled))
+        d_pooled = torch.from_numpy(d_pooled)
+        if self.padding:
+            d_pooled = torch.nn.functional.pad(d_pooled, (0, self.padding))
+        self.bag(torch.from_numpy(ids), torch.from_numpy(offsets)).backward(d_pooled)
 
     def weights(self):
-        return self.bag.split_embedding_weights()[0].numpy()
+        return self.bag.split_embedding_weights()[0].numpy()[:, : self.width]
 
 
 class TensorFlowRMSProp:

@@ -2,15 +2,24 @@
 
 import click
 import numpy as np
-from harness import IdStream, interleaved_medians, print_header, print_row
+from cells import at_most, milliseconds, print_header, print_row
+from harness import IdStream, benchmark, median_call_seconds
 
 import paddle_lite as pl
 
-OPTIMIZERS = {
-    "Adagrad": pl.Adagrad(),
-    "Adam": pl.Adam(),
-    "Adam with clipping, L1 and L2": pl.Adam(clip=1, l1=1e-3, l2=1e-3),
+# The title, the optimizer, and how many arrays of weights and state it has.
+RULES = {
+    "adagrad": ("Adagrad", pl.Adagrad(), 2),
+    "adam": ("Adam", pl.Adam(), 3),
+    "penalties": ("Adam with clipping, L1 and L2", pl.Adam(clip=1, l1=1e-3, l2=1e-3), 3),
 }
+GOAL = 1.5
+
+
+def memory_goal(arrays, width):
+    """Bytes a row: its weights and state, plus a third or 8 bytes."""
+    needed = 4 * arrays * width
+    return needed + max(needed // 3, 8)
 
 
 def stepper(table, spacing, offsets, d_pooled):
@@ -21,24 +30,26 @@ def stepper(table, spacing, offsets, d_pooled):
     return step
 
 
-@click.command(help=__doc__, context_settings={"show_default": True})
+@benchmark(__doc__, RULES, has_peers=False)
 @click.option("--rows", default=2_000_000, help="In the small table. The large one has ten times as many.")
 @click.option("--width", default=16)
-def main(rows, width):
+def main(cases, repeats, rows, width):
     stream, offsets = IdStream(rows, skew=0), np.arange(2049) * 26
     d_pooled = stream.random.standard_normal((2048, width), np.float32)
 
     def batches():
         return [({1: ids, 10: 10 * ids},) for ids in (stream.draw(offsets[-1]) for _ in range(20))]
 
-    print_header("Rule", f"{rows:,} rows, ms", f"{10 * rows:,} rows, ms", "Ratio", "Bytes a row")
-    for name, optimizer in OPTIMIZERS.items():
+    sizes = f"{rows:,} rows, ms", f"{10 * rows:,} rows, ms"
+    print_header("Rule", *sizes, "Ratio", "Goal", "Bytes a row", "Goal for bytes", name="table_size")
+    for title, optimizer, arrays in map(RULES.get, cases):
         tables = {spacing: pl.SparseTable(spacing * rows, width, optimizer) for spacing in (1, 10)}
         steps = {spacing: stepper(table, spacing, offsets, d_pooled) for spacing, table in tables.items()}
-        interleaved_medians(steps, batches, 5)
-        small, large = interleaved_medians(steps, batches, 5).values()
-        times = f"{small * 1e3:.2f}", f"{large * 1e3:.2f}", f"{large / small:.2f}"
-        print_row(name, *times, f"{tables[10].nbytes / (10 * rows):.0f}")
+        median_call_seconds(steps, batches, 5)
+        small, large = median_call_seconds(steps, batches, repeats).values()
+        speed = milliseconds(small), milliseconds(large), f"{large / small:.2f}", at_most(GOAL, large / small)
+        row_bytes = tables[10].nbytes / (10 * rows)
+        print_row(title, *speed, f"{row_bytes:.0f}", at_most(memory_goal(arrays, width), row_bytes))
 
 
 if __name__ == "__main__":

@@ -1,138 +1,110 @@
 """One table step (pooled lookup, backward pass, update) through SparseTable, beside the fastest peer."""
 
+import math
 from dataclasses import replace
 from functools import partial
-from statistics import geometric_mean
+from itertools import groupby
+from typing import NamedTuple
 
 import click
 import numpy as np
-from harness import IdStream, interleaved_medians, print_header, print_row
+from cells import at_least, milliseconds, print_header, print_row, times
+from harness import benchmark
 from table_peers import EPSILON, RATE, Fbgemm, TensorFlowRMSProp, Torch
+from table_workload import Shape, Workload, check_agreement, step_seconds
 
 import paddle_lite as pl
 from paddle_lite.machine import default_threads
 
+
+class Peers(NamedTuple):
+    makers: dict
+    equivalent: object  # the optimizer of ours that computes what they do
+
+
+class Rule(NamedTuple):
+    title: str
+    optimizer: object
+    peers: Peers
+    goal: float  # for the geometric mean
+    floor: float = 0  # for each shape
+
+
 ADAM = pl.Adam(learning_rate=RATE)
+LAZY_ADAM = replace(ADAM, lazy_mode=True)
+ADAGRAD = pl.Adagrad(learning_rate=RATE, epsilon=EPSILON**2)
 RMSPROP = pl.RMSProp(learning_rate=RATE, epsilon=EPSILON)
-SPARSE_ADAM = {"SparseAdam": partial(Torch, optimizer="SparseAdam")}
+ROW_WISE = pl.RowWiseAdagrad(learning_rate=RATE, epsilon=EPSILON)
+SGD = pl.Momentum(learning_rate=RATE)
 
-# Our optimizers, their peers, and the setting of ours that computes what those peers do.
-GROUPS = {
-    "adagrad": (
-        {"Adagrad": pl.Adagrad(learning_rate=RATE, epsilon=EPSILON**2)},
-        {"FBGEMM": partial(Fbgemm, optimizer="EXACT_ADAGRAD"), "torch": partial(Torch, optimizer="Adagrad")},
-        None,
-    ),
-    "adam": (
-        {
-            "Adam": ADAM,
-            "Adam, `lazy_mode`": replace(ADAM, lazy_mode=True),
-            "Adamax": pl.Adamax(learning_rate=RATE),
-        },
-        SPARSE_ADAM,
-        replace(ADAM, lazy_mode=True),
-    ),
-    "penalties": (
-        {"Adam, L2": replace(ADAM, l2=1e-3), "Adam, L1": replace(ADAM, l1=1e-3), "RMSProp": RMSPROP},
-        SPARSE_ADAM,
-        replace(ADAM, lazy_mode=True),
-    ),
-    "rmsprop": ({"RMSProp": RMSPROP}, {"TensorFlow": TensorFlowRMSProp}, replace(RMSPROP, lazy_mode=True)),
-    "rowwise": (
-        {"Row-wise Adagrad": pl.RowWiseAdagrad(learning_rate=RATE, epsilon=EPSILON)},
-        {"FBGEMM": partial(Fbgemm, optimizer="EXACT_ROWWISE_ADAGRAD")},
-        None,
-    ),
-    "sgd": (
-        {"SGD": pl.Momentum(learning_rate=RATE)},
-        {"FBGEMM": partial(Fbgemm, optimizer="EXACT_SGD")},
-        None,
-    ),
+
+def fbgemm(optimizer, **settings):
+    return {"FBGEMM": partial(Fbgemm, optimizer=optimizer, **settings)}
+
+
+ADAGRAD_PEERS = Peers(fbgemm("EXACT_ADAGRAD") | {"torch": partial(Torch, optimizer="Adagrad")}, ADAGRAD)
+SPARSE_ADAM = Peers({"SparseAdam": partial(Torch, optimizer="SparseAdam")}, LAZY_ADAM)
+TENSORFLOW = Peers({"TensorFlow": TensorFlowRMSProp}, replace(RMSPROP, lazy_mode=True))
+
+RULES = {
+    "adagrad": Rule("Adagrad", ADAGRAD, ADAGRAD_PEERS, 8, floor=4),
+    "adam": Rule("Adam", ADAM, SPARSE_ADAM, 7),
+    "lazy-adam": Rule("Adam, `lazy_mode`", LAZY_ADAM, SPARSE_ADAM, 10),
+    "adamax": Rule("Adamax", pl.Adamax(learning_rate=RATE), SPARSE_ADAM, 7),
+    "l2": Rule("Adam, L2", replace(ADAM, l2=1e-3), SPARSE_ADAM, 6),
+    "l1": Rule("Adam, L1", replace(ADAM, l1=1e-3), SPARSE_ADAM, 3),
+    "rmsprop": Rule("RMSProp", RMSPROP, SPARSE_ADAM, 7),
+    "rmsprop-tensorflow": Rule("RMSProp", RMSPROP, TENSORFLOW, 10),
+    "rowwise": Rule("Row-wise Adagrad", ROW_WISE, Peers(fbgemm("EXACT_ROWWISE_ADAGRAD"), ROW_WISE), 6),
+    "sgd": Rule("SGD", SGD, Peers(fbgemm("EXACT_SGD"), SGD), 2),
 }
+TABLES_AT_ONCE = 3  # of ours; each takes up to 3 GB
 
 
-class Ours:
-    def __init__(self, values, threads, optimizer):
-        self.table = pl.SparseTable(*values.shape, optimizer, threads=threads, values=values)
-
-    def step(self, ids, offsets, d_pooled):
-        self.table.lookup(ids, offsets)
-        self.table.update(ids, d_pooled, offsets)
-
-
-class Workload:
-    def __init__(self, rows, width, skew, bags, bag_size):
-        self.ids = IdStream(rows, skew)
-        self.offsets = np.arange(bags + 1) * bag_size
-        self.values = self.ids.random.random((rows, width), np.float32)
-        self.values -= 0.5
-        self.values *= 0.035  # a standard deviation of 0.01, the default
-        self.gradients = self.ids.random.standard_normal((17, bags, width), np.float32)
-
-    def steps(self, count):
-        choices = self.ids.random.integers(len(self.gradients), size=count)
-        return [(self.ids.draw(self.offsets[-1]), self.offsets, self.gradients[choice]) for choice in choices]
+def heats(cases):
+    """Peers, and the optimizers that take turns with them."""
+    for peers, names in groupby(cases, lambda name: RULES[name].peers):
+        names = list(names)
+        for first in range(0, len(names), TABLES_AT_ONCE):
+            yield peers, {name: RULES[name].optimizer for name in names[first : first + TABLES_AT_ONCE]}
 
 
-def check_agreement(optimizer, peers, threads):
-    workload = Workload(1000, 16, 1.05, 64, 8)
-    # A first step of nothing, because only our RMSProp treats the first one specially.
-    steps = [(*workload.steps(1)[0][:2], np.zeros((64, 16), np.float32)), *workload.steps(10)]
-    for name, make_peer in peers.items():
-        ours, peer = Ours(workload.values, threads, optimizer), make_peer(workload.values, threads)
-        for step in steps:
-            ours.step(*step)
-            peer.step(*step)
-        np.testing.assert_allclose(ours.table.to_numpy(), peer.weights(), atol=1e-5, err_msg=name)
+def fastest(taken, peers):
+    return min((taken[name] for name in peers), default=math.nan)
 
 
-def peers_at(width, peers):
-    """FBGEMM takes only multiples of 4, so at other widths it drops out, unless it is the only peer."""
-    return {name: peer for name, peer in peers.items() if name != "FBGEMM" or width % 4 == 0} or peers
+def print_rule(rule, pairs):
+    ratios = np.array([theirs / ours for ours, theirs in pairs])
+    mean, least = np.exp(np.log(ratios).mean()), ratios.min()
+    goal = at_least(rule.goal, mean, f"none under {rule.floor}×" if rule.floor else "", least >= rule.floor)
+    cells = [milliseconds(*pair) for pair in pairs]
+    print_row(rule.title, ", ".join(rule.peers.makers), *cells, times(least).strip("*"), times(mean), goal)
 
 
-def measure(workload, optimizers, peers, threads, warm_up, repeats):
-    peers = peers_at(workload.values.shape[1], peers)
-    ours = {name: Ours(workload.values, threads, optimizer) for name, optimizer in optimizers.items()}
-    for step in workload.steps(warm_up):  # gives the rows their momentum and their gaps
-        for contestant in ours.values():
-            contestant.step(*step)
-    contestants = ours | {name: make_peer(workload.values, threads) for name, make_peer in peers.items()}
-    steps = {name: contestant.step for name, contestant in contestants.items()}
-    interleaved_medians(steps, lambda: workload.steps(4), 1)
-    return interleaved_medians(steps, lambda: workload.steps(8), repeats)
-
-
-@click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--group", "groups", multiple=True, type=click.Choice(list(GROUPS)), default=list(GROUPS))
+@benchmark(__doc__, RULES)
 @click.option("--width", "widths", multiple=True, type=int, default=[16, 64, 128])
-@click.option(
-    "--skew", "skews", multiple=True, type=float, default=[1.05, 0], help="Zipf exponent; 0 is uniform."
-)
+@click.option("--skew", "skews", multiple=True, type=float, default=[1.05, 0], help="Zipf; 0 is uniform.")
 @click.option("--rows", default=2_000_000)
 @click.option("--bags", default=2048)
 @click.option("--bag-size", default=26)
 @click.option("--threads", default=default_threads())
 @click.option("--warm-up", default=300, help="Steps before timing.")
-@click.option("--repeats", default=5)
-def main(groups, widths, skews, rows, bags, bag_size, threads, warm_up, repeats):
-    print(f"ms, ours / the fastest peer's: {rows:,} rows, {bags:,} bags of {bag_size}, {threads} threads")
-    cases = [(skew, width) for skew in skews for width in widths]
-    columns = [f"{f'Zipf {skew}' if skew else 'Uniform'}, {width}" for skew, width in cases]
-    print_header("Rule", "Peer", *columns, "Geometric mean", "Least")
-    for optimizers, peers, equivalent in (GROUPS[group] for group in groups):
-        check_agreement(equivalent or next(iter(optimizers.values())), peers, threads)
-        results = [
-            measure(Workload(rows, width, skew, bags, bag_size), optimizers, peers, threads, warm_up, repeats)
-            for skew, width in cases
-        ]
-        for name in optimizers:
-            pairs = [(times[name], min(times[peer] for peer in peers if peer in times)) for times in results]
-            ratios = [theirs / ours for ours, theirs in pairs]
-            cells = [f"{ours * 1e3:.3g} / {theirs * 1e3:.3g}" for ours, theirs in pairs]
-            print_row(
-                name, ", ".join(peers), *cells, f"**{geometric_mean(ratios):.1f}×**", f"{min(ratios):.1f}×"
-            )
+def main(cases, repeats, peers, widths, skews, rows, bags, bag_size, threads, warm_up):
+    for group, _ in heats(cases) if peers else ():
+        check_agreement(Shape(1000, 16, 1.05, 64, (8,)), group.equivalent, group.makers, threads)
+    shapes = [Shape(rows, width, skew, bags, (bag_size,)) for skew in skews for width in widths]
+    pairs = {name: [] for name in cases}
+    for workload in map(Workload, shapes):
+        first_steps = workload.steps(warm_up)
+        for group, optimizers in heats(cases):
+            makers = group.makers if peers else {}
+            taken = step_seconds(workload, optimizers, makers, threads, first_steps, repeats)
+            for name in optimizers:
+                pairs[name].append((taken[name], fastest(taken, makers)))
+    columns = [f"{f'Zipf {shape.skew}' if shape.skew else 'Uniform'}, {shape.width}" for shape in shapes]
+    print_header("Rule", "Peer", *columns, "Least", "Ratio", "Goal", name="table_step")
+    for name in cases:
+        print_rule(RULES[name], pairs[name])
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ from pathlib import Path
 import click
 import numpy as np
 from accuracy_data import DATA_SETS, read_ratings
-from harness import last_metrics, paddle_lite, print_header, print_row
+from cells import print_header, print_row
+from commands import CONFIGS, last_metrics, paddle_lite
 
 LEAST_ACCURACY = 0.73
 LEAST_GAIN = 0.12  # over the RMSE of the mean training rating
@@ -20,7 +21,7 @@ def evaluators(config, arguments, train, test):
     with tempfile.TemporaryDirectory() as folder:
         paddle_lite(
             "train",
-            f"--config={Path(__file__).parent / 'configs' / config}",
+            f"--config={CONFIGS / config}",
             f"--config_args={arguments}",
             *(f"--train_data={path}" for path in train),
             *(f"--test_data={path}" for path in test),

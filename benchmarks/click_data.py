@@ -1,4 +1,4 @@
-"""Made-up click logs with Criteo's shape, written in each program's own format."""
+"""Made-up clicks, some with Criteo's shape, written in each program's own format."""
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,13 @@ COUNT_COLUMNS = 13
 HASH_BITS = 22
 _CHUNK = 100_000
 _HEX = np.frombuffer(b"0123456789abcdef", "S1")
+
+
+def make_clicks(samples, features, ids_per_sample, skew):
+    """Ids that all come from one distribution, and labels that they decide."""
+    ids = IdStream(features, skew).draw(samples * ids_per_sample).reshape(samples, ids_per_sample)
+    signal = np.random.default_rng(1).standard_normal(features)[ids].sum(axis=1)
+    return ids, (signal > np.median(signal)).astype(np.int64)
 
 
 class ClickLog:
@@ -66,7 +73,8 @@ def _hex_texts(ids):
 
 
 def _lines(columns, separator):
-    return ("\n".join(pc.binary_join_element_wise(*columns, separator).to_pylist()) + "\n").encode()
+    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*columns, separator), "", "\n")
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
 
 
 def _vw_labels(labels):
@@ -77,9 +85,21 @@ def _hashed(ids):
     return np.sort(_scrambled(ids) >> (32 - HASH_BITS), axis=1)
 
 
+def libsvm(labels, ids):
+    return _lines(
+        [_texts(labels), *(pc.binary_join_element_wise(_texts(each), "1", ":") for each in ids.T)], " "
+    )
+
+
+def libffm(labels, ids):
+    triples = [
+        pc.binary_join_element_wise(str(field), _texts(each), "1", ":") for field, each in enumerate(ids.T)
+    ]
+    return _lines([_texts(labels), *triples], " ")
+
+
 def hashed_libsvm(labels, counts, ids):
-    pairs = [pc.binary_join_element_wise(_texts(column), "1", ":") for column in _hashed(ids).T]
-    return _lines([_texts(labels), *pairs], " ")
+    return libsvm(labels, _hashed(ids))
 
 
 def hashed_vw(labels, counts, ids):
@@ -98,5 +118,11 @@ def criteo_vw(labels, counts, ids):
     return _lines([_vw_labels(labels), *map(_texts, numbered.T), *map(_hex_texts, ids.T)], " ")
 
 
-def categories_tsv(labels, counts, ids):
+def categories_tsv(labels, ids):
     return _lines([_texts(labels), *map(_hex_texts, ids.T)], "\t")
+
+
+def categories_table(labels, ids):
+    return pa.table(
+        {"click": labels} | {f"C{number}": _hex_texts(each) for number, each in enumerate(ids.T, 1)}
+    )
