@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from support.saved_runs import files
 
 from paddle_lite.training.run import train
 
@@ -23,13 +24,4 @@ def small(small_config):
 
 @pytest.fixture
 def contents():
-    def read(folder):
-        files = {
-            str(path.relative_to(folder)): path.read_bytes()
-            for path in Path(folder).rglob("*")
-            if path.is_file()
-        }
-        assert files
-        return files
-
-    return read
+    return files

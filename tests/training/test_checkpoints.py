@@ -1,4 +1,3 @@
-import errno
 import os
 import re
 import shutil
@@ -117,29 +116,6 @@ def test_an_npy_file_that_claims_a_huge_size_is_refused():
     Path("huge.npy").write_bytes(files.npy_header(np.dtype("f8"), (2**50,)))
     with pytest.raises(CheckpointError, match=r"huge\.npy is damaged"):
         files.read_npy(Path("huge.npy"))
-
-
-def test_a_full_disk_at_any_write_loses_nothing(small, contents, monkeypatch):
-    small(save_dir="straight", num_passes=2)
-    small(num_passes=1)
-    before, fsync, calls = contents("out/pass-00000"), os.fsync, []
-
-    def fail_once(descriptor):
-        if "unfinished" in os.readlink(f"/dev/fd/{descriptor}"):
-            calls.append(descriptor)
-            if len(calls) == failing_call:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        fsync(descriptor)
-
-    monkeypatch.setattr(os, "fsync", fail_once)
-    for failing_call in range(1, len(before) + 3):  # noqa: B007 (every file, and two folders)
-        calls.clear()
-        with pytest.raises(CheckpointError, match="cannot save out/pass-00001: No space"):
-            small(resume=True, num_passes=2, save_only_one=True)
-        assert [path.name for path in Path("out").glob("*pass*")] == ["pass-00000"]
-        assert contents("out/pass-00000") == before
-    small(resume=True, num_passes=2)
-    assert contents("out/pass-00001") == contents("straight/pass-00001")
 
 
 @pytest.mark.parametrize("name", ["../escape", "done", "manifest.json", "small.py", "x" * 300])

@@ -1,10 +1,10 @@
-import json
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 from support.command import as_flags, read_until, run_command, started
+from support.saved_runs import checkpoints, metrics
 
 from paddle_lite.errors import CheckpointError
 from paddle_lite.optim import OPTIMIZERS
@@ -21,16 +21,6 @@ every_variant = pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant:
 # With a line for each batch, a pass's log is longer than a pipe holds, so the command cannot finish a pass
 # while the test is not reading.
 LONG_PASS = {"samples": 1400, "batch_size": 2}
-
-
-def metrics(folder):
-    records = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
-    timings = ("elapsed", "seconds", "samples_per_second")
-    return [{key: value for key, value in record.items() if key not in timings} for record in records]
-
-
-def checkpoints(folder="out"):
-    return sorted(path.name for path in Path(folder).glob("pass-*"))
 
 
 @every_variant
