@@ -2,7 +2,7 @@
 
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from typing import IO, Any
@@ -18,6 +18,7 @@ _MARKS = {
     b"\x04\x22\x4d\x18": "lz4",
     b"PK\x03\x04": "zip",
 }
+_MOST_XZ_MEMORY = 512 << 20  # a header can ask for 4 GiB; xz -9 needs 65 MiB
 
 
 def read_blocks(path: str, size: int) -> Iterator[bytes]:
@@ -28,14 +29,14 @@ def read_blocks(path: str, size: int) -> Iterator[bytes]:
             method = next((method for mark, method in _MARKS.items() if start.startswith(mark)), None)
             if method == "zip":
                 raise DataError(f"{name} is a zip archive or a workbook; unpack it, or save it as CSV")
-            if method in (None, "gzip"):
+            if method in (None, "gzip", "bz2", "xz"):
                 blocks = chain([start], iter(partial(file.read, size), b""))
-                yield from _gunzip(blocks, size) if method else blocks
+                yield from _decompress(blocks, method, size) if method else blocks
             else:
-                yield from _decompress(_Rewound(start, file), method, size)
+                yield from _decompress_with_arrow(_Rewound(start, file), method, size)
     except EOFError:
         raise DataError(f"{name}: the {method} data is truncated; copy or compress the file again") from None
-    except (OSError, zlib.error) as error:
+    except OSError as error:
         if reason := getattr(error, "strerror", None):
             raise DataError(f"cannot read {name}: {reason}") from None
         raise DataError(f"{name}: the {method} data is damaged ({error})") from None
@@ -54,34 +55,52 @@ class _Rewound(io.RawIOBase):
         return self._start.read(size) or self._rest.read(size)
 
 
-def _decompress(file: Any, method: str, size: int) -> Iterator[bytes]:
-    import bz2
+def _decompress_with_arrow(file: Any, method: str, size: int) -> Iterator[bytes]:
+    import pyarrow
+
+    with pyarrow.CompressedInputStream(pyarrow.PythonFile(file, "r"), method) as stream:
+        yield from iter(partial(stream.read, size), b"")
+
+
+def _decompressor(method: str) -> tuple[Callable[[], Any], type[Exception]]:
+    """How to begin a member, and what damage raises. A Python may be built without bz2 or lzma."""
+    if method == "gzip":
+        return partial(zlib.decompressobj, wbits=31), zlib.error
+    if method == "bz2":
+        import bz2
+
+        return bz2.BZ2Decompressor, OSError
     import lzma
 
-    if method in ("bz2", "xz"):
-        stream: Any = bz2.open(file) if method == "bz2" else lzma.open(file)  # noqa: SIM115
-    else:
-        import pyarrow
-
-        stream = pyarrow.CompressedInputStream(pyarrow.PythonFile(file, "r"), method)
-    with stream:
-        try:
-            yield from iter(partial(stream.read, size), b"")
-        except lzma.LZMAError as error:
-            raise OSError(error) from None
+    return partial(lzma.LZMADecompressor, memlimit=_MOST_XZ_MEMORY), lzma.LZMAError
 
 
-def _gunzip(blocks: Iterator[bytes], size: int) -> Iterator[bytes]:
-    """The gzip module works in small steps, and would wait for the GIL after each."""
-    member = zlib.decompressobj(wbits=31)
+def _decompress(blocks: Iterator[bytes], method: str, size: int) -> Iterator[bytes]:
+    """The modules' file classes work in small steps, and would wait for the GIL after each.
+
+    Those of bz2 and lzma also take a member with a damaged start for the end of the data.
+    """
+    new_member, damage = _decompressor(method)
+    member, held = new_member(), bytearray()
     for block in blocks:
-        while block:
-            if member.eof:  # `cat` joins gzip files, and tapes pad them
+        while block or not (member.eof or getattr(member, "needs_input", True)):
+            if member.eof:  # `cat` joins compressed files, and tapes pad them
                 block = block.lstrip(b"\0")
                 if not block:
                     break
-                member = zlib.decompressobj(wbits=31)
-            yield member.decompress(block, size)
-            block = member.unused_data if member.eof else member.unconsumed_tail
+                member = new_member()
+            try:
+                piece = member.decompress(block, size)
+            except damage as error:
+                raise OSError(error) from None
+            block = member.unused_data if member.eof else getattr(member, "unconsumed_tail", b"")
+            if member.eof and len(held) + len(piece) < size:  # logs may have a member for each line
+                held += piece
+                continue
+            if held:
+                yield bytes(held)
+                held.clear()
+            yield piece
+    yield bytes(held)
     if not member.eof:
         raise EOFError
