@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from paddle_lite.errors import ConfigError
+
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.string cimport memchr, memcmp, memcpy, memset
 
@@ -63,8 +65,9 @@ cdef inline bint separates(Splitter* s, int64_t at) noexcept nogil:
 
 
 cdef inline bint is_blank(const char* text, int64_t begin, int64_t end) noexcept nogil:
-    while begin < end and (text[begin] == c' ' or text[begin] == c'\t'):
-        begin += 1
+    """From the end, so that many quotes in a cell do not each pass over the blanks at its start."""
+    while begin < end and (text[end - 1] == c' ' or text[end - 1] == c'\t'):
+        end -= 1
     return begin == end
 
 
@@ -153,6 +156,8 @@ def split(bytes text not None, bytes separator not None, bint quoting, bint last
     `last` text, a row whose quote is still open is left unused. An empty separator splits nothing.
     """
     cdef Splitter s
+    if b"\0" in separator or b"\r" in separator or b"\n" in separator:  # these end the loops over a row
+        raise ConfigError(f"{separator!r} cannot be a separator")
     s.text, s.length = text, len(text)
     s.separator, s.separator_length = separator, len(separator)
     s.at = s.line = s.cells = s.written = 0

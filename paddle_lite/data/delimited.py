@@ -8,7 +8,7 @@ import numpy as np
 from paddle_lite._kernels.delimited import split
 from paddle_lite.data.bad_lines import BadLine
 from paddle_lite.data.blocks import Block
-from paddle_lite.data.delimited_layout import HEAD_ROWS, Layout, Wanted, find_layout
+from paddle_lite.data.delimited_layout import HEAD_ROWS, MOST_FIELDS, Layout, Wanted, find_layout
 from paddle_lite.data.files import display_name
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.text_blocks import Parsed, parse_file
@@ -61,7 +61,7 @@ def _split(text: bytes, layout: Layout, source: str, first_line: int, last: bool
     lines += first_line
 
     def raw(row: int) -> list[bytes]:
-        spans = bounds[firsts[row] : firsts[row] + abs(counts[row])].tolist()
+        spans = bounds[firsts[row] : firsts[row] + min(abs(counts[row]), MOST_FIELDS)].tolist()
         return [cells[begin:end] for begin, end in spans]
 
     def bad_line(row: int) -> BadLine:
@@ -69,7 +69,7 @@ def _split(text: bytes, layout: Layout, source: str, first_line: int, last: bool
         for place, value in enumerate(values, 1):
             if not _is_utf8(value):
                 return BadLine(source, line, place, f"{value[:60]!r} is not UTF-8; save the file as UTF-8")
-        shown = layout.separator.encode().join(values).decode()[:60]
+        shown = layout.separator.encode().join(values[:61]).decode()[:60]
         if counts[row] < 0:
             problem = (
                 f'the quotes in {shown!r} do not pair up; set quoting=False if " is an ordinary character'
@@ -81,7 +81,8 @@ def _split(text: bytes, layout: Layout, source: str, first_line: int, last: bool
     good = counts == layout.width
     if not _is_utf8(text):
         good &= [all(map(_is_utf8, raw(row))) for row in range(len(good))]
-    unsplit = (bad_line(row) for row in np.flatnonzero(~good).tolist() if b"".join(raw(row)).strip())
+    others = np.flatnonzero(~good).tolist()
+    unsplit = (bad_line(row) for row in others if counts[row] > MOST_FIELDS or b"".join(raw(row)).strip())
     block = Block(source, cells, bounds, firsts[good], layout.width, layout.places, lines[good], unsplit)
     return block, line_count, used
 

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from paddle_lite._kernels.delimited import split
+from paddle_lite.data.heading_rows import echoes_names, looks_like_header, looks_like_units
 from paddle_lite.data.labels import meaning
 from paddle_lite.errors import DataError, did_you_mean
 
 HEAD_ROWS = 12
+MOST_FIELDS = 1 << 18
 _SEPARATORS = ("\t", ",", ";", "::", "|")
 _MOST_WORDS_IN_A_NAME = 3
 _FEWEST_NUMBERS_UNDER_A_HEADER = 3
@@ -72,8 +74,30 @@ def find_layout(text: bytes, wanted: Wanted, source: str) -> Layout:
     for method in (_by_header, _by_position):
         for head in heads:
             if layout := next(method(head, wanted, source), None):
+                _check_first_row(head, layout, wanted, source)
                 return layout
     raise DataError(f"{source}: {_misfit(max(heads, key=lambda head: head.width), wanted)}")
+
+
+def _check_first_row(head: _Head, layout: Layout, wanted: Wanted, source: str) -> None:
+    """Where only text is read, a heading that is left among the data would not be a bad line."""
+    if wanted.header is False or {*wanted.numeric, wanted.label} & {*wanted.columns}:
+        return
+    data = (row for row, line in zip(head.rows, head.lines, strict=False) if line >= layout.first_line)
+    first, *below = [row for row in data if len(row) == layout.width and any(row)] or [[]]
+    if not first or any(map(wanted.is_label, first if wanted.label else ())):
+        return
+    shown = layout.separator.join(first)[:60]
+    if layout.first_line and looks_like_units(first, below, wanted.missing, layout.places.values()):
+        raise DataError(
+            f"{source}: {shown!r} looks like units or a second header, not data; delete it, or pass over "
+            "the top lines with skip_rows=. If it is data, move it further down"
+        )
+    if not layout.first_line and looks_like_header(first, below, wanted.missing):
+        raise DataError(
+            f"{source}: {shown!r} looks like a header, but lacks the config's names; write "
+            f"{layout.separator.join(wanted.names)!r} as the header, or set header=True or header=False"
+        )
 
 
 def place_of(name: str, header: Sequence[str], source: str) -> int | None:
@@ -93,7 +117,7 @@ def no_such_column(name: str, header: Sequence[str]) -> str:
 def _head(text: bytes, separator: str, quoting: bool) -> _Head:
     cells, bounds, firsts, counts, lines, _, line_count = split(text, separator.encode(), quoting, True)
     spans: list[list[list[int]]] = [
-        bounds[first : first + count].tolist() if count > 0 else []
+        bounds[first : first + count].tolist() if 0 < count <= MOST_FIELDS else []
         for first, count in zip(firsts[:HEAD_ROWS], counts[:HEAD_ROWS], strict=True)
     ]
     rows = [[cells[begin:end].decode(errors="replace").strip() for begin, end in row] for row in spans]
@@ -194,6 +218,8 @@ def _is_header(rows: list[list[str]], names: list[str], wanted: Wanted) -> bool:
             words.append(bool(label))
     if words:
         return all(words)
+    if echoes_names(rows[0], [row for row in rows[1:] if len(row) >= len(names)], names):
+        return True
     numeric = [name for name in names if first[name] and all(_is_number(row[name]) for row in others)]
     return len(numeric) * len(others) >= _FEWEST_NUMBERS_UNDER_A_HEADER
 
@@ -222,7 +248,10 @@ def _check_order(header: list[str], names: list[str], wanted: Wanted, source: st
 
 def _misfit(head: _Head, wanted: Wanted) -> str:
     if not head.width:
-        return 'the quotes do not pair up; set quoting=False if " is an ordinary character'
+        return (
+            f"the quotes do not pair up, or lines have over {MOST_FIELDS:,} fields; "
+            'set quoting=False if " is an ordinary character'
+        )
     top = next(row for row in head.rows if len(row) == head.width)
     folded = {cell.casefold() for cell in top}
     lacking = [name for name in wanted.columns if name.casefold() not in folded]

@@ -15,7 +15,7 @@ Label: TypeAlias = float | str
 LabelExchange: TypeAlias = Callable[[list[Label]], list[list[Label]]]
 
 _MOST_LABELS_COUNTED = 100_000  # beyond the model's classes; real-valued labels would fill memory
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"[-+]?([0-9]++\.?[0-9]*+|\.[0-9]++)(e[-+]?[0-9]{1,2})?")
 _PAIRS = ({0, 1}, {-1, 1})
 _TRUTH = {"false": 0.0, "true": 1.0}
 

@@ -113,3 +113,50 @@ def test_a_row_of_separators_is_scored_and_pointed_out(scored_keys, caplog):
     keys = scored_keys(RATINGS, "1,2,3,4\n,,,4\n,,,\n,,,\n")
     assert keys == [key("user", "1"), key("item", "2"), *[key("user", ""), key("item", "")] * 3]
     assert caplog.text.count("nothing but separators") == caplog.text.count("line 3:") == 1
+
+
+PAIRS = 'CsvData(names=["user", "item"])', 'key_columns(["user", "item"])'
+CODES, PRICED = "u1,m7\nu2,m8\nu3,m9\n", "ann,hat,3.5\nbob,cap,2\neve,bag,8\n"
+
+
+@pytest.mark.parametrize("header", ["userId,itemId", "User,Movie", "user name,product", "users,items"])
+def test_forms_of_the_names_over_nothing_but_text_are_a_header(scored_keys, header):
+    assert scored_keys(PAIRS, f"{header}\nann,hat\n") == [key("user", "ann"), key("item", "hat")]
+
+
+def test_other_names_over_codes_are_refused_until_the_config_decides(scored_keys):
+    with pytest.raises(DataError, match=r"'uid,mid' looks like a header.* write 'user,item'"):
+        scored_keys(PAIRS, "uid,mid\n" + CODES)
+    for header, rows in (("True", 3), ("False", 4)):
+        source = PAIRS[0].replace("])", f"], header={header})")
+        assert len(scored_keys((source, PAIRS[1]), "uid,mid\n" + CODES)) == 2 * rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "user,item,price\n,,USD\n" + PRICED,
+        "user,item,price\n-,-,[USD]\n" + PRICED,
+        "user,item\n(name),(text)\nann,hat\n",
+        "user,item\nstring,string\n" + CODES,
+        "user,item,price,mass\nname,text,USD,kg\n" + PRICED.replace("\n", ",1\n"),
+    ],
+)
+def test_units_under_the_header_are_refused(scored_keys, text):
+    with pytest.raises(DataError, match="looks like units or a second header"):
+        scored_keys(PAIRS, text)
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("", "guest,m6\n" + CODES),
+        ("", "guest,hat\nu1,cap\nu2,bag\nu3,red shoes\n"),
+        ("", "NA,null\n" + CODES),
+        ("", "user,hat\nadmin,cap\nuser,bag\n"),
+        ("user,item,price\n", "joe,pen,free\n" + PRICED),
+        ("user,item\n", "(direct),(none)\nann,(none)\n"),
+    ],
+)
+def test_an_odd_first_row_of_text_is_data(scored_keys, header, rows):
+    assert len(scored_keys(PAIRS, header + rows)) == 2 * rows.count("\n")
