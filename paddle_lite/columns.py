@@ -7,9 +7,11 @@ files with no config.
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job
 
 MISSING = ("?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "\\N")  # besides the empty value
+LONGEST_NGRAM, MOST_PER_DOUBLING = 8, 1000
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,19 @@ class Feature:
     separator: str = ""  # multi_valued
     longest: int = 0  # ngrams
     parts: tuple["Feature", ...] = ()  # crossed
+
+    def __post_init__(self) -> None:
+        """The kernel sizes its arrays by these, and a checkpoint may hold any."""
+        settings = [self.boundaries, self.per_doubling, self.separator, self.longest, self.parts]
+        has_its_own = {
+            "categorical": True,
+            "bucketed": self.boundaries or 0 < self.per_doubling <= MOST_PER_DOUBLING,
+            "multi_valued": self.separator,
+            "ngrams": 0 < self.longest <= LONGEST_NGRAM,
+            "crossed": self.parts and all(part.gives_one_key and not part.parts for part in self.parts),
+        }[self.kind]
+        if not has_its_own or sum(map(bool, settings)) != (self.kind != "categorical"):
+            raise ConfigError(f"{self!r:.200} is not a valid feature")
 
     @property
     def gives_one_key(self) -> bool:
@@ -45,6 +60,12 @@ class Columns:
     fill: float = 0.0  # numeric: what a missing value becomes
     features: tuple[Feature, ...] = ()  # keys
     combine: Literal["sum", "mean", "sqrt"] = "sum"  # keys: each of a sample's n has weight 1, 1/n or 1/√n
+
+    def __post_init__(self) -> None:
+        columns, others = (self.features, self.names) if self.role == "keys" else (self.names, self.features)
+        has_classes = self.class_count or self.class_names
+        if not columns or others or self.class_count < 0 or (has_classes and self.role != "label"):
+            raise ConfigError(f"{self!r:.200} is not a valid declaration of columns")
 
     @property
     def only_for_training(self) -> bool:

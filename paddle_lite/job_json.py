@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from paddle_lite.columns import Columns
 from paddle_lite.config import checks
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job
@@ -61,7 +62,7 @@ def _decode(kind: Any, value: Any, where: str) -> Any:
         return _decode_object(kind, dict(value), where)
     elif kind is float and type(value) in (int, float) and abs(value) <= sys.float_info.max:
         return float(value)
-    elif kind is not float and type(value) is (origin or kind):
+    elif kind is not float and type(value) is (origin or kind) and (kind is not int or abs(value) < 2**63):
         return value
     raise ConfigError(f"{where} cannot be {value!r:.80}")
 
@@ -85,6 +86,8 @@ def _check_consistency(job: Job) -> None:
         _add_new("parameter", checks.parameter_name(parameter.name), parameters)
         rows = 1 if parameter.keyed else parameter.rows
         checks.whole(f"each dimension of {parameter.name!r}", min(rows, parameter.width))
+        if parameter.keyed and parameter.rows:
+            raise ConfigError(f"the keyed table {parameter.name!r} cannot have a number of rows")
     layers: set[str] = set()
     for layer in job.layers:
         checks.whole(f"the size of {layer.name!r}", layer.size, least=0 if layer.options.get("keyed") else 1)
@@ -92,6 +95,8 @@ def _check_consistency(job: Job) -> None:
         weights = [layer.bias, *(each.parameter for each in layer.inputs)]
         _check_known("parameter", [name for name in weights if name is not None], parameters)
         _add_new("layer", layer.name, layers)
+        if "columns" in layer.options:
+            _decode(Columns, layer.options["columns"], f"layer {layer.name!r}.columns")
     _check_known("data layer", job.inputs, {layer.name for layer in job.layers if layer.type == "data"})
     _check_known("layer", [*job.outputs, *(name for each in job.evaluators for name in each.inputs)], layers)
 

@@ -40,6 +40,8 @@ class ServedSteps:
     def __init__(self, create: Message, trainers: int, threads: int, log: Log) -> None:
         job, servers = job_from_json(create.value("job", dict)), create.number("servers", 1, 2**16)
         tables = create.names("tables", {parameter.name: parameter for parameter in job.parameters})
+        if any(each.keyed and each.name not in tables for each in job.parameters):
+            raise BadMessage("a keyed parameter must be among the tables")
         index, homes = create.number("server", 0, servers - 1), place(job.parameters, tables, servers)
         self.parameters = {each.name: each for each in job.parameters if index in homes[each.name]}
         shards = {name: Shard(homes[name].index(index), len(homes[name])) for name in self.parameters}

@@ -11,7 +11,7 @@ The file's format is declared by `CsvData` or `ParquetData`.
 from dataclasses import replace
 from typing import Any
 
-from paddle_lite.columns import Columns, Feature
+from paddle_lite.columns import LONGEST_NGRAM, MOST_PER_DOUBLING, Columns, Feature
 from paddle_lite.config import checks
 from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.config.low_level.layers import Layer
@@ -29,8 +29,6 @@ __all__ = [
     "numeric_columns",
     "weight_column",
 ]
-
-_LONGEST_NGRAM = 8
 
 
 def label_column(column: str, classes: Any = 2, name: str = "label") -> LayerOutput:
@@ -100,8 +98,8 @@ def bucketed(column: str, boundaries: Any = None, per_doubling: int | None = Non
     (name,) = _names(column)
     if boundaries is None:
         steps = checks.whole("per_doubling", 2 if per_doubling is None else per_doubling)
-        if steps > 1000:
-            raise ConfigError(f"per_doubling must be at most 1000, not {steps}")
+        if steps > MOST_PER_DOUBLING:
+            raise ConfigError(f"per_doubling must be at most {MOST_PER_DOUBLING}, not {steps}")
         return Feature("bucketed", name, per_doubling=steps)
     if per_doubling is not None:
         raise ConfigError("bucketed takes boundaries or per_doubling, not both")
@@ -120,8 +118,8 @@ def multi_valued(column: str, separator: str = "|") -> Feature:
 def ngrams(column: str, longest: int = 1) -> Feature:
     """A key for each run of 1 to `longest` words of a text."""
     (name,) = _names(column)
-    if checks.whole("longest", longest) > _LONGEST_NGRAM:
-        raise ConfigError(f"longest must be at most {_LONGEST_NGRAM}, not {longest}")
+    if checks.whole("longest", longest) > LONGEST_NGRAM:
+        raise ConfigError(f"longest must be at most {LONGEST_NGRAM}, not {longest}")
     return Feature("ngrams", name, longest=int(longest))
 
 

@@ -202,8 +202,9 @@ class KeyedTable(Table):
     def write_state(self, section: str, start: int, state: Array) -> None:
         """Appends, wherever `start` is."""
         if section == WAITING:
-            counts = np.clip(state["count"], 1, self._limits.min_count)
-            self._add_entries(entries_of(state["key"], -counts, state["seen"]))
+            if ((state["count"] < 1) | (state["count"] >= self._limits.min_count)).any():
+                raise CheckpointError(f"a key's count in parameter {self.parameter.name!r} is out of range")
+            self._add_entries(entries_of(state["key"], -state["count"], state["seen"]))
         else:
             super().write_state(section, self._append(state["key"], state["seen"]), state)
 

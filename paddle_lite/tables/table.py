@@ -51,6 +51,20 @@ def _sweep_period(parameter: Parameter) -> int:
     return min(max(parameter.rows * parameter.width // 512, _SHORTEST_PERIOD), _LONGEST_PERIOD)
 
 
+def _is_history(scalars: dict[str, Any], step_rates: Array) -> bool:
+    """Whether `Table.scalars` and `Table.step_rates` could have given these."""
+    step, windows, fresh = scalars.get("step"), scalars.get("average_windows"), asdict(AverageWindows())
+    if type(step) is not int or not isinstance(windows, dict) or windows.keys() != fresh.keys():
+        return False
+    counts = [count for name, count in windows.items() if count is not None or fresh[name] is not None]
+    return (
+        all(type(count) is int and 0 <= count <= step < 2**62 for count in counts)
+        and windows["old_start"] <= windows["start"]
+        and (step_rates.dtype, step_rates.ndim) == (np.float64, 1)
+        and bool(np.isfinite(step_rates).all())
+    )
+
+
 def _key(*parts: object) -> int:
     return int.from_bytes(
         hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest(), "little"
@@ -234,6 +248,8 @@ class Table:
 
     def restore(self, scalars: dict[str, Any], step_rates: Array) -> None:
         """Completes a resume, after `write_state`."""
+        if not _is_history(scalars, step_rates):
+            raise CheckpointError(f"the step records of parameter {self.parameter.name!r} are out of range")
         count, step = len(step_rates), scalars["step"]
         with self.device.active():
             clocked = "clock" in self.rows and self._kernel.height

@@ -35,6 +35,8 @@ def read_blobs(path: Path) -> dict[str, Floats]:
     blobs = {}
     for name, blob in zip(saved.name, saved.blob, strict=True):
         shape, data = list(blob.shape), b"".join(blob.data)
+        if not isinstance(name, str):  # protobuf gives the bytes
+            raise DamagedCheckpoint(file, f"the name {name[:60]!r} is not UTF-8")
         if not 1 <= len(shape) <= 8 or min(shape) < 1 or 4 * math.prod(shape) != len(data):
             raise DamagedCheckpoint(file, f"{name!r} claims the shape {shape[:8]}, but has {len(data)} bytes")
         blobs[name] = np.frombuffer(data, "<f4").reshape(shape[0] if len(shape) > 1 else 1, -1)

@@ -92,7 +92,7 @@ def open_npy(path: Path) -> Iterator[tuple[BinaryIO, np.dtype[Any], tuple[int, .
     """The file at its first value, with a dtype and shape that have been checked against its size."""
     with reporting("read", path), path.open("rb") as file:
         try:
-            npy.read_magic(file)
+            version = npy.read_magic(file)
             shape, by_columns, dtype = npy.read_array_header_1_0(file)
         except OSError:
             raise
@@ -100,7 +100,7 @@ def open_npy(path: Path) -> Iterator[tuple[BinaryIO, np.dtype[Any], tuple[int, .
             raise DamagedCheckpoint(path, "it has no .npy header") from error
         is_shape = len(shape) <= 8 and all(type(size) is int and size >= 0 for size in shape)
         is_shape = is_shape and 0 < math.prod(filter(None, shape)) * dtype.itemsize < 2**62
-        if by_columns or dtype.subdtype or not is_shape:
+        if version != (1, 0) or by_columns or dtype.subdtype or not is_shape:
             raise DamagedCheckpoint(path, "its header does not describe a plain array")
         if dtype.hasobject or math.prod(shape) * dtype.itemsize != path.stat().st_size - file.tell():
             raise DamagedCheckpoint(path, f"it does not hold the {shape} numbers that its header claims")

@@ -1,6 +1,7 @@
 """manifest.json: what a checkpoint holds, and the checksums that prove it whole."""
 
 import json
+import os
 import platform
 from dataclasses import asdict, dataclass, fields
 from importlib.metadata import version
@@ -21,6 +22,7 @@ from paddle_lite.training.position import Position
 FILE_NAME = MANIFEST
 FORMAT = 1
 _MAX_BYTES = 64 << 20
+_LONGEST_NAME = 255  # bytes
 
 
 @dataclass(frozen=True)
@@ -106,9 +108,21 @@ def _from_json(body: dict[str, Any]) -> Manifest:
     for name in body["files"]:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
             raise ValueError(f"{name!r} lies outside the checkpoint")
+        if any(len(os.fsencode(part)) > _LONGEST_NAME for part in PurePosixPath(name).parts):
+            raise ValueError(f"{name!r:.60} is too long to name a file")
     counts = [value for name, value in body["position"].items() if name not in ("best_metric", "best_score")]
     if not all(isinstance(number, int) and number >= 0 for number in (body["seed"], *counts)):
         raise ValueError("the seed and position must be whole numbers")
+    for values, kinds in [
+        (body["tables"], str),
+        (body["evaluations"], list),
+        *((names, str) for names in body["evaluations"]),
+        ([] if body["classes"] is None else body["classes"], (str, float, int)),
+        ([*body["build"].values()], str),
+        ([*body["scalars"].values()], dict),
+    ]:
+        if not isinstance(values, list) or not all(isinstance(each, kinds) for each in values):
+            raise TypeError(f"{values!r:.60} has the wrong type")
     slots = {name: SlotType(**slot) for name, slot in body["slots"].items()}
     setup = Setup(
         job_from_json(body["job"]), slots, body["classes"], body["tables"], body["seed"], body["build"]
