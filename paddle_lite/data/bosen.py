@@ -107,7 +107,7 @@ class BinaryRowsReader(_DenseReader):
 
     def read_file(self, path: str, report: Report) -> Iterator[Rows]:
         labels, done = None, 0
-        if labels_path := self.options.get("labels"):
+        if labels_path := self.label and self.options["labels"]:
             whole = Numbers("a whole number", lambda numbers: (numbers % 1 == 0) & (abs(numbers) < 2**53))
             labels = np.concatenate([np.empty((0, 1)), *whole.rows(labels_path, 1, self._count(path))])[:, 0]
         for values in Numbers("a number", np.isfinite).rows(path, self._width, self._count(path)):
