@@ -60,7 +60,8 @@ def _is_history(scalars: dict[str, Any], step_rates: Array) -> bool:
     return (
         all(type(count) is int and 0 <= count <= step < 2**62 for count in counts)
         and windows["old_start"] <= windows["start"]
-        and (step_rates.dtype, step_rates.ndim) == (np.float64, 1)
+        and step_rates.dtype == np.float64
+        and step_rates.ndim == 1
         and bool(np.isfinite(step_rates).all())
     )
 

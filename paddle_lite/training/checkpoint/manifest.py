@@ -113,14 +113,15 @@ def _from_json(body: dict[str, Any]) -> Manifest:
     counts = [value for name, value in body["position"].items() if name not in ("best_metric", "best_score")]
     if not all(isinstance(number, int) and number >= 0 for number in (body["seed"], *counts)):
         raise ValueError("the seed and position must be whole numbers")
-    for values, kinds in [
+    lists: list[tuple[Any, Any]] = [
         (body["tables"], str),
         (body["evaluations"], list),
         *((names, str) for names in body["evaluations"]),
         ([] if body["classes"] is None else body["classes"], (str, float, int)),
         ([*body["build"].values()], str),
         ([*body["scalars"].values()], dict),
-    ]:
+    ]
+    for values, kinds in lists:
         if not isinstance(values, list) or not all(isinstance(each, kinds) for each in values):
             raise TypeError(f"{values!r:.60} has the wrong type")
     slots = {name: SlotType(**slot) for name, slot in body["slots"].items()}
