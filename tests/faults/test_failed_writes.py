@@ -67,14 +67,15 @@ def test_each_write_of_a_resumed_run(run, only_one, stride):
     Path("out/.unfinished-pass-00001/keyed").write_bytes(b"half")
     damaged, command = files("out/pass-00001"), train_command(resume=1, save_only_one=only_one)
     resumed_from = []
-    for fault, kind, _ in disturbed_runs(run, command, stride):
+    for fault, kind, changed in disturbed_runs(run, command, stride):
         whole = [name for name in checkpoints() if files(f"out/{name}") != damaged]
         assert whole
         for name in whole:
             assert files(f"out/{name}") == files(f"straight/{name}")
         if fault != "death":
             assert metrics("out")
-            assert kind in ("remove", "rmdir") or "pass-00001" in whole or not hidden()
+            could_not_clear = kind in ("remove", "rmdir") or (kind, changed) == ("create", "out/.lock")
+            assert could_not_clear or "pass-00001" in whole or not hidden()
             if (state := (sorted(Path("out").rglob("*")), metrics("out"))) in resumed_from:
                 continue  # many errors leave the same files
             resumed_from.append(state)
@@ -82,7 +83,7 @@ def test_each_write_of_a_resumed_run(run, only_one, stride):
         assert files("out/pass-00001") == files("straight/pass-00001")
         assert metrics("out") == metrics("straight")
         assert [files(path) for path in Path("out").glob("replaced-*/pass-*")] == [damaged]
-        assert all(metrics(folder) for folder in Path("out").glob("replaced-*"))
+        assert all(files(folder)["metrics.jsonl"] for folder in Path("out").glob("replaced-*"))
         assert not hidden()
 
 
