@@ -25,7 +25,8 @@ class LibsvmReader(FileReader):
             rows - 1 if rows else ANY_INDEX, fields=source.format == "libffm", needs_label=purpose.labelled
         )
         self.slots = {self._features: SlotType("sparse_float", rows)}
-        self._group = options["group"] if purpose.labelled and options.get("group") in job.inputs else None
+        wanted = job.inputs if purpose.labelled else options.get("needed_layers", ())
+        self._group = options["group"] if options.get("group") in wanted else None
         if purpose.labelled:
             self.label = options["label"]
             count = self._class_count

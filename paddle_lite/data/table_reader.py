@@ -32,10 +32,11 @@ class TableReader(FileReader):
         super().__init__(source, job, purpose, has_files=has_files)
         self._options = source.options
         self._declared = columns_of(job)
+        needed = source.options.get("needed_layers", ())  # a weight or group may feed the prediction
         self._layers = {
             name: each
             for name, each in self._declared.items()
-            if purpose.labelled or not each.only_for_training
+            if purpose.labelled or not each.only_for_training or (name in needed and each.role != "label")
         }
         self.slots = {name: slot_type(columns) for name, columns in self._layers.items()}
         self.label = next((name for name, each in self._layers.items() if each.role == "label"), None)

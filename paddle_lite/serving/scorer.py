@@ -1,6 +1,6 @@
 """Runs a saved model forwards."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +15,8 @@ from paddle_lite.nn.network import Network
 from paddle_lite.serving.frozen_store import FrozenStore
 from paddle_lite.serving.jobs import label_layer, prediction_layers, scoring_job
 from paddle_lite.serving.saved import SavedModel
+
+_TEST_JOB = "`paddle-lite train --job=test --predict_output_dir=...`"
 
 
 class Scorer:
@@ -38,12 +40,27 @@ class Scorer:
 
     @property
     def reading_job(self) -> Job:
-        """For readers. It keeps the labels, so that they can tell whether a file has those columns."""
+        """For readers. It keeps the labels, so that they can tell whether a file has those columns.
+
+        Its source's `needed_layers` makes them read a weight or a group that the outputs are computed from.
+        """
         job, declared = self.saved.job, columns_of(self.saved.job)
         unread = {
             name for name in declared if name not in self.slots and not declared[name].only_for_training
         }
-        return replace(job, inputs=tuple(name for name in job.inputs if name not in unread), num_passes=1)
+        if source := job.train_data or job.test_data:
+            source = replace(source, options=source.options | {"needed_layers": list(self.slots)})
+        inputs = tuple(name for name in job.inputs if name not in unread)
+        return replace(job, inputs=inputs, train_data=source, num_passes=1)
+
+    def check_inputs(self, read: Collection[str]) -> None:
+        """`read` names the data layers that a reader for scoring fills."""
+        for name in self.slots:
+            if name not in read:
+                raise ConfigError(
+                    f"{', '.join(map(repr, self.job.outputs))} needs the data layer {name!r}, but scoring "
+                    f"reads no labels; choose another layer, or use {_TEST_JOB}"
+                )
 
     def score(self, batch: Batch) -> Array:
         """The outputs side by side, a row for each sample. Of two classes, only the second has a column."""
@@ -63,7 +80,7 @@ class Scorer:
             if run.slots[name].starts is not None:
                 raise ConfigError(
                     f"layer {name!r} gives a sequence, not one row a sample; choose another layer, or use "
-                    "`paddle-lite train --job=test --predict_output_dir=...`"
+                    f"{_TEST_JOB}"
                 )
         outputs = [run.values(name).reshape(batch.size, -1) for name in self.job.outputs]
         return outputs[0][:, -1:] if self.class_count == 2 else np.hstack(outputs)

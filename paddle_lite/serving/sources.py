@@ -21,7 +21,9 @@ def rows_to_score(
     if source is not None and not _is_provider(source):
         if config or config_args:
             raise ConfigError("this model knows how to read its data; leave out --config and --config_args")
-        return open_for_scoring(job, paths, scorer.saved.setup.classes).rows()
+        reader = open_for_scoring(job, paths, scorer.saved.setup.classes)
+        scorer.check_inputs(reader.slots)
+        return reader.rows()
     if not config:
         raise ConfigError(
             "this model's data came from a Python provider, and nothing that a checkpoint names is run; "

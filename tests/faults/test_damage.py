@@ -58,7 +58,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("reader", READERS)
 def test_damage_to_each_file(reader, capfd):
-    read, model = READERS[reader], trained(num_passes=1, config_args={"by_user": int(reader != "predict")})
+    read, model = READERS[reader], trained(num_passes=1)
     needed = set(model) if reader in ("resume", "start_pass", "inspect") else FOR_WEIGHTS & set(model)
     for name in sorted(needed):
         path = Path(MODEL, name)
