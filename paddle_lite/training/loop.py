@@ -17,7 +17,8 @@ from paddle_lite.optim import Progress
 from paddle_lite.tables.devices import on_host
 from paddle_lite.training.checkpoint.layout import Place
 from paddle_lite.training.checkpoint.manifest import Setup
-from paddle_lite.training.checkpoint.save import delete_checkpoint, save_checkpoint
+from paddle_lite.training.checkpoint.save import save_checkpoint
+from paddle_lite.training.checkpoint.superseded import superseding
 from paddle_lite.training.counted_steps import write_step_file
 from paddle_lite.training.data_position import skip_trained
 from paddle_lite.training.diagnostics import Diagnostics
@@ -43,6 +44,7 @@ class Trainer:
     setup: Setup
     flags: TrainFlags
     save_dir: Path
+    init_model_path: str | None
     team: Team
     network: Network
     test_network: Network
@@ -257,14 +259,12 @@ class Trainer:
             states = [evaluation.state() for evaluation in running]
             if carried := self.network.carried:
                 states.append({layer: on_host(state) for layer, state in carried.items()})
-            save_checkpoint(
-                self.save_dir / name, self.store, self.setup, position, states, self.config_copies
-            )
-            superseded, self._kept_best = {self.checkpoint, self._kept_best}, self._best_checkpoint()
-            for checkpoint in (
-                filter(None, superseded - {self._kept_best}) if self.flags.save_only_one else ()
-            ):
-                delete_checkpoint(checkpoint)
+            previous, self._kept_best = {self.checkpoint, self._kept_best}, self._best_checkpoint()
+            older = filter(None, previous - {self._kept_best}) if self.flags.save_only_one else ()
+            with superseding(self.save_dir / name, older, self.init_model_path):
+                save_checkpoint(
+                    self.save_dir / name, self.store, self.setup, position, states, self.config_copies
+                )
         self.checkpoint, self._unsaved = self.save_dir / team.broadcast(name), False
 
     def _stop_if_requested(self) -> None:

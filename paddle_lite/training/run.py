@@ -22,6 +22,7 @@ from paddle_lite.tables.devices import open_device
 from paddle_lite.training.checkpoint.layout import config_copies
 from paddle_lite.training.checkpoint.load import left_blank, load_evaluations, load_state, load_weights
 from paddle_lite.training.checkpoint.manifest import Setup, describe_build
+from paddle_lite.training.checkpoint.superseded import finish_superseding
 from paddle_lite.training.counted_steps import (
     move_step_files_aside,
     remaining_pass,
@@ -177,6 +178,7 @@ def _run_training_job(
         ):
             log.warning(DATA_DIFFERS)
         if team.leads:
+            finish_superseding(save_dir, start.place if start.exact else None, job.init_model_path)
             move_other_runs_aside(save_dir, (start.place, start.position) if start.place else None, log)
         if team.leads and job.steps:
             move_step_files_aside(job, job.steps, position.step, log)
@@ -191,6 +193,7 @@ def _run_training_job(
             setup=setup,
             flags=flags,
             save_dir=save_dir,
+            init_model_path=job.init_model_path,
             team=team,
             network=network,
             test_network=test_network,

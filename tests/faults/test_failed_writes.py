@@ -80,6 +80,7 @@ def test_each_write_of_a_resumed_run(run, only_one, stride):
                 continue  # many errors leave the same files
             resumed_from.append(state)
         assert run(*command).status == 0
+        assert checkpoints() == ["pass-00000", "pass-00001"][only_one:]
         assert files("out/pass-00001") == files("straight/pass-00001")
         assert metrics("out") == metrics("straight")
         assert [files(path) for path in Path("out").glob("replaced-*/pass-*")] == [damaged]

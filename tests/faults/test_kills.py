@@ -53,7 +53,7 @@ def test_a_run_that_is_killed_again_and_again_ends_as_an_undisturbed_one(tmp_pat
                 last = log.splitlines()[-1] if log else None
                 kills["starting" if last is None else "saving" if SAVING in last else "training"] += 1
             assert checkpoints(out) or not before
-            assert len(hidden(out)) <= 1
+            assert len(hidden(out)) <= 2  # a folder, and the note of what it replaces
             for name in checkpoints(out):
                 assert files(Path(out, name)) == files(Path("straight", name))
         log = run_command(*command).stderr
@@ -62,5 +62,5 @@ def test_a_run_that_is_killed_again_and_again_ends_as_an_undisturbed_one(tmp_pat
         assert files(Path(out, "pass-00003")) == files("straight/pass-00003")
         assert metrics(out) == metrics("straight")
         assert not hidden(out)
-        print(out, checkpoints(out))
+        assert checkpoints(out) == (["pass-00003"] if runs % 2 else checkpoints("straight"))
     print(f"{runs} runs were killed {dict(kills)}")
