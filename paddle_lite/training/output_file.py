@@ -17,7 +17,7 @@ from paddle_lite.training.checkpoint.lock import try_lock
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """The new file takes the place of an older one only once it is whole."""
     if path.exists() and not path.is_file():
-        raise ConfigError(f"--output must name a file, and {path} is something else")
+        raise ConfigError(f"cannot write {path}, which exists and is not a file; choose another path")
     prefix = f".{path.name}.unfinished-"
     beside = path.with_name(prefix + secrets.token_hex(4))
     with reporting("write", path):

@@ -3,28 +3,23 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO
 
 import numpy as np
 
 from paddle_lite.arrays import Array
 from paddle_lite.errors import ConfigError
 from paddle_lite.training.checkpoint.files import reporting
+from paddle_lite.training.output_file import replacing
 
 
 @contextmanager
-def prediction_file(folder: Path, trainer_id: int) -> Iterator[TextIO]:
-    """It replaces an older file only once it is whole."""
+def prediction_file(folder: Path, trainer_id: int) -> Iterator[BinaryIO]:
     path = folder / f"rank-{trainer_id:05}"
-    beside = path.with_name(f".{path.name}")
     with reporting("write", path):
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            with beside.open("w", encoding="ascii") as file:
-                yield file
-            beside.replace(path)
-        finally:
-            beside.unlink(missing_ok=True)
+    with replacing(path) as file:
+        yield file
 
 
 def _columns(outputs: Mapping[str, Array]) -> list[Array]:
@@ -43,11 +38,11 @@ def append_features(path: Path, outputs: Mapping[str, Array]) -> None:
         file.write(table.tobytes())
 
 
-def write_predictions(file: TextIO, outputs: Mapping[str, Array]) -> None:
+def write_predictions(file: BinaryIO, outputs: Mapping[str, Array]) -> None:
     """A line for each row, with a `;` after each layer's values."""
     columns = _columns(outputs)
     line = "".join(
         " ".join(["%g" if part.dtype.kind == "f" else "%d"] * part.shape[1]) + ";" for part in columns
     )
     table = np.hstack(columns, dtype=np.float64)
-    file.write(f"{line}\n" * len(table) % tuple(table.ravel().tolist()))
+    file.write(f"{line}\n".encode() * len(table) % tuple(table.ravel().tolist()))

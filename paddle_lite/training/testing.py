@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO
 
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.labels import Classes
@@ -51,7 +51,7 @@ class _Tester:
         self._reader: Reader | None = None
         self._classes: Classes | None = None
 
-    def test(self, checkpoint: Path, predictions: TextIO | None) -> Scores:
+    def test(self, checkpoint: Path, predictions: BinaryIO | None) -> Scores:
         flags, log, manifest = self._flags, self._log, open_model(checkpoint)
         seed = flags.seed or (manifest.setup.seed if manifest else 1)
         reader = self._open(seed, manifest.setup.classes if manifest else None)
