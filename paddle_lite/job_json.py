@@ -3,6 +3,7 @@
 import dataclasses
 import sys
 from collections.abc import Collection, Iterable
+from functools import cache
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -35,13 +36,17 @@ def job_from_json(encoded: dict[str, Any]) -> Job:
     return job
 
 
-def _stored_fields(kind: Any) -> list[dataclasses.Field[Any]]:
-    return [field for field in dataclasses.fields(kind) if field.name != "provider_args"]
+_type_hints = cache(get_type_hints)
+
+
+@cache
+def _stored_fields(kind: Any) -> dict[str, dataclasses.Field[Any]]:
+    return {field.name: field for field in dataclasses.fields(kind) if field.name != "provider_args"}
 
 
 def _encode(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        fields = {field.name: _encode(getattr(value, field.name)) for field in _stored_fields(value)}
+        fields = {name: _encode(getattr(value, name)) for name in _stored_fields(type(value))}
         return {"rule": value.rule, **fields} if isinstance(value, Optimizer) else fields
     if isinstance(value, dict):
         return {key: _encode(item) for key, item in value.items()}
@@ -70,7 +75,7 @@ def _decode(kind: Any, value: Any, where: str) -> Any:
 def _decode_object(kind: Any, values: dict[str, Any], where: str) -> Any:
     if kind is Optimizer:
         kind = OPTIMIZERS[check_name(f"{where}.rule", values.pop("rule", None), OPTIMIZERS)]
-    fields, hints = {field.name: field for field in _stored_fields(kind)}, get_type_hints(kind)
+    fields, hints = _stored_fields(kind), _type_hints(kind)
     for name in values:
         check_name(f"field of {where}", name, fields)
     for name, field in fields.items():

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xxhash
 
 from paddle_lite.errors import CheckpointError, ConfigError, TrainingError
 from paddle_lite.training.checkpoint import files
@@ -136,3 +138,12 @@ def test_a_diverging_run_leaves_the_last_good_checkpoint(small, contents, sample
         small(train_data="data", resume=True, config_args=arguments | {"learning_rate": 9e37})
     assert [path.name for path in Path("out").glob("*pass*")] == ["pass-00000"]
     assert contents("out/pass-00000") == before
+
+
+def test_every_manifest_is_what_json_itself_would_write(small):
+    small(num_passes=2)
+    for name in ("pass-00000", "pass-00001"):
+        text = Path("out", name, "manifest.json").read_text()
+        body = json.loads(text)
+        assert text == json.dumps(body, indent=1) + "\n"
+        assert body.pop("xxh3") == xxhash.xxh3_64_hexdigest(json.dumps(body).encode())

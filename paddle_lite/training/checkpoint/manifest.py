@@ -4,9 +4,10 @@ import json
 import os
 import platform
 from dataclasses import asdict, dataclass, fields
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import xxhash
 
@@ -25,6 +26,19 @@ _MAX_BYTES = 64 << 20
 _LONGEST_NAME = 255  # bytes
 
 
+class _Encoded(NamedTuple):
+    """The JSON of one of the manifest's fields."""
+
+    compact: str  # for the checksum
+    indented: str  # for the file
+
+
+def _encoded(value: Any) -> _Encoded:
+    if isinstance(value, _Encoded):
+        return value
+    return _Encoded(json.dumps(value), json.dumps(value, indent=1).replace("\n", "\n "))
+
+
 @dataclass(frozen=True)
 class Setup:
     """What stays the same throughout a run."""
@@ -35,6 +49,11 @@ class Setup:
     tables: list[str]  # the parameters that are read by lookups
     seed: int
     build: dict[str, str]  # what may change rounding
+
+    @cached_property
+    def encoded_job(self) -> _Encoded:
+        """Once for a run, since it is most of a manifest, and `json` indents in slow Python."""
+        return _encoded(job_to_json(self.job))
 
 
 @dataclass(frozen=True)
@@ -59,7 +78,7 @@ def manifest_bytes(manifest: Manifest) -> bytes:
             "build": setup.build,
             "seed": setup.seed,
             "position": asdict(manifest.position),
-            "job": job_to_json(setup.job),
+            "job": setup.encoded_job,
             "slots": {name: asdict(slot) for name, slot in setup.slots.items()},
             "classes": setup.classes,
             "tables": setup.tables,
@@ -71,8 +90,12 @@ def manifest_bytes(manifest: Manifest) -> bytes:
 
 
 def _sealed(body: dict[str, Any]) -> bytes:
-    checksum = xxhash.xxh3_64_hexdigest(json.dumps(body).encode())
-    return json.dumps(body | {"xxh3": checksum}, indent=1).encode() + b"\n"
+    """As `json.dumps` with indent=1, and with the checksum of what it gives without."""
+    parts = [(json.dumps(name), _encoded(value)) for name, value in body.items()]
+    compact = ", ".join(f"{name}: {part.compact}" for name, part in parts)
+    checksum = xxhash.xxh3_64_hexdigest(f"{{{compact}}}".encode())
+    lines = "".join(f" {name}: {part.indented},\n" for name, part in parts)
+    return f'{{\n{lines} "xxh3": "{checksum}"\n}}\n'.encode()
 
 
 def read_manifest(checkpoint: Path) -> Manifest | None:
