@@ -12,6 +12,7 @@ from paddle_lite.data.sources import open_source
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job, OutputFile
 from paddle_lite.nn.network import Network
+from paddle_lite.training.forward_only import forward_only
 from paddle_lite.training.log import Log
 from paddle_lite.training.output_file import replacing
 from paddle_lite.training.store import ParameterStore
@@ -49,11 +50,8 @@ def _write_samples(
     assert output.data
     reader = open_source(output.data, job, training=False, seed=seed)
     network = Network(job, reader.slots, threads=threads, seed=seed, device=device)
-    weights = store.weights(False)
     with prefetched(reader.batches(0)) as batches:
-        for batch in batches:
-            pooled = store.lookup(network.lookups(batch), False)
-            run = network.forward(batch, weights, pooled, training=False, step=0)
+        for run in forward_only(network, store, batches):
             if output.form == "classes":
                 np.savetxt(file, run.values(output.holds[0]).argmax(axis=1), "%d")
             else:

@@ -24,6 +24,7 @@ from paddle_lite.training.data_position import skip_trained
 from paddle_lite.training.diagnostics import Diagnostics
 from paddle_lite.training.early_stopping import EarlyStopping, drop_later_checkpoints
 from paddle_lite.training.flags import TrainFlags
+from paddle_lite.training.forward_only import forward_only
 from paddle_lite.training.log import Log
 from paddle_lite.training.metrics import Metrics
 from paddle_lite.training.parameter_stats import parameter_stats
@@ -34,7 +35,6 @@ from paddle_lite.training.save_dir import place_for
 from paddle_lite.training.stopping import Stopped
 from paddle_lite.training.store import ParameterStore
 from paddle_lite.training.team import Share, Team
-from paddle_lite.training.testing import forward_only
 
 DATA_DIFFERS = "The training data differs from the saved run's, so this run is not an exact continuation"
 

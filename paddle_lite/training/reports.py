@@ -7,10 +7,10 @@ from paddle_lite.data.sources import open_source
 from paddle_lite.job import Job, Report
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network
+from paddle_lite.training.forward_only import forward_only
 from paddle_lite.training.position import Position
 from paddle_lite.training.results import Scores
 from paddle_lite.training.store import ParameterStore
-from paddle_lite.training.testing import forward_only
 
 
 class Reporter:

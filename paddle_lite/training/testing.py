@@ -1,37 +1,26 @@
-"""Runs a model without training it, and --job=test."""
+"""--job=test: evaluates saved models."""
 
-from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from paddle_lite.data.batch import Batch
 from paddle_lite.data.labels import Classes
 from paddle_lite.data.reader import Reader
 from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.job import DataSource, Job, Parameter
 from paddle_lite.nn.evaluators import Evaluation
-from paddle_lite.nn.network import Network, Run
+from paddle_lite.nn.network import Network
 from paddle_lite.training.checkpoint.load import left_blank, load_weights, open_model
 from paddle_lite.training.flags import TrainFlags
+from paddle_lite.training.forward_only import forward_only
 from paddle_lite.training.job_outputs import write_output_files
 from paddle_lite.training.local_store import LocalStore
 from paddle_lite.training.log import Log
 from paddle_lite.training.models_to_test import models_to_test
 from paddle_lite.training.predictions import append_features, prediction_file, write_predictions
 from paddle_lite.training.results import Result, Scores
-from paddle_lite.training.store import ParameterStore
 from paddle_lite.training.team import Team
-
-
-def forward_only(network: Network, store: ParameterStore, batches: Iterable[Batch]) -> Iterator[Run]:
-    weights = store.weights(False)
-    network.carried_in_test.clear()
-    for batch in batches:
-        yield network.forward(
-            batch, weights, store.lookup(network.lookups(batch), False), training=False, step=0
-        )
 
 
 def log_ignored_keywords(log: Log, *readers: Reader | None) -> None:
