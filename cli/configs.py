@@ -5,7 +5,7 @@ import ast
 import click
 
 from paddle_lite.cli.output import show
-from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.errors import ConfigError, suggest_or_list
 
 
 @click.command()
@@ -22,5 +22,5 @@ def configs(name: str | None) -> None:
     elif name in texts:
         show("the config", texts[name], end="")
     else:
-        hint = did_you_mean(name, texts) or f"; there are {', '.join(sorted(texts))}"
+        hint = suggest_or_list(name, sorted(texts), "there are")
         raise ConfigError(f"no shipped config is called {name!r}{hint}")

@@ -1,6 +1,5 @@
 """paddle-lite predict"""
 
-import os
 import sys
 from contextlib import closing, redirect_stdout
 from pathlib import Path
@@ -9,6 +8,7 @@ import click
 
 from paddle_lite.cli.output import writing
 from paddle_lite.errors import ConfigError
+from paddle_lite.training.flags import split_paths
 
 
 @click.command()
@@ -50,11 +50,10 @@ def predict(
 
     if sys.stdout is None:
         raise ConfigError("standard output is closed, so the predictions have nowhere to go")
-    paths = [path for each in data for path in ([each] if os.path.exists(each) else each.split(","))]
     scorer = Scorer(SavedModel(model), layer, safe_threads(thread_count(threads)))
     descriptor = sys.stdout.fileno()  # under `python -u`, sys.stdout.buffer may write only a part
     with redirect_stdout(sys.stderr):  # what a provider prints is no prediction
-        rows = rows_to_score(scorer, paths, config, config_args)
+        rows = rows_to_score(scorer, split_paths(data), config, config_args)
         with closing(prediction_lines(scorer, rows, probabilities=probabilities, header=header)) as pieces:
             for lines in pieces:
                 with writing("the predictions"), open(descriptor, "wb", closefd=False) as output:

@@ -1,7 +1,7 @@
 """Mistakes that a user can mend. The command line prints their message and no traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class PaddleLiteError(Exception):
@@ -32,3 +32,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A suggestion to end a message with, or nothing."""
     close = difflib.get_close_matches(name, list(known), n=1)
     return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def suggest_or_list(name: str, known: Collection[str], introduction: str) -> str:
+    """Like `did_you_mean`, but with nothing close it lists them all."""
+    return did_you_mean(name, known) or f"; {introduction} {', '.join(known)}"

@@ -46,7 +46,8 @@ def _stored_fields(kind: Any) -> dict[str, dataclasses.Field[Any]]:
 
 def _encode(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        fields = {name: _encode(getattr(value, name)) for name in _stored_fields(type(value))}
+        kind: type = type(value)
+        fields = {name: _encode(getattr(value, name)) for name in _stored_fields(kind)}
         return {"rule": value.rule, **fields} if isinstance(value, Optimizer) else fields
     if isinstance(value, dict):
         return {key: _encode(item) for key, item in value.items()}

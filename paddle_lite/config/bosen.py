@@ -9,7 +9,7 @@ from typing import Any
 from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.config.low_level.program import get_config_arg
 from paddle_lite.data.files import files_of
-from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.errors import ConfigError, suggest_or_list
 from paddle_lite.job import DataSource, Evaluator, Every, Job, OutputFile, Report
 
 _LARGEST_FILE = 1 << 20
@@ -64,7 +64,7 @@ def read_parafile(
     for place, line in _lines(path):
         name, _, text = (part.strip() for part in line.partition(":"))
         if name not in kinds:
-            hint = did_you_mean(name, kinds) or f"; each line is `name: value`, for {', '.join(kinds)}"
+            hint = suggest_or_list(name, kinds, "each line is `name: value`, for")
             raise ConfigError(f"{place}: unknown parameter {name[:60]!r}{hint}")
         if name in values:
             raise ConfigError(f"{place}: {name} is given twice")

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from numbers import Real
 from typing import Any, TypeVar
 
-from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.errors import ConfigError, suggest_or_list
 from paddle_lite.training.checkpoint.layout import RESERVED_NAMES
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ def text(what: str, value: Any) -> str:
 
 def one_of(what: str, value: Any, known: Collection[str]) -> str:
     if not isinstance(value, str) or value not in known:
-        advice = did_you_mean(str(value), known) or f"; the choices are {', '.join(known)}"
+        advice = suggest_or_list(str(value), known, "the choices are")
         raise ConfigError(f"unknown {what} {value!r}{advice}")
     return value
 

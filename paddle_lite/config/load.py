@@ -13,7 +13,7 @@ from paddle_lite.config.build import build_job
 from paddle_lite.config.draft import Draft, drafting
 from paddle_lite.config.import_path import make_importable
 from paddle_lite.config.low_level.program import run_file
-from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.errors import ConfigError, did_you_mean, suggest_or_list
 from paddle_lite.job import Job
 
 # The trainer hands these flags to every config, whether or not it reads them.
@@ -49,7 +49,7 @@ def load_config(
     elif path.exists():
         make_importable(path)
     else:
-        advice = did_you_mean(config, shipped) or f"; the shipped configs are {', '.join(shipped)}"
+        advice = suggest_or_list(config, shipped, "the shipped configs are")
         raise ConfigError(f"there is no config file {config!r}{advice}")
 
     draft = _run(path, arguments)

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from paddle_lite.errors import ConfigError, DataError, did_you_mean
+from paddle_lite.errors import ConfigError, DataError, suggest_or_list
 from paddle_lite.serving.figures import new_figure
 from paddle_lite.training.checkpoint.files import reporting
-from paddle_lite.training.metrics import FILE_NAME
+from paddle_lite.training.checkpoint.layout import METRICS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,7 +27,7 @@ _PANELS_IN_A_ROW = 3
 
 def read_curves(run: Path) -> Curves:
     """`run` is a save_dir or its metrics file."""
-    path = run / FILE_NAME if run.is_dir() else run
+    path = run / METRICS if run.is_dir() else run
     curves: Curves = defaultdict(lambda: defaultdict(list))
     with reporting("read", path), path.open("rb") as file:
         for number, line in enumerate(file, 1):
@@ -58,7 +58,7 @@ def draw_curves(runs: Sequence[Path], metrics: Sequence[str] = ()) -> "Figure":
     known = list(dict.fromkeys(name for curves in by_run.values() for name in curves))
     for name in metrics:
         if name not in known:
-            hint = did_you_mean(name, known) or f"; there are {', '.join(known)}"
+            hint = suggest_or_list(name, known, "there are")
             raise ConfigError(f"no run has the metric {name!r}{hint}")
     names = metrics or known
     rows = math.ceil(len(names) / _PANELS_IN_A_ROW)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.errors import ConfigError, suggest_or_list
 from paddle_lite.job import DataSource, Job, Layer
 from paddle_lite.nn import layers as _  # noqa: F401 (registers the layer types)
 from paddle_lite.nn.layer import LAYER_TYPES
@@ -33,7 +33,7 @@ def scoring_job(job: Job, outputs: Sequence[str]) -> Job:
     known = [layer.name for layer in job.layers if layer.type != "data"]
     for name in outputs:
         if name not in known:
-            hint = did_you_mean(name, known) or f"; it has {', '.join(known)}"
+            hint = suggest_or_list(name, known, "it has")
             raise ConfigError(f"the model computes no layer {name!r}{hint}")
     needed = set(outputs)
     for layer in reversed(job.layers):

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from paddle_lite.arrays import Floats, Indices
-from paddle_lite.errors import CheckpointError, ConfigError, did_you_mean
+from paddle_lite.errors import CheckpointError, ConfigError, suggest_or_list
 from paddle_lite.job import Parameter
 from paddle_lite.serving.report import label_texts
 from paddle_lite.training.checkpoint import layout
 from paddle_lite.training.checkpoint.files import DamagedCheckpoint, reporting, verify
 from paddle_lite.training.checkpoint.load import read_keys
-from paddle_lite.training.checkpoint.manifest import FILE_NAME, read_manifest
+from paddle_lite.training.checkpoint.manifest import read_manifest
 from paddle_lite.training.checkpoint.parameter_file import HEADER_BYTES, open_parameter
 
 
@@ -31,14 +31,14 @@ class SavedModel:
 
     def parameter(self, name: str) -> Parameter:
         if name not in self._parameters:
-            hint = did_you_mean(name, self._parameters) or f"; it has {', '.join(self._parameters)}"
+            hint = suggest_or_list(name, self._parameters, "it has")
             raise ConfigError(f"{self.path} has no parameter {name!r}{hint}")
         return self._parameters[name]
 
     def row_count(self, name: str) -> int:
         parameter = self.parameter(name)
         if name not in self.manifest.files:
-            raise DamagedCheckpoint(self.path / FILE_NAME, f"it lists no file for parameter {name!r}")
+            raise DamagedCheckpoint(self.path / layout.MANIFEST, f"it lists no file for parameter {name!r}")
         stored = (self.manifest.files[name].size - HEADER_BYTES) // (4 * parameter.width)
         return stored if parameter.keyed else parameter.rows
 
@@ -66,10 +66,10 @@ class SavedModel:
 
 def _no_manifest(path: Path) -> CheckpointError:
     if (path / layout.STATE).is_dir():
-        return DamagedCheckpoint(path / FILE_NAME, "it is missing")
+        return DamagedCheckpoint(path / layout.MANIFEST, "it is missing")
     if (path / layout.DONE).is_file():
         return CheckpointError(
-            f"{path} holds weights but no {FILE_NAME} to describe the model; score it with "
+            f"{path} holds weights but no {layout.MANIFEST} to describe the model; score it with "
             "`paddle-lite train --job=test --config=... --init_model_path=... --predict_output_dir=...`"
         )
     return CheckpointError(f"there is no checkpoint at {path}; name a save_dir, or a pass-NNNNN folder in it")

@@ -1,6 +1,5 @@
 """Runs that are counted in steps: where they end, and their files in SINGA's checkpoint format."""
 
-import itertools
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ import numpy as np
 
 from paddle_lite.job import Job, Parameter, Steps
 from paddle_lite.training.checkpoint.files import reporting
+from paddle_lite.training.checkpoint.layout import unused_folder
 from paddle_lite.training.log import Log
 from paddle_lite.training.output_file import replacing
 from paddle_lite.training.position import Position
@@ -86,8 +86,7 @@ def move_step_files_aside(job: Job, steps: Steps, step: int, log: Log) -> None:
         if others := [
             path for path, its_step in step_files(folder.parent).items() if not stays(path, its_step)
         ]:
-            names = (folder.parent / f"replaced-{_FOLDER}-{number:03}" for number in itertools.count(1))
-            (aside := next(path for path in names if not path.exists())).mkdir()
+            (aside := unused_folder(folder.parent, f"replaced-{_FOLDER}")).mkdir()
             for path in others:
                 path.rename(aside / path.name)
             log.warning(f"Moved the files in {folder} that are not this run's past to {aside}")

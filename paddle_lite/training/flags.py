@@ -270,10 +270,7 @@ def _rank_from_environment() -> dict[str, Any]:
 def _checked(name: str, flag: Flag, value: object) -> Any:
     if flag.kind is list:
         items = value if isinstance(value, list | tuple) else [value]
-        texts = [_text(name, item) for item in items]
-        # A comma separates paths, unless it is part of an existing file's name.
-        split = [[text] if os.path.exists(text) else text.split(",") for text in texts]
-        return tuple(path for paths in split for path in paths if path)
+        return tuple(filter(None, split_paths(_text(name, item) for item in items)))
     if name == "config_args" and isinstance(value, Mapping):
         return ",".join(f"{key}={item}" for key, item in value.items())
     if name == "split_data" and isinstance(value, int):
@@ -291,6 +288,11 @@ def _checked(name: str, flag: Flag, value: object) -> Any:
     if not isinstance(value, Integral) or not flag.minimum <= int(value) < 2**63:
         raise ConfigError(f"--{name} must be a whole number from {flag.minimum} to 2^63 - 1, not {value!r}")
     return int(value)
+
+
+def split_paths(texts: Iterable[str]) -> list[str]:
+    """A comma separates paths, unless it is part of an existing file's name."""
+    return [path for text in texts for path in ([text] if os.path.exists(text) else text.split(","))]
 
 
 def _text(name: str, value: object) -> str:

@@ -14,13 +14,11 @@ from paddle_lite.training.checkpoint.lock import check_still_ours
 from paddle_lite.training.position import Position
 from paddle_lite.training.results import Scores
 
-FILE_NAME = METRICS
-
 
 class Metrics:
     def __init__(self, save_dir: Path | None) -> None:
         """With no folder, nothing is recorded. The file holds this run's past alone."""
-        self._path = save_dir / FILE_NAME if save_dir else None
+        self._path = save_dir / METRICS if save_dir else None
         self._began = time.perf_counter()
         # A report that comes before a step is made again by the run that resumes at that step.
         self._already_recorded = _of_last_step(self._path) if self._path else []
@@ -81,7 +79,7 @@ def _number(value: float) -> float | None:
 
 def split_metrics(save_dir: Path, last: Position | None) -> tuple[int, bytes]:
     """The size of the lines up to position `last`, and all other lines."""
-    lines = _lines(save_dir / FILE_NAME)
+    lines = _lines(save_dir / METRICS)
     count = next((n for n, line in enumerate(lines) if last is None or not _is_past(line, last)), len(lines))
     return sum(map(len, lines[:count])), b"".join(lines[count:])
 

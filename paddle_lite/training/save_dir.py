@@ -1,7 +1,6 @@
 """The folder of one run: its lock, its checkpoints, and keeping other runs' out of it."""
 
 import fcntl
-import itertools
 import math
 import os
 import shutil
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from paddle_lite.training.checkpoint.files import reporting, sync, write_file
-from paddle_lite.training.checkpoint.layout import METRICS, Place, saved_places
+from paddle_lite.training.checkpoint.layout import METRICS, Place, saved_places, unused_folder
 from paddle_lite.training.checkpoint.lock import LOCK, check_still_ours, holding, try_lock
 from paddle_lite.training.checkpoint.save import UNFINISHED_PREFIX, new_folder
 from paddle_lite.training.log import Log
@@ -67,7 +66,7 @@ def move_other_runs_aside(save_dir: Path, past: tuple[Place, Position] | None, l
         past_bytes, other_metrics = split_metrics(save_dir, past[1] if past else None)
         if not others and not other_metrics:
             return
-        aside = next(path for n in itertools.count(1) if not (path := save_dir / f"replaced-{n:03}").exists())
+        aside = unused_folder(save_dir, "replaced")
         with new_folder(aside) as beside:
             write_file(beside / METRICS, [other_metrics])
         for place in reversed(others):  # newest first, so that a crash leaves no gap in what stays

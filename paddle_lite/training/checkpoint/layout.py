@@ -1,5 +1,6 @@
 """The names in a save_dir, and of the files in a checkpoint."""
 
+import itertools
 import math
 import os
 import re
@@ -39,6 +40,12 @@ def place_of(checkpoint: Path) -> Place | None:
 
 def saved_places(save_dir: Path) -> list[Place]:
     return sorted(filter(None, map(place_of, save_dir.glob("pass-*"))))
+
+
+def unused_folder(save_dir: Path, prefix: str) -> Path:
+    """The first of prefix-001, prefix-002... that does not exist."""
+    paths = (save_dir / f"{prefix}-{number:03}" for number in itertools.count(1))
+    return next(path for path in paths if not path.exists())
 
 
 def keys_file(parameter: str) -> str:

@@ -19,7 +19,7 @@ from paddle_lite.training.checkpoint.files import (
     row_ranges,
     verify,
 )
-from paddle_lite.training.checkpoint.manifest import FILE_NAME, Manifest, read_manifest
+from paddle_lite.training.checkpoint.manifest import Manifest, read_manifest
 from paddle_lite.training.checkpoint.parameter_file import load_parameter
 from paddle_lite.training.log import Log
 from paddle_lite.training.store import History, ParameterStore, state_sections
@@ -34,7 +34,7 @@ def open_model(path: Path) -> Manifest | None:
     manifest = read_manifest(path)
     # Under another name, it is a copy whose manifest was left out so that its files could be replaced.
     if manifest is None and layout.place_of(path.resolve()) and (path / layout.STATE).is_dir():
-        raise DamagedCheckpoint(path / FILE_NAME, "it is missing")
+        raise DamagedCheckpoint(path / layout.MANIFEST, "it is missing")
     return manifest
 
 
@@ -42,7 +42,7 @@ def open_whole(path: Path) -> Manifest | None:
     """Checks every file of a checkpoint to be resumed. None if v1 wrote it."""
     manifest = open_model(path)
     if manifest is None:
-        for name in (layout.DONE, FILE_NAME) if (path / layout.STATE).is_dir() else (layout.DONE,):
+        for name in (layout.DONE, layout.MANIFEST) if (path / layout.STATE).is_dir() else (layout.DONE,):
             if not (path / name).is_file():
                 raise DamagedCheckpoint(path / name, "it is missing")
         return None
@@ -115,7 +115,7 @@ def load_state(
         try:
             store.restore(parameter.name, History(manifest.scalars[parameter.name], step_rates))
         except (ValueError, KeyError, TypeError) as error:
-            raise DamagedCheckpoint(rates_path, f"it does not fit {FILE_NAME} ({error})") from error
+            raise DamagedCheckpoint(rates_path, f"it does not fit {layout.MANIFEST} ({error})") from error
 
 
 def _load_section(path: Path, store: ParameterStore, parameter: Parameter, section: str) -> None:

@@ -20,7 +20,6 @@ from paddle_lite.training.checkpoint.files import Checksum, DamagedCheckpoint, r
 from paddle_lite.training.checkpoint.layout import MANIFEST
 from paddle_lite.training.position import Position
 
-FILE_NAME = MANIFEST
 FORMAT = 1
 _MAX_BYTES = 64 << 20
 _LONGEST_NAME = 255  # bytes
@@ -100,7 +99,7 @@ def _sealed(body: dict[str, Any]) -> bytes:
 
 def read_manifest(checkpoint: Path) -> Manifest | None:
     """None for a folder of bare parameter files, such as v1 wrote."""
-    path = checkpoint / FILE_NAME
+    path = checkpoint / MANIFEST
     if not path.is_file():
         return None
     with reporting("read", path), path.open("rb") as file:

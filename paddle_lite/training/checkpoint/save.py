@@ -60,7 +60,7 @@ def save_checkpoint(
             files[name] = write_file(beside / name, pieces)
             check_still_ours(path.parent)
         record = manifest.Manifest(setup, position, scalars, [list(arrays) for arrays in evaluations], files)
-        write_file(beside / manifest.FILE_NAME, [manifest.manifest_bytes(record)])
+        write_file(beside / layout.MANIFEST, [manifest.manifest_bytes(record)])
         for folder in folders:
             sync(folder)
         with suppress(FileNotFoundError):  # a resumed run does not write its past lines again
