@@ -19,10 +19,10 @@ GENERATED = Path("build/cython")
 FOLDERS = {"paddle_lite._kernels": "_kernels", "paddle_lite.cli": "cli", "paddle_lite.configs": "configs"}
 
 # These are compiled once for each instruction set; `_kernels/__init__.py` chooses at import.
-VECTORISED = {"tables", "layers", "images", "sampling", "recurrent"}
+VECTORISED = {"tables", "layers", "images", "sampling", "recurrent", "sparse_product"}
 LEVELS = {"baseline": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
-    LEVELS["avx2"] = ["-mavx2", "-mprfchw"]
+    LEVELS["avx2"] = ["-mavx2", "-mfma", "-mprfchw"]
     LEVELS["avx512"] = ["-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw", "-mprfchw"]
 
 # Without contraction, every instruction set rounds alike. The other two let square roots and

@@ -1,61 +1,41 @@
 """Large matrix products, split over our own threads so that no second pool spins beside them."""
 
-from cython.parallel cimport prange
-
 import numpy as np
 
 include "intrinsics.pxi"
+include "parallel.pxi"
+include "matrices.pxi"
 include "sgemm.pxi"
 
-cdef struct Operand:
-    float* first
-    Py_ssize_t row_step, column_step
-    char transposed
-    int leading
+cdef struct Product:
+    Matrix a, b, out
+    bint by_rows
 
 
-cdef Operand _operand(const float[:, :] matrix):
-    cdef Operand operand
-    operand.first = <float*>&matrix[0, 0]
-    operand.row_step = matrix.strides[0] // 4
-    operand.column_step = matrix.strides[1] // 4
-    # NumPy gives an axis of length 1 any stride.
-    if matrix.shape[1] == 1 or (operand.column_step == 1 and matrix.shape[0] > 1):
-        operand.transposed, operand.leading = b"N", max(operand.row_step, matrix.shape[1])
+cdef inline (char, Py_ssize_t) as_blas_sees(Matrix matrix) noexcept nogil:
+    return (c'N', matrix.row_step) if matrix.column_step == 1 else (c'T', matrix.column_step)
+
+
+cdef void multiply_band(const void* given, int index, int count) noexcept nogil:
+    cdef Product task = (<const Product*>given)[0]
+    cdef Py_ssize_t longer = task.out.rows if task.by_rows else task.out.columns
+    cdef Py_ssize_t size = ceil_divide(longer, 8 * count) * 8, first = index * size  # whole vectors
+    size = min(size, longer - first)
+    if size <= 0:
+        return
+    if task.by_rows:
+        task.a, task.out = some_rows(task.a, first, size), some_rows(task.out, first, size)
     else:
-        operand.transposed, operand.leading = b"T", max(operand.column_step, matrix.shape[0])
-    return operand
-
-
-cdef void _multiply_block(
-    Operand a, Operand b, float* out, int leading, Py_ssize_t row, int rows, Py_ssize_t column, int columns,
-    int depth,
-) noexcept nogil:
-    cdef uint64_t mode = flush_denormals()
-    multiply(
-        a.transposed, a.first + row * a.row_step, a.leading, b.transposed, b.first + column * b.column_step,
-        b.leading, 0, out + row * leading + column, leading, rows, columns, depth,
-    )
-    set_float_mode(mode)
+        task.b, task.out = some_columns(task.b, first, size), some_columns(task.out, first, size)
+    a_form, a_step = as_blas_sees(task.a)
+    b_form, b_step = as_blas_sees(task.b)
+    multiply(a_form, task.a.first, a_step, b_form, task.b.first, b_step, 0, task.out.first, task.out.row_step,
+             task.out.rows, task.out.columns, task.a.columns)
 
 
 def product(const float[:, :] a, const float[:, :] b, int threads):
-    """a·b. Neither is empty, and each has contiguous rows or columns. BLAS must be pinned to one thread.
-
-    Each thread computes its own band of the result, across the longer side. A weight's gradient, which has little
-    depth, goes by rows, as its update will: that keeps it in the cache of the core that needs it.
-    """
-    cdef int rows = a.shape[0], depth = a.shape[1], columns = b.shape[1]
-    result = np.empty((rows, columns), np.float32)
-    cdef float[:, ::1] out = result
-    cdef Operand left = _operand(a), right = _operand(b)
-    cdef bint by_rows = rows >= columns or rows >= 2 * depth
-    cdef Py_ssize_t longer = rows if by_rows else columns, band, start
-    cdef Py_ssize_t size = ((longer + threads - 1) // threads + 7) // 8 * 8  # whole vectors
-    for band in prange((longer + size - 1) // size, nogil=True, schedule="static", num_threads=threads):
-        start = band * size
-        if by_rows:
-            _multiply_block(left, right, &out[0, 0], columns, start, min(size, rows - start), 0, columns, depth)
-        else:
-            _multiply_block(left, right, &out[0, 0], columns, 0, rows, start, min(size, columns - start), depth)
+    """a·b. Neither is empty, and each has contiguous rows or columns. BLAS must be pinned to one thread."""
+    result = np.empty((a.shape[0], b.shape[1]), np.float32)
+    cdef Product task = Product(matrix_of(a), matrix_of(b), matrix_of(result), splits_by_rows(a, b))
+    run_parts(multiply_band, &task, threads)
     return result

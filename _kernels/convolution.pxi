@@ -59,7 +59,7 @@ cdef inline void _move_lines(
     cdef Py_ssize_t line, x, chunk
     cdef float* in_image
     cdef float* in_row
-    cdef Py_ssize_t chunks = 0 if stride > 1 else length // CHUNK if fold else _ceil_divide(length, CHUNK)
+    cdef Py_ssize_t chunks = 0 if stride > 1 else length // CHUNK if fold else ceil_divide(length, CHUNK)
     # The last chunk goes first, because what it writes past the end of a line belongs to the next line.
     for chunk in range(chunks - 1, -1, -1):
         in_image, in_row = pixels + chunk * CHUNK, row + chunk * CHUNK
@@ -191,14 +191,14 @@ cdef _convolve(
     task.windows, task.count, task.filters, task.depth = w, images.shape[0], weight.shape[0], weight.shape[1]
     task.groups = _groups(w, task.depth)
     cdef Py_ssize_t rows = task.groups * task.depth + task.filters
-    task.lines = _ceil_divide(max(FEWEST_COLUMNS, PIECE_VALUES // rows), w.out_width)
+    task.lines = ceil_divide(max(FEWEST_COLUMNS, PIECE_VALUES // rows), w.out_width)
     if task.lines > w.out_height:
         task.lines -= task.lines % w.out_height
     # An odd number of cache lines, so that the rows do not compete for the same sets.
-    task.leading = (_ceil_divide(task.lines * w.out_width + CHUNK, 16) | 1) * 16
+    task.leading = (ceil_divide(task.lines * w.out_width + CHUNK, 16) | 1) * 16
     task.padded_height, task.padded_width = w.height + 2 * w.padding_y, w.width + 2 * w.padding_x
     task.padded_size = w.channels * task.padded_height * task.padded_width + CHUNK
-    task.scratch_size = _ceil_divide(rows * task.leading + 2 * task.padded_size, 16) * 16
+    task.scratch_size = ceil_divide(rows * task.leading + 2 * task.padded_size, 16) * 16
     cdef float[::1] scratch = np.empty(team * task.scratch_size + 16, np.float32)
     task.scratch = <float*>((<size_t>&scratch[0] + 63) // 64 * 64)
     task.images, task.outputs, task.weight = &images[0, 0], &outputs[0, 0], &weight[0, 0]

@@ -29,7 +29,6 @@ cdef inline const char* read_digits(const char* at, uint64_t* number) noexcept n
 
 cdef extern from "Python.h" nogil:
     bint PY_LITTLE_ENDIAN
-    int trailing_zeros "__builtin_ctzll"(uint64_t bits)
 
 
 cdef inline const char* read_whole(const char* at, const char* end, uint64_t* number) noexcept nogil:

@@ -43,12 +43,12 @@ cdef void _reduce_plane(Windows w, const float* plane, float* out, int32_t* winn
         memset(winners, -1, 4 * w.out_height * w.out_width)
     for y in range(w.window_height):
         shift_y = y - w.padding_y
-        first_line = _ceil_divide(-shift_y, w.stride_y)
-        stop_line = min(w.out_height, _ceil_divide(w.height - shift_y, w.stride_y))
+        first_line = ceil_divide(-shift_y, w.stride_y)
+        stop_line = min(w.out_height, ceil_divide(w.height - shift_y, w.stride_y))
         for x in range(w.window_width):
             shift_x = x - w.padding_x
-            first = _ceil_divide(-shift_x, w.stride_x)
-            count = min(w.out_width, _ceil_divide(w.width - shift_x, w.stride_x)) - first
+            first = ceil_divide(-shift_x, w.stride_x)
+            count = min(w.out_width, ceil_divide(w.width - shift_x, w.stride_x)) - first
             for line in range(first_line, stop_line):
                 place = line * w.out_width + first
                 pixel = (line * w.stride_y + shift_y) * w.width + first * w.stride_x + shift_x
@@ -156,7 +156,7 @@ cdef _pool(
     run_parts(function, &task, useful_threads(images.shape[0], images.shape[1], threads))
 
 
-def pool(images, Windows windows, Reduction reduction, int threads):
+def pool_forward(images, Windows windows, Reduction reduction, int threads):
     outputs = np.empty((len(images), windows.channels * windows.out_height * windows.out_width), np.float32)
     winners = None if reduction == SUM else np.empty(outputs.shape, np.int32)
     _pool(_pool_share, images, windows, reduction, outputs, winners, None, None, threads)

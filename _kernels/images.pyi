@@ -12,7 +12,7 @@ def convolve_backward(
     to_weight: bool,
     threads: int,
 ) -> tuple[Floats | None, Floats | None]: ...
-def pool(
+def pool_forward(
     images: Floats, windows: dict[str, int], reduction: int, threads: int
 ) -> tuple[Floats, Array | None]: ...
 def pool_backward(

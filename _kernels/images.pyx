@@ -17,9 +17,5 @@ cdef struct Windows:
     Py_ssize_t out_height, out_width
 
 
-cdef inline Py_ssize_t _ceil_divide(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
-    return (a + b - 1) // b if a > 0 else 0
-
-
 include "convolution.pxi"
 include "image_pooling.pxi"

@@ -24,7 +24,7 @@ static inline float float_of(uint32_t bits) { float value; memcpy(&value, &bits,
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
-#define runs_avx2() __builtin_cpu_supports("avx2")
+#define runs_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
 #define runs_avx512() (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && \
                        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"))
 #define float_mode() _mm_getcsr()

@@ -15,6 +15,7 @@ cdef extern from "intrinsics.h" nogil:
     uint16_t u16(uint64_t value)
     uint32_t u32(uint64_t value)
     uint64_t u64(uint64_t value)
+    int trailing_zeros "__builtin_ctzll"(uint64_t bits)
     float larger(float a, float b)
     float smaller(float a, float b)
     uint32_t bits_of(float value)

@@ -3,17 +3,16 @@
 Threads take whole rows, samples or bags, so no two write the same value.
 """
 
-from cython.parallel cimport prange
-
 import numpy as np
 
 include "intrinsics.pxi"
 include "elementwise.pxi"
 include "random.pxi"
+include "parallel.pxi"
+include "bags.pxi"
 
 cdef enum:
     BLOCK = 2048  # values that stay in the first cache between the passes over them
-    SHARE = 49152  # the fewest values that are worth waking a thread for
 
 
 def start_flushing_denormals():
@@ -22,16 +21,6 @@ def start_flushing_denormals():
 
 def restore_float_mode(uint64_t mode):
     set_float_mode(mode)
-
-
-cdef inline int _team(Py_ssize_t values, int threads) noexcept nogil:
-    return <int>max(1, min(threads, values // SHARE))
-
-
-cdef inline void _add_scaled(lanes total, const_lanes x, float scale, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(count):
-        total[j] += scale * x[j]
 
 
 cdef void _softmax(lanes x, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
@@ -77,7 +66,7 @@ def activate(float[:, ::1] values, const float[::1] bias, int activation, int th
     cdef const float* shift = NULL
     if bias is not None:
         shift = &bias[0]
-    cdef int team = _team(rows * width, threads)
+    cdef int team = team_for(rows * width, threads)
     for block in prange((rows + height - 1) // height, nogil=True, schedule="static", num_threads=team):
         _activate(&values[block * height, 0], shift, min(height, rows - block * height), width, activation)
 
@@ -107,7 +96,7 @@ def activate_backward(float[:, ::1] d, const float[:, ::1] outputs, int activati
     """Takes `d` back through the activation, in place. With `summed`, returns its column sums."""
     cdef Py_ssize_t rows = d.shape[0], width = d.shape[1], member, row, stop
     cdef Py_ssize_t height = max(1, BLOCK // width)
-    cdef int team = _team(rows * width, threads)
+    cdef int team = team_for(rows * width, threads)
     # A row for each thread, with a cache line between them.
     partial_sums = np.zeros((team, width + 16), np.float32)
     cdef float[:, ::1] sums = partial_sums
@@ -138,7 +127,7 @@ def copy_columns(float[:, ::1] whole, parts, bint into_whole, int threads):
     for part in range(count):
         matrix = parts[part]
         addresses[part], widths[part] = <size_t>&matrix[0, 0], matrix.shape[1]
-    cdef int team = _team(rows * whole.shape[1], threads)
+    cdef int team = team_for(rows * whole.shape[1], threads)
     # A few rows at a time, so that both sides are visited in runs.
     for block in prange((rows + 15) // 16, nogil=True, schedule="static", num_threads=team):
         column = 0
@@ -168,7 +157,7 @@ def dropout(
     cdef Py_ssize_t width = values.shape[1], sample, row
     result = np.empty((values.shape[0], width), np.float32)
     cdef float[:, ::1] out = result
-    cdef int team = _team(values.shape[0] * width, threads)
+    cdef int team = team_for(values.shape[0] * width, threads)
     for sample in prange(starts.shape[0] - 1, nogil=True, schedule="static", num_threads=team):
         row = starts[sample]
         if starts[sample + 1] > row:
@@ -179,35 +168,16 @@ def dropout(
     return result
 
 
-def sum_bags(
-    const float[:, :] matrix, const int64_t[::1] ids, const int64_t[::1] offsets, const float[::1] weights,
-    int threads,
-):
-    """The rows of `matrix` may be strided. `weights` may be None."""
-    cdef Py_ssize_t width = matrix.shape[1], bag, p
-    cdef bint weighted = weights is not None
-    result = np.zeros((offsets.shape[0] - 1, width), np.float32)
-    cdef float[:, ::1] out = result
-    cdef int team = _team(ids.shape[0] * width, threads)
-    for bag in prange(out.shape[0], nogil=True, schedule="static", num_threads=team):
-        for p in range(offsets[bag], offsets[bag + 1]):
-            _add_scaled(&out[bag, 0], &matrix[ids[p], 0], weights[p] if weighted else f32(1), width)
-    return result
-
-
-def sum_bags_backward(
-    const float[:, ::1] d, const int64_t[::1] ids, const int64_t[::1] offsets, const float[::1] weights,
-    Py_ssize_t rows,
-):
+def sum_bags_backward(const float[:, ::1] d, ids, offsets, weights, Py_ssize_t rows):
     """One thread, because bags may share a row."""
     cdef Py_ssize_t width = d.shape[1], bag, p
-    cdef bint weighted = weights is not None
+    cdef BagList bags = bag_list(ids, offsets, weights)
     result = np.zeros((rows, width), np.float32)
     cdef float[:, ::1] out = result
     with nogil:
-        for bag in range(d.shape[0]):
-            for p in range(offsets[bag], offsets[bag + 1]):
-                _add_scaled(&out[ids[p], 0], &d[bag, 0], weights[p] if weighted else f32(1), width)
+        for bag in range(bags.bag_count):
+            for p in range(bag_start(&bags, bag), bag_start(&bags, bag + 1)):
+                add_scaled(&out[bags.ids[p], 0], &d[bag, 0], weight_at(bags.weights, p), width)
     return result
 
 
@@ -228,7 +198,7 @@ def sequence_max(const float[:, ::1] values, const int64_t[::1] starts, int thre
     winning_rows = np.full(maxima.shape, -1, np.int32)
     cdef float[:, ::1] top = maxima
     cdef int32_t[:, ::1] winners = winning_rows
-    cdef int team = _team(values.shape[0] * width, threads)
+    cdef int team = team_for(values.shape[0] * width, threads)
     for sequence in prange(top.shape[0], nogil=True, schedule="static", num_threads=team):
         for row in range(starts[sequence], starts[sequence + 1]):
             _keep_larger(
@@ -239,6 +209,3 @@ def sequence_max(const float[:, ::1] values, const int64_t[::1] starts, int thre
 
 
 include "pair_products.pxi"
-
-
-include "sparse_product.pxi"

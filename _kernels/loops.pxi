@@ -133,7 +133,7 @@ cdef inline void update_rows(const Task* task, int index, int count, int path, P
         if width <= NARROW and part.sums:
             assign_scaled(worker.gradient, part.sums + i * width, 1, width)
         else:
-            sum_occurrences(worker.gradient, &part, i, task.bags.weights, task.values, width)
+            sum_occurrences(worker.gradient, &part, i, task.values, width)
         coming = part.rows[min(i + ahead, part.distinct - 1)]
         if path == GENERAL:
             prefetch_row(table.rows + coming * table.layout.stride, table.layout.size, True)

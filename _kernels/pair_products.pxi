@@ -12,7 +12,7 @@ def pair_products(const float[:, ::1] vectors, const int64_t[::1] starts, int th
     cdef Py_ssize_t count = starts.shape[0] - 1, width = vectors.shape[1], group, row
     result, vector_sums = np.zeros((count, 1), np.float32), np.zeros((count, width), np.float32)
     cdef float[:, ::1] out = result, sums = vector_sums, products = np.zeros((count, width), np.float32)
-    cdef int team = _team(vectors.shape[0] * width, threads)
+    cdef int team = team_for(vectors.shape[0] * width, threads)
     for group in prange(count, nogil=True, schedule="static", num_threads=team):
         for row in range(starts[group], starts[group + 1]):
             _meet(&products[group, 0], &sums[group, 0], &vectors[row, 0], width)
@@ -43,7 +43,7 @@ def pair_products_backward(
     cdef Py_ssize_t width = vectors.shape[1], group, row
     result = np.empty((vectors.shape[0], width), np.float32)
     cdef float[:, ::1] out = result
-    cdef int team = _team(vectors.shape[0] * width, threads)
+    cdef int team = team_for(vectors.shape[0] * width, threads)
     for group in prange(d.shape[0], nogil=True, schedule="static", num_threads=team):
         for row in range(starts[group], starts[group + 1]):
             _others(&out[row, 0], &sums[group, 0], &vectors[row, 0], d[group, 0], width)

@@ -30,8 +30,8 @@ cdef inline void _multiply_tile(
     for k in range(depth):
         left, right = panel[2 * k], panel[2 * k + 1]
         for i in range(height):
-            sums[i][0] += left * rows[i * stride + k]
-            sums[i][1] += right * rows[i * stride + k]
+            sums[i][0] = multiply_add(sums[i][0], left, rows[i * stride + k])
+            sums[i][1] = multiply_add(sums[i][1], right, rows[i * stride + k])
     for i in range(height):
         if columns >= 2 * LANES:
             (<vector*>(out + i * stride))[0], (<vector*>(out + i * stride))[1] = sums[i][0], sums[i][1]

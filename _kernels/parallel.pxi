@@ -5,12 +5,16 @@ ctypedef void (*PartFunction)(const void* task, int index, int count) noexcept n
 
 cdef enum:
     # Below about this many elements for each thread, waking it costs more than it saves.
-    ELEMENTS_PER_THREAD = 65536
+    ELEMENTS_PER_THREAD = 49152
     ELEMENTS_PER_ROW = 24  # what finding a row costs, in elements
 
 
-cdef int useful_threads(Py_ssize_t rows, Py_ssize_t width, int threads) noexcept nogil:
-    return max(1, min(threads, rows * (width + ELEMENTS_PER_ROW) // ELEMENTS_PER_THREAD))
+cdef inline int team_for(Py_ssize_t elements, int threads) noexcept nogil:
+    return max(1, min(threads, elements // ELEMENTS_PER_THREAD))
+
+
+cdef inline int useful_threads(Py_ssize_t rows, Py_ssize_t width, int threads) noexcept nogil:
+    return team_for(rows * (width + ELEMENTS_PER_ROW), threads)
 
 
 cdef void run_part(PartFunction function, const void* task, int index, int count) noexcept nogil:
@@ -19,7 +23,7 @@ cdef void run_part(PartFunction function, const void* task, int index, int count
     set_float_mode(mode)
 
 
-cdef void run_parts(PartFunction function, const void* task, int count) noexcept:
+cdef inline void run_parts(PartFunction function, const void* task, int count) noexcept:
     cdef int index
     with nogil:
         if count == 1:
@@ -29,5 +33,9 @@ cdef void run_parts(PartFunction function, const void* task, int count) noexcept
                 run_part(function, task, index, count)
 
 
-cdef inline Py_ssize_t share_start(Py_ssize_t total, int index, int count) noexcept nogil:
+cdef inline Py_ssize_t share_start(Py_ssize_t total, Py_ssize_t index, Py_ssize_t count) noexcept nogil:
     return total * index // count
+
+
+cdef inline Py_ssize_t ceil_divide(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return (a + b - 1) // b if a > 0 else 0

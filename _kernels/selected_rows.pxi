@@ -21,7 +21,7 @@ cdef void merge_part(const void* task, int index, int count) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(part.distinct):
         sum_occurrences(merging.out + merging.places[part.earlier + i] * merging.width, part, i,
-                        merging.grouping.bags.weights, merging.values, merging.width)
+                        merging.values, merging.width)
 
 
 def merge(Plan plan not None, const float[:, ::1] by_bag, const int64_t[::1] places, float[:, ::1] out):

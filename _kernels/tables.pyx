@@ -1,7 +1,5 @@
 """Tables: pooled lookup, and merging fused with the update. The included files go from scalars to loops."""
 
-import threading
-
 import numpy as np
 
 from libc.math cimport exp, expm1, pow, sqrt
@@ -9,20 +7,19 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memmove, memset
 
 cdef extern from "<math.h>" nogil:
-    """
-    /* The loops rely on inlining to learn a row's width and rule, so it is not left to the compiler. */
-    #undef CYTHON_INLINE
-    #define CYTHON_INLINE inline __attribute__((always_inline))
-    """
     float root "sqrtf"(float value)
     float absolute "fabsf"(float value)
 
 include "intrinsics.pxi"
+include "inlining.pxi"
 include "random.pxi"
 include "parallel.pxi"
 include "rules.py"
 include "half.pxi"
 include "initial.pxi"
+include "scratch.pxi"
+include "bags.pxi"
+include "distinct.pxi"
 include "plan.pxi"
 include "selected_rows.pxi"
 include "step.pxi"
@@ -35,29 +32,6 @@ include "loops.pxi"
 
 RECORD_BYTES = sizeof(Span) + sizeof(Step)
 STEPS_PER_BLOCK, STEPS_PER_ROUND = BLOCK, ROUND
-
-cdef object scratches = threading.local()  # all tables share one, which keeps it in the cache
-
-
-cdef uint8_t* address_of(uint8_t[::1] buffer):
-    return &buffer[0]
-
-
-cdef class Scratch:
-    cdef object buffer
-    cdef uint8_t* start
-    cdef Py_ssize_t size
-
-    def __cinit__(self, Py_ssize_t size):
-        self.buffer, self.size = np.empty(size + 64, np.uint8), size
-        self.start = <uint8_t*>((<size_t>address_of(self.buffer) + 63) & ~<size_t>63)
-
-
-cdef uint8_t* scratch_memory(Py_ssize_t size) except NULL:
-    cdef Scratch scratch = getattr(scratches, "scratch", None)
-    if scratch is None or scratch.size < size:
-        scratch = scratches.scratch = Scratch(size)
-    return scratch.start
 
 
 cdef class Kernel:
@@ -163,7 +137,7 @@ cdef class Kernel:
         cdef Task task
         task.update = self.next_update(rate, Windows(old_start, start))
         if plan.distinct:
-            task.bags, task.parts, task.values = plan.grouping.bags, plan.grouping.parts, <float*>&d_pooled[0, 0]
+            task.parts, task.values = plan.grouping.parts, <float*>&d_pooled[0, 0]
             self.run(update_part, &task, plan.part_count)
         self.record(&task.update, rate)
 
@@ -199,15 +173,15 @@ cdef class Kernel:
             self.record(&update, rates[i])
 
 
-def pool_matrix(const float[:, ::1] rows, ids, offsets, weights, float[:, ::1] out, int threads):
-    """`Kernel.pool` for rows that are nothing but weights."""
+def pool_matrix(const float[:, :] rows, ids, offsets, weights, float[:, ::1] out, int threads):
+    """`Kernel.pool` for rows that are nothing but weights. They are contiguous, but may lie apart."""
     cdef Task task
     memset(&task, 0, sizeof(Task))
     cdef Py_ssize_t width = out.shape[1]
     task.bags = bag_list(ids, offsets, weights)
     if task.bags.bag_count:
         task.values, task.table.rows = &out[0, 0], <uint8_t*>&rows[0, 0] if rows.shape[0] else NULL
-        task.table.layout = Layout(0, 0, 0, 0, 0, width, 4 * width, 4 * width, 4 * width, False, False)
+        task.table.layout = Layout(0, 0, 0, 0, 0, width, 4 * width, rows.strides[0], 4 * width, False, False)
         threads = useful_threads(task.bags.id_count, width, threads)
         task.scratch = scratch_memory(threads * scratch_size(width))
         run_parts(pool_part, &task, threads)

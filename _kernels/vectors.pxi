@@ -1,19 +1,10 @@
 # The widest vector of floats that this build has, for loops whose sums must stay in registers.
 
-cdef extern from * nogil:
-    """
-    #if defined(__AVX512F__)
-    #define LANES 16
-    #elif defined(__AVX2__)
-    #define LANES 8
-    #else
-    #define LANES 4
-    #endif
-    typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-    typedef float running_sum __attribute__((vector_size(4 * LANES)));  /* aliases nothing, so stays in a register */
-    static const vector ZEROS;
-    """
+cdef extern from "vectors.h" nogil:
     ctypedef float vector  # Cython passes its arithmetic on to the compiler
     ctypedef float running_sum
     enum: LANES
     const vector ZEROS
+    running_sum multiply_add(running_sum total, vector values, float factor)
+    uint64_t nonzero_bits(vector values)
+    void transpose_four(float* out, Py_ssize_t out_step, const float* rows, Py_ssize_t step)

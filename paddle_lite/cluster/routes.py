@@ -18,10 +18,9 @@ class Route:
     def __init__(self, parameter: Parameter, uses: Sequence[Bags], homes: Sequence[int], threads: int):
         self._width, self._homes, self._threads = parameter.width, homes, threads
         bags, _ = join([(use, np.empty((0, self._width), np.float32)) for use in uses])
-        plan = self._plan = bags.plan(self._width, threads)
-        rows = np.empty(plan.distinct, np.int64)
-        plan.write_rows(rows)
-        shards, local_ids = locate(rows, len(homes), bool(parameter.keyed))
+        bags = bags.knowing(distinct := bags.find_distinct())
+        self._plan = bags.plan(self._width, threads)
+        shards, local_ids = locate(distinct.ids, len(homes), bool(parameter.keyed))
         order = shards.astype(np.uint16).argsort(kind="stable")  # a radix sort, at this size of number
         self._places = np.empty_like(order)
         self._places[order] = np.arange(len(order))
@@ -29,11 +28,8 @@ class Route:
         self.ids = self._by_server(local_ids[order])
         self.counts: dict[int, Indices] = {}
         if parameter.keyed and parameter.keyed.min_count > 1:
-            counts = np.empty_like(rows)
-            plan.write_counts(counts)
-            self.counts = self._by_server(counts[order])
-        numbers = np.empty_like(bags.ids)
-        plan.renumber(self._places, numbers)
+            self.counts = self._by_server(distinct.counts()[order])
+        numbers = bags.renamed(self._places).ids
         parts = np.split(numbers, np.cumsum([len(use.ids) for use in uses[:-1]], dtype=np.int64))
         self._uses = [Bags(part, use.offsets, use.weights) for part, use in zip(parts, uses, strict=True)]
 

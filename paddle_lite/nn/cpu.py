@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from paddle_lite._kernels import layers as kernels
-from paddle_lite._kernels import recurrent, sampling
+from paddle_lite._kernels import recurrent, sampling, sparse_product
 from paddle_lite._kernels.blas_library import sgemm_address
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Batch
 from paddle_lite.machine import safe_threads
 from paddle_lite.nn.cell import Cell
-from paddle_lite.nn.slots import bag_offsets
 from paddle_lite.nn.windows import Windows
-from paddle_lite.tables.bags import Bags, Lookup
+from paddle_lite.tables.bags import Bags, Lookup, pool, with_distinct_ids
 
 _LARGE_PRODUCT = 1 << 22  # multiplications
 
@@ -34,12 +33,22 @@ def _single_threaded_blas() -> Any:
     return _blas_pools().limit(limits=1)
 
 
-def _gains_by_skipping_zeros(a: Floats, b: Floats) -> bool:
-    """Listing the non-zeros pays for a wide b whose bands stay in the cache. A sample of a decides."""
-    if b.shape[1] < 256 or len(b) > 2048 or b.strides[1] != b.itemsize:
-        return False
-    sample = a[::7, ::11]
-    return int(np.count_nonzero(sample)) < 0.3 * sample.size
+def _cost_of_skipping_zeros(a: Floats, columns: int) -> float:
+    """Of a product with that many columns, as a share of BLAS's time. The numbers are measured."""
+    return (0.16 + 1.08 * sparse_product.density(a)) * max(1, 48 / columns)
+
+
+def _skipping_zeros(a: Floats, b: Floats, threads: int) -> Floats | None:
+    """a·b, unless neither has enough zeros."""
+    on_left, on_right = _cost_of_skipping_zeros(a, b.shape[1]), _cost_of_skipping_zeros(b, len(a))
+    if min(on_left, on_right) > 0.9 or min(a.shape + b.shape) < 8:
+        return None
+    out = np.empty((len(a), b.shape[1]), np.float32)
+    if on_left <= on_right:
+        sparse_product.multiply(a, b, out, threads)
+    else:
+        sparse_product.multiply(b.T, a.T, out.T, threads)
+    return out
 
 
 class _QuietArithmetic:
@@ -72,7 +81,7 @@ class Cpu:
         return _QuietArithmetic()
 
     def stage(self, batch: Batch, lookups: Sequence[Lookup]) -> tuple[Batch, Sequence[Lookup]]:
-        return batch, lookups
+        return batch, with_distinct_ids(lookups)
 
     def upload(self, array: Array) -> Array:
         return array
@@ -82,8 +91,8 @@ class Cpu:
 
     def product(self, a: Floats, b: Floats) -> Floats:
         is_large = a.size * b.shape[1] >= _LARGE_PRODUCT
-        if is_large and _gains_by_skipping_zeros(a, b):
-            return kernels.sparse_product(a, b, self._threads)
+        if is_large and (product := _skipping_zeros(a, b, self._threads)) is not None:
+            return product
         if is_large and self._threads > 1:
             from paddle_lite._kernels import blas
 
@@ -116,10 +125,10 @@ class Cpu:
         return sampling.uniform(rows, width, key, first_sample)
 
     def sum_bags(self, matrix: Floats, bags: Bags) -> Floats:
-        return kernels.sum_bags(matrix, bags.ids, bag_offsets(bags), bags.weights, self._threads)
+        return pool(matrix, bags, self._threads)
 
     def sum_bags_backward(self, d: Floats, bags: Bags, rows: int) -> Floats:
-        return kernels.sum_bags_backward(d, bags.ids, bag_offsets(bags), bags.weights, rows)
+        return kernels.sum_bags_backward(d, bags.ids, bags.offsets, bags.weights, rows)
 
     def sequence_max(self, values: Floats, starts: Indices) -> tuple[Floats, Array]:
         return kernels.sequence_max(values, starts, self._threads)
@@ -157,9 +166,9 @@ class Cpu:
             )
 
     def pool_images(self, images: Floats, windows: Windows, reduction: str) -> tuple[Floats, Array | None]:
-        from paddle_lite._kernels.images import REDUCTIONS, pool
+        from paddle_lite._kernels.images import REDUCTIONS, pool_forward
 
-        return pool(images, windows._asdict(), REDUCTIONS[reduction], self._threads)
+        return pool_forward(images, windows._asdict(), REDUCTIONS[reduction], self._threads)
 
     def pool_images_backward(
         self, d: Floats, images: Floats, trace: Array | None, windows: Windows, reduction: str

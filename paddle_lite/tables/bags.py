@@ -6,11 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddle_lite._kernels.tables import Plan, pool_matrix
-from paddle_lite.arrays import Floats, Indices
+from paddle_lite._kernels.tables import Plan, find_distinct, pool_matrix, spread
+from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import DataError
 
 MAX_IDS = 2**31 - 3  # plans number their entries in 32 bits
+_MANY_IDS = 2048  # for fewer, a call costs more than it saves
+
+
+class Distinct(NamedTuple):
+    ids: Indices  # in the order of their first occurrence
+    numbers: Array  # int32: the place of each of the bags' ids among them
+
+    def counts(self) -> Indices:
+        return np.bincount(self.numbers, minlength=len(self.ids))
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +34,7 @@ class Bags:
     offsets: Indices | None = None  # None: each id is a bag
     weights: Floats | None = None  # None: all 1
     counts: Indices | None = None  # the occurrences that each id stands for, after a merge; None: all 1
+    distinct: Distinct | None = None  # if they have been found already
 
     def __len__(self) -> int:
         return len(self.ids) if self.offsets is None else len(self.offsets) - 1
@@ -33,15 +43,40 @@ class Bags:
         if max(len(self.ids), len(self)) > MAX_IDS:
             raise DataError(f"a batch can hold {MAX_IDS:,} ids and bags for one table; use a smaller one")
 
+    def find_distinct(self) -> Distinct:
+        self.check_size()
+        return Distinct(*find_distinct(self.ids))
+
+    def knowing(self, distinct: Distinct) -> "Bags":
+        return Bags(self.ids, self.offsets, self.weights, self.counts, distinct)
+
+    def renamed(self, ids: Indices) -> "Bags":
+        """With these in place of the distinct ids, if they are known, or else of all."""
+        if self.distinct is None:
+            return Bags(ids, self.offsets, self.weights)
+        numbers = self.distinct.numbers
+        return Bags(spread(ids, numbers), self.offsets, self.weights, None, Distinct(ids, numbers))
+
     def plan(self, width: int, threads: int, d_pooled: Floats | None = None) -> Plan:
         """Finds the distinct rows, for work on rows of that width; given `d_pooled`, only for that update."""
         self.check_size()
-        return Plan(self.ids, self.offsets, self.weights, width, threads, d_pooled)
+        return Plan(self.ids, self.offsets, self.weights, self.distinct, width, threads, d_pooled)
 
 
 class Lookup(NamedTuple):
     parameter: str
     bags: Bags
+
+
+def with_distinct_ids(lookups: Sequence[Lookup]) -> list[Lookup]:
+    """Does ahead of a step what needs no weights. The uses of a shared table have yet to be joined."""
+    names, prepared = [name for name, _ in lookups], list(lookups)
+    found: dict[int, Distinct] = {}  # tables often read the same ids
+    for place, (name, bags) in enumerate(lookups):
+        if len(bags.ids) >= _MANY_IDS and names.count(name) == 1:
+            distinct = found[id(bags.ids)] = found.get(id(bags.ids)) or bags.find_distinct()
+            prepared[place] = Lookup(name, bags.knowing(distinct))
+    return prepared
 
 
 def pool(rows: Floats, bags: Bags, threads: int) -> Floats:

@@ -1,5 +1,6 @@
 """A table that takes any 64-bit key, and grows as keys arrive."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,14 @@ class KeyedTable(Table):
         self._keys = keys
         self._use(pages)
 
+    def _keys_of(self, bags: Bags) -> Indices:
+        return bags.distinct.ids if bags.distinct else self.device.download(bags.ids)
+
+    def _counts_of(self, bags: Bags, chosen: Indices) -> Indices | None:
+        if bags.distinct:
+            return bags.distinct.counts()[chosen]
+        return None if bags.counts is None else self.device.download(bags.counts)[chosen]
+
     def _find(self, keys: Indices) -> tuple[Indices, Indices]:
         if self._found is None or self._found[0] is not keys:
             self._found = keys, *self._index.find(keys, self.threads)
@@ -88,7 +97,7 @@ class KeyedTable(Table):
 
     def lookup(self, bags: Bags, scoring: bool = False) -> Floats:
         """An unseen key reads as zeros, but in training as the values that it is about to start with."""
-        keys = self.device.download(bags.ids)
+        keys = self._keys_of(bags)
         rows, absent = self._find(keys)
         init = self.parameter.init
         if len(absent) and not scoring and self._limits.min_count == 1 and (init.spread or init.mean):
@@ -96,17 +105,17 @@ class KeyedTable(Table):
             self._start_rows(self._end, keys[absent], rate=1)
             rows = rows.copy()
             rows[absent] = np.arange(self._end, self._end + len(absent))
-        return super().lookup(Bags(rows, bags.offsets, bags.weights), scoring)
+        return super().lookup(bags.renamed(rows), scoring)
 
     def update(self, bags: Bags, d_pooled: Floats, progress: Progress) -> None:
-        keys = self.device.download(bags.ids)
+        keys = self._keys_of(bags)
         rows, absent = self._find(keys)
         self._reserve(len(absent))
         if not (step := self._begin_step(progress)):
             return
         self._found = self._waiting = None
         if len(absent):
-            counts = None if bags.counts is None else self.device.download(bags.counts)[absent]
+            counts = None if self._limits.min_count == 1 else self._counts_of(bags, absent)
             start = self._end
             admitted, self._end = self._index.admit(
                 keys[absent], counts, self._limits.min_count, self._keys, start
@@ -114,8 +123,10 @@ class KeyedTable(Table):
             self._start_rows(start, self._keys[start : self._end], rate=step[0])
             self._kernel.height = self._end
             rows[absent] = np.maximum(admitted, _SINK)
-        plan = self._plan(Bags(rows, bags.offsets, bags.weights), d_pooled)
-        self._kernel.update(plan, d_pooled, *step)
+        by_row = bags.renamed(rows)
+        if len(absent) and self._limits.min_count > 1:  # keys that wait share a row
+            by_row = replace(by_row, distinct=None)
+        self._kernel.update(self._plan(by_row, d_pooled), d_pooled, *step)
         if self._limits.max_age or self._limits.max_bytes:
             self._index.stamp(keys, self.step)
             self._evict()

@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from support.workloads import OPTIMIZERS, idle_step, random_batch
 import paddle_lite as pl
 from paddle_lite.job import Init, Parameter
 from paddle_lite.optim import Progress
-from paddle_lite.tables.bags import Bags, pool
+from paddle_lite.tables.bags import Bags
 from paddle_lite.tables.devices import open_device
 from paddle_lite.tables.keyed_table import KeyedTable
 from paddle_lite.tables.shards import Shard, locate
@@ -135,18 +136,14 @@ def test_multiples_of_the_server_count_spread_evenly(keyed):
     assert_allclose(np.bincount(servers), 10_000, rtol=0.03)
 
 
-def test_plan_renumbers_ids_for_a_matrix_of_distinct_rows():
-    ids, offsets, _ = random_batch(np.random.default_rng(0), 500, 1, bags=3000)
-    plan = Bags(ids, offsets).plan(8, threads=3)
-    rows, counts, places = (
-        np.empty(plan.distinct, np.int64),
-        np.empty(plan.distinct, np.int64),
-        np.empty_like(ids),
-    )
-    plan.write_rows(rows), plan.write_counts(counts), plan.renumber(np.arange(plan.distinct), places)
-    assert_array_equal(counts, np.bincount(ids)[rows])
-    sums = pool(rows.astype(np.float32)[:, None], Bags(places, offsets), threads=2)
-    assert_array_equal(sums.ravel(), np.diff(np.concatenate([[0], ids.cumsum()])[offsets]))
+@pytest.mark.parametrize("count", [0, 1, 33, 50_000])
+@pytest.mark.parametrize("stride", [1, 2**20, 2**47, -0x61C8864680B583EB])
+def test_distinct_ids_are_numbered_as_they_first_occur(count, stride):
+    ids = np.random.default_rng(0).integers(-count // 2, count // 2 + 1, count) * stride
+    distinct = Bags(ids).find_distinct()
+    assert distinct.ids.tolist() == list(dict.fromkeys(ids.tolist()))
+    assert_array_equal(distinct.ids[distinct.numbers], ids)
+    assert distinct.counts().tolist() == list(Counter(ids.tolist()).values())
 
 
 def test_a_list_of_python_ints_is_taken_modulo_two_to_the_64():

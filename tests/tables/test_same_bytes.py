@@ -15,6 +15,10 @@ from support.workloads import OPTIMIZERS, random_batch
 
 import paddle_lite as pl
 from paddle_lite._kernels.processor import instruction_sets
+from paddle_lite.job import Init, Parameter
+from paddle_lite.optim import Progress
+from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.keyed_table import make_table
 
 
 def trained_digest(name, threads=1, dtype="float32", width=19, reading=False, device="cpu"):
@@ -37,6 +41,30 @@ def trained_digest(name, threads=1, dtype="float32", width=19, reading=False, de
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_thread_count(name, dtype, width):
     assert len({trained_digest(name, threads, dtype, width) for threads in (1, 2, 5)}) == 1
+
+
+@pytest.mark.parametrize("keyed", [None, pl.Keyed(), pl.Keyed(min_count=3), pl.Keyed(max_age=2)])
+@pytest.mark.parametrize("width", [1, 3, 16, 40])
+def test_finding_distinct_ids_ahead(keyed, width):
+    def trained(ahead, threads):
+        parameter = Parameter(
+            "t", 0 if keyed else 40_000, width, Init("normal", 0, 1), pl.Adam(), keyed=keyed
+        )
+        table, random, seen = (
+            make_table(parameter, dense=False, seed=1, threads=threads),
+            np.random.default_rng(0),
+            [],
+        )
+        for step in range(6):
+            ids, offsets, d_pooled = random_batch(random, 40_000, width, bags=1200, longest=24)
+            ids[::2] = random.integers(0, 40_000, len(ids[::2]))
+            bags = Bags(ids, offsets, random.random(len(ids), np.float32) if step % 2 else None)
+            bags = bags.knowing(bags.find_distinct()) if ahead else bags
+            seen.append(table.lookup(bags).tobytes())
+            table.update(bags, d_pooled, Progress(0, 0))
+        return seen, table.read_state("rows", 0, len(table)).tobytes()
+
+    assert trained(False, 1) == trained(True, 1) == trained(True, 3)
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)

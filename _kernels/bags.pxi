@@ -1,0 +1,53 @@
+# Bags of ids, and weighted sums of rows.
+
+cdef struct BagList:
+    const int64_t* ids
+    const int64_t* offsets  # NULL: each id is a bag
+    const float* weights  # NULL: all 1
+    Py_ssize_t id_count, bag_count
+
+
+cdef BagList bag_list(const int64_t[::1] ids, const int64_t[::1] offsets, const float[::1] weights):
+    cdef BagList bags = BagList(NULL, NULL, NULL, ids.shape[0], ids.shape[0])
+    if offsets is not None:
+        bags.offsets, bags.bag_count = &offsets[0], offsets.shape[0] - 1
+    if bags.id_count:
+        bags.ids = &ids[0]
+        if weights is not None:
+            bags.weights = &weights[0]
+    return bags
+
+
+cdef inline Py_ssize_t bag_start(const BagList* bags, Py_ssize_t bag) noexcept nogil:
+    return bags.offsets[bag] if bags.offsets else bag
+
+
+cdef inline float weight_at(const float* weights, Py_ssize_t position) noexcept nogil:
+    return weights[position] if weights else f32(1)
+
+
+cdef inline void assign_scaled(lanes total, const_lanes values, float scale, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(width):
+        total[j] = scale * values[j]
+
+
+cdef inline void add_scaled(lanes total, const_lanes values, float scale, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(width):
+        total[j] += scale * values[j]
+
+
+cdef inline void request(const void* address, bint writing) noexcept nogil:
+    if writing:
+        prefetch_to_write(address)
+    else:
+        prefetch(address)
+
+
+cdef inline void prefetch_row(const void* start, Py_ssize_t size, bint writing) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range((size + 63) >> 6):
+        request(<const uint8_t*>start + 64 * line, writing)
+    if size > 4:
+        request(<const uint8_t*>start + size - 1, writing)

@@ -1,0 +1,44 @@
+/* Vectors of floats, which Cython cannot spell. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__AVX512F__)
+#define LANES 16
+#elif defined(__AVX2__)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+
+typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef float running_sum __attribute__((vector_size(4 * LANES))); /* aliases nothing, so stays in a register */
+typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
+static const vector ZEROS;
+
+/* `multiply_add` may round once or twice, as BLAS may, so it is for matrix products alone. */
+#if defined(__AVX512F__)
+#include <immintrin.h>
+#define multiply_add(total, values, factor) _mm512_fmadd_ps(values, _mm512_set1_ps(factor), total)
+#define nonzero_bits(values) ((uint64_t)_mm512_cmp_ps_mask(values, ZEROS, _CMP_NEQ_UQ))
+#elif defined(__AVX2__)
+#include <immintrin.h>
+#define multiply_add(total, values, factor) _mm256_fmadd_ps(values, _mm256_set1_ps(factor), total)
+#define nonzero_bits(values) ((uint64_t)_mm256_movemask_ps(_mm256_cmp_ps(values, ZEROS, _CMP_NEQ_UQ)))
+#else
+#define multiply_add(total, values, factor) ((total) + (values) * (factor))
+static inline uint64_t nonzero_bits(vector values) {
+    __auto_type bits = (values != ZEROS) & (__typeof__(values != ZEROS)){1, 2, 4, 8};
+    return bits[0] | bits[1] | bits[2] | bits[3];
+}
+#endif
+
+static inline void transpose_four(float *out, ptrdiff_t out_step, const float *rows, ptrdiff_t step) {
+    four a = *(four *)rows, b = *(four *)(rows + step), c = *(four *)(rows + 2 * step), d = *(four *)(rows + 3 * step);
+    four ab_low = {a[0], b[0], a[1], b[1]}, ab_high = {a[2], b[2], a[3], b[3]};
+    four cd_low = {c[0], d[0], c[1], d[1]}, cd_high = {c[2], d[2], c[3], d[3]};
+    *(four *)out = (four){ab_low[0], ab_low[1], cd_low[0], cd_low[1]};
+    *(four *)(out + out_step) = (four){ab_low[2], ab_low[3], cd_low[2], cd_low[3]};
+    *(four *)(out + 2 * out_step) = (four){ab_high[0], ab_high[1], cd_high[0], cd_high[1]};
+    *(four *)(out + 3 * out_step) = (four){ab_high[2], ab_high[3], cd_high[2], cd_high[3]};
+}
