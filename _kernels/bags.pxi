@@ -7,7 +7,10 @@ cdef struct BagList:
     Py_ssize_t id_count, bag_count
 
 
-cdef BagList bag_list(const int64_t[::1] ids, const int64_t[::1] offsets, const float[::1] weights):
+cdef BagList bag_list(given):
+    """From a `Bags`, which must outlive it."""
+    cdef const int64_t[::1] ids = given.ids, offsets = given.offsets
+    cdef const float[::1] weights = given.weights
     cdef BagList bags = BagList(NULL, NULL, NULL, ids.shape[0], ids.shape[0])
     if offsets is not None:
         bags.offsets, bags.bag_count = &offsets[0], offsets.shape[0] - 1
@@ -20,6 +23,19 @@ cdef BagList bag_list(const int64_t[::1] ids, const int64_t[::1] offsets, const 
 
 cdef inline Py_ssize_t bag_start(const BagList* bags, Py_ssize_t bag) noexcept nogil:
     return bags.offsets[bag] if bags.offsets else bag
+
+
+cdef inline Py_ssize_t first_bag(const BagList* bags, int index, int count) noexcept nogil:
+    """Splits the bags so that each part has about the same number of ids and bags together."""
+    cdef Py_ssize_t target = share_start(bags.id_count + bags.bag_count, index, count)
+    cdef Py_ssize_t middle, low = 0, high = bags.bag_count
+    while low < high:
+        middle = (low + high) // 2
+        if bag_start(bags, middle) + middle < target:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 cdef inline float weight_at(const float* weights, Py_ssize_t position) noexcept nogil:

@@ -19,9 +19,8 @@ def gather_rows(const int64_t[::1] offsets, const int64_t[::1] ids, const float[
     out_offsets = np.empty(count + 1, np.int64)
     cdef int64_t[::1] new_offsets = out_offsets
     new_offsets[0] = 0
-    with nogil:
-        for i in range(count):
-            new_offsets[i + 1] = new_offsets[i] + offsets[rows[i] + 1] - offsets[rows[i]]
+    for i in range(count):
+        new_offsets[i + 1] = new_offsets[i] + offsets[rows[i] + 1] - offsets[rows[i]]
     out_ids = np.empty(new_offsets[count], np.int64)
     out_values = np.empty(new_offsets[count], np.float32) if weighted else None
     if new_offsets[count] == 0:

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
 from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.tables.bags import Bags
 
 ACTIVATIONS: dict[str, int]
 
@@ -14,9 +15,7 @@ def copy_columns(whole: Floats, parts: Sequence[Floats], into_whole: bool, threa
 def dropout(
     values: Floats, starts: Indices, rate: float, key: int, first_sample: int, threads: int
 ) -> Floats: ...
-def sum_bags_backward(
-    d: Floats, ids: Indices, offsets: Indices | None, weights: Floats | None, rows: int
-) -> Floats: ...
+def sum_bags_backward(d: Floats, bags: Bags, rows: int) -> Floats: ...
 def sequence_max(values: Floats, starts: Indices, threads: int) -> tuple[Floats, Array]: ...
 def pair_products(vectors: Floats, starts: Indices, threads: int) -> tuple[Floats, Floats]: ...
 def pair_products_backward(

@@ -168,10 +168,10 @@ def dropout(
     return result
 
 
-def sum_bags_backward(const float[:, ::1] d, ids, offsets, weights, Py_ssize_t rows):
+def sum_bags_backward(const float[:, ::1] d, given, Py_ssize_t rows):
     """One thread, because bags may share a row."""
     cdef Py_ssize_t width = d.shape[1], bag, p
-    cdef BagList bags = bag_list(ids, offsets, weights)
+    cdef BagList bags = bag_list(given)
     result = np.zeros((rows, width), np.float32)
     cdef float[:, ::1] out = result
     with nogil:

@@ -57,19 +57,6 @@ cdef inline void announce(const Storage* table, const int64_t* rows, Py_ssize_t 
             request(table.rows + rows[i] * table.layout.stride + size - 1, writing)
 
 
-cdef Py_ssize_t first_bag(const BagList* bags, int index, int count) noexcept nogil:
-    """Splits the bags so that each part has about the same number of ids and bags together."""
-    cdef Py_ssize_t target = share_start(bags.id_count + bags.bag_count, index, count)
-    cdef Py_ssize_t middle, low = 0, high = bags.bag_count
-    while low < high:
-        middle = (low + high) // 2
-        if bag_start(bags, middle) + middle < target:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
 cdef inline Rule known_rule(Rule rule, int path) noexcept nogil:
     """Restates what `path` implies, as constants that the compiler can use."""
     if path == PLAIN_ADAM:
@@ -130,7 +117,7 @@ cdef inline void update_rows(const Task* task, int index, int count, int path, P
     cdef int64_t coming
     for i in range(part.distinct):
         announce(table, part.rows, i, part.distinct, table.layout.size, True)
-        if width <= NARROW and part.sums:
+        if width <= COMPACT and part.sums:
             assign_scaled(worker.gradient, part.sums + i * width, 1, width)
         else:
             sum_occurrences(worker.gradient, &part, i, task.values, width)

@@ -119,6 +119,16 @@ cdef void group_part(const void* task, int index, int part_count) noexcept nogil
         sum_by_row(<float*>result, found, numbers, count, grouping.by_bag, grouping.width)
 
 
+cdef void sum_known_rows(const void* task, int index, int part_count) noexcept nogil:
+    cdef const Grouping* grouping = <const Grouping*>task
+    cdef Part* part = grouping.parts
+    part.memory = malloc(4 * part.distinct * grouping.width + 64)
+    if part.memory:
+        part.sums = <float*>((<size_t>part.memory + 63) & ~<size_t>63)
+        sum_by_number(Numbered(grouping.bags, grouping.numbers, <float*>part.sums, <float*>grouping.by_bag,
+                               grouping.width), part.distinct)
+
+
 cdef inline Py_ssize_t work_before(const Part* part, Py_ssize_t row) noexcept nogil:
     return row * OCCURRENCES_PER_ROW + (part.starts[row] if part.starts else 0)
 
@@ -155,10 +165,9 @@ cdef inline void sum_occurrences(float* total, const Part* part, Py_ssize_t i, c
 
 
 cdef class Plan:
-    """The distinct rows of some bags. Their order is that of `known`, or else depends on the thread count.
+    """The distinct rows of some bags. Unless the bags know them, their order depends on the thread count.
 
-    `known` is what `find_distinct` gives. A plan that is given the bags' gradients is good for a table's update with
-    those, and for nothing else.
+    A plan that is given the bags' gradients is good for a table's update with those, and for nothing else.
     """
 
     cdef Grouping grouping
@@ -166,15 +175,15 @@ cdef class Plan:
     cdef const int64_t[::1] known_rows
     cdef readonly Py_ssize_t distinct
 
-    def __cinit__(self, ids, offsets, weights, known, Py_ssize_t width, int threads, const float[:, ::1] by_bag=None):
+    def __cinit__(self, bags, Py_ssize_t width, int threads, const float[:, ::1] by_bag=None):
         cdef Grouping* grouping = &self.grouping
         cdef const int32_t[::1] numbers
-        grouping.bags, grouping.width = bag_list(ids, offsets, weights), width
-        if by_bag is not None and by_bag.shape[0] and width <= NARROW:
-            grouping.by_bag = &by_bag[0, 0]
-        if known is not None and grouping.bags.id_count:
-            self.known_rows, numbers = known
+        grouping.bags, grouping.width = bag_list(bags), width
+        if bags.distinct is not None and grouping.bags.id_count:
+            self.known_rows, numbers = bags.distinct
             grouping.numbers = &numbers[0]
+        if by_bag is not None and by_bag.shape[0] and width <= (COMPACT if grouping.numbers else NARROW):
+            grouping.by_bag = &by_bag[0, 0]
         cdef Py_ssize_t work = self.known_rows.shape[0] if grouping.numbers else grouping.bags.id_count
         cdef int index, count = useful_threads(work, width, threads), finders = 1 if grouping.numbers else count
         grouping.parts = <Part*>calloc(count, sizeof(Part))
@@ -183,7 +192,7 @@ cdef class Plan:
         self.part_count = count
         if grouping.numbers:
             grouping.parts[0].rows, grouping.parts[0].distinct = &self.known_rows[0], work
-        run_parts(group_part, grouping, finders)
+        run_parts(sum_known_rows if grouping.numbers and grouping.by_bag else group_part, grouping, finders)
         for index in range(finders):
             if not grouping.parts[index].memory:
                 raise MemoryError

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.optim.idle import IdleSteps
+from paddle_lite.tables.bags import Bags
 
 RULES: tuple[str, ...]
 SCATTER_OPERATIONS: tuple[str, ...]
@@ -22,10 +23,7 @@ class Plan:
     distinct: int
     def __init__(
         self,
-        ids: Indices,
-        offsets: Indices | None,
-        weights: Floats | None,
-        known: tuple[Indices, Array] | None,
+        bags: Bags,
         width: int,
         threads: int,
         by_bag: Floats | None = None,
@@ -34,9 +32,7 @@ class Plan:
 
 def merge(plan: Plan, by_bag: Floats, places: Indices, out: Floats) -> None: ...
 def scatter(plan: Plan, values: Floats, target: Floats, operation: str) -> None: ...
-def pool_matrix(
-    rows: Floats, ids: Indices, offsets: Indices | None, weights: Floats | None, out: Floats, threads: int
-) -> None: ...
+def pool_matrix(rows: Floats, bags: Bags, out: Floats, threads: int) -> None: ...
 
 class Kernel:
     height: int
@@ -56,9 +52,7 @@ class Kernel:
     def advance(self, rate: float, old_start: int, start: int) -> dict[str, float]: ...
     def pool(
         self,
-        ids: Indices,
-        offsets: Indices | None,
-        weights: Floats | None,
+        bags: Bags,
         out: Floats,
         averaged: bool,
         threads: int,

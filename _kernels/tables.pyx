@@ -20,6 +20,7 @@ include "initial.pxi"
 include "scratch.pxi"
 include "bags.pxi"
 include "distinct.pxi"
+include "numbered_bags.pxi"
 include "plan.pxi"
 include "selected_rows.pxi"
 include "step.pxi"
@@ -118,12 +119,33 @@ cdef class Kernel:
         else:
             d.history.now += 1
 
-    def pool(self, ids, offsets, weights, float[:, ::1] out, bint averaged, int threads):
+    def pool(self, bags, float[:, ::1] out, bint averaged, int threads):
         cdef Task task
-        task.bags, task.averaged = bag_list(ids, offsets, weights), averaged
-        if task.bags.bag_count:
-            task.values = &out[0, 0]
-            self.run(pool_part, &task, useful_threads(task.bags.id_count, out.shape[1], threads))
+        task.bags, task.averaged = bag_list(bags), averaged
+        if not task.bags.bag_count:
+            return
+        task.values = &out[0, 0]
+        if bags.distinct is None or not task.bags.id_count:
+            self.pool_bags(&task, threads)
+        else:
+            self.pool_numbered(&task, bags.distinct.ids, bags.distinct.numbers, threads)
+
+    cdef pool_bags(self, Task* task, int threads):
+        self.run(pool_part, task, useful_threads(task.bags.id_count, self.table.layout.width, threads))
+
+    cdef pool_numbered(self, Task* task, const int64_t[::1] rows, const int32_t[::1] numbers, int threads):
+        """Narrow rows are read and caught up once each."""
+        cdef Py_ssize_t i, width = self.table.layout.width
+        cdef int64_t[::1] ids
+        if width > COMPACT:
+            ids = spread(rows, numbers)
+            task.bags.ids = &ids[0]
+            return self.pool_bags(task, threads)
+        cdef float[::1] compact = np.empty(rows.shape[0] * width, np.float32)
+        cdef Numbered numbered = Numbered(task.bags, &numbers[0], &compact[0], task.values, width)
+        task.bags, task.values = BagList(&rows[0], NULL, NULL, rows.shape[0], rows.shape[0]), &compact[0]
+        self.pool_bags(task, threads)
+        run_parts(sum_by_bag, &numbered, team_for(numbers.shape[0] * width, threads))
 
     def read(self, Py_ssize_t start, float[:, ::1] out, bint averaged, int threads):
         cdef Task task
@@ -173,12 +195,12 @@ cdef class Kernel:
             self.record(&update, rates[i])
 
 
-def pool_matrix(const float[:, :] rows, ids, offsets, weights, float[:, ::1] out, int threads):
+def pool_matrix(const float[:, :] rows, bags, float[:, ::1] out, int threads):
     """`Kernel.pool` for rows that are nothing but weights. They are contiguous, but may lie apart."""
     cdef Task task
     memset(&task, 0, sizeof(Task))
     cdef Py_ssize_t width = out.shape[1]
-    task.bags = bag_list(ids, offsets, weights)
+    task.bags = bag_list(bags)
     if task.bags.bag_count:
         task.values, task.table.rows = &out[0, 0], <uint8_t*>&rows[0, 0] if rows.shape[0] else NULL
         task.table.layout = Layout(0, 0, 0, 0, 0, width, 4 * width, rows.strides[0], 4 * width, False, False)

@@ -54,8 +54,12 @@ layer = data_layer("features", features + 1)
 label = data_layer("label", classes)
 if hidden:
     layer = fc_layer(layer, hidden, act=TanhActivation(), name="hidden", param_attr=penalties)
-prediction = fc_layer(layer, classes, act=SoftmaxActivation(), name="prediction", param_attr=penalties)
-
-outputs(classification_cost(prediction, label, name="cost"))
+if classes == 2 and not hidden:  # logistic regression needs one weight for each feature, not two
+    prediction = fc_layer(layer, 1, act=SigmoidActivation(), name="prediction", param_attr=penalties)
+    outputs(logistic_cost(prediction, label, name="cost"))
+    classification_error_evaluator(prediction, label, name="classification_error_evaluator")
+else:
+    prediction = fc_layer(layer, classes, act=SoftmaxActivation(), name="prediction", param_attr=penalties)
+    outputs(classification_cost(prediction, label, name="cost"))
 if classes == 2:
     auc_evaluator(prediction, label, name="auc")

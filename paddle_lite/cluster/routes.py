@@ -29,7 +29,7 @@ class Route:
         self.counts: dict[int, Indices] = {}
         if parameter.keyed and parameter.keyed.min_count > 1:
             self.counts = self._by_server(distinct.counts()[order])
-        numbers = bags.renamed(self._places).ids
+        numbers = distinct._replace(ids=self._places).each()
         parts = np.split(numbers, np.cumsum([len(use.ids) for use in uses[:-1]], dtype=np.int64))
         self._uses = [Bags(part, use.offsets, use.weights) for part, use in zip(parts, uses, strict=True)]
 

@@ -4,6 +4,7 @@ A chunk is a Batch of whatever size suited its reader. A pool is the samples tha
 Pools and batches end where the samples say, so they do not depend on where the chunks ended.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -19,10 +20,6 @@ POOL_NUMBERS = 1 << 22  # the ids and values that a file reader shuffles togethe
 _RUN_SAMPLES = 2048
 
 
-def one_each(chunk: Batch) -> Indices:
-    return np.ones(chunk.size, np.int64)
-
-
 def by_weight(chunk: Batch) -> Indices:
     weights = chunk.slots[WEIGHT_SLOT].ids
     assert weights is not None
@@ -34,7 +31,7 @@ class Capacity:
     """When a pool or a batch is full."""
 
     total: int
-    measure: Callable[[Batch], Indices] = one_each  # each sample's part of the total
+    measure: Callable[[Batch], Indices] | None = None  # each sample's part of the total, if that is not 1
     overshoot: bool = True  # whether the sample that crosses the total is taken or left for the next
 
 
@@ -89,15 +86,15 @@ def pools_of(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
     room = capacity.total
     for chunk in chunks:
         stop_if_abandoned()
-        totals = running_total(capacity.measure(chunk))
+        totals = running_total(capacity.measure(chunk)) if capacity.measure else range(chunk.size + 1)
         start = 0
         while start < chunk.size:
             limit = totals[start] + room
             if capacity.overshoot:
-                stop = int(totals.searchsorted(limit))
+                stop = bisect_left(totals, limit)
                 full = stop <= chunk.size
             else:
-                stop = int(totals.searchsorted(limit, "right")) - 1
+                stop = bisect_right(totals, limit) - 1
                 full = stop < chunk.size
                 if stop == start and not held:  # a sample that is too big for any group goes alone
                     stop += 1

@@ -16,7 +16,6 @@ from paddle_lite.data.files import entries_of
 from paddle_lite.data.pipeline import (
     Capacity,
     by_weight,
-    one_each,
     ordered_batches,
     pools_of,
     shuffled_batches,
@@ -62,7 +61,7 @@ class ProviderReader(Reader):
 
     def read_pass(self, rng: np.random.Generator) -> Iterator[Batch]:
         provider = self._provider
-        capacity = Capacity(self.batch_size, by_weight if provider.weigh else one_each, provider.overshoot)
+        capacity = Capacity(self.batch_size, by_weight if provider.weigh else None, provider.overshoot)
         if self._shuffles:
             order_rng, provider_rng = rng.spawn(2)
             return shuffled_batches(self._pools(provider_rng), capacity, order_rng)

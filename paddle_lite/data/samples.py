@@ -8,7 +8,7 @@ import numpy as np
 from paddle_lite._kernels.gather import gather_rows
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.batch import Batch, Slot
-from paddle_lite.tables.memory import map_pages
+from paddle_lite.data.pool_memory import pool_memory
 
 _OWN_PAGES_BYTES = 4 << 20
 
@@ -119,12 +119,10 @@ def _join(slots: Sequence[Slot]) -> Slot:
 
 
 def _join_arrays(parts: Sequence[Array]) -> Array:
-    """Once malloc has freed one pool it keeps the next in its heaps, which fragment as a pass goes on."""
     size = sum(part.nbytes for part in parts)
     if size < _OWN_PAGES_BYTES:
         return np.concatenate(parts)
-    pages = map_pages(size)
-    return np.concatenate(parts, out=np.frombuffer(pages, parts[0].dtype).reshape(-1, *parts[0].shape[1:]))
+    return np.concatenate(parts, out=pool_memory(size).view(parts[0].dtype).reshape(-1, *parts[0].shape[1:]))
 
 
 def _join_bounds(parts: Sequence[Indices]) -> Indices | None:

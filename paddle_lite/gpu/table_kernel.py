@@ -7,7 +7,7 @@ import numpy as np
 
 from paddle_lite._kernels.intrinsics import f32, f64, i64, u64
 from paddle_lite._kernels.tables import RULES, STEPS_PER_BLOCK, Kernel
-from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.arrays import Array, Floats
 from paddle_lite.gpu import merging
 from paddle_lite.gpu.elements import History, Rule, Step
 from paddle_lite.gpu.gaps import GAP_COLUMNS, work_out_gaps
@@ -59,18 +59,10 @@ class CardKernel:
         with np.errstate(over="ignore"):
             return random_numbers.subkey(self._rounding_key, u64(tick))
 
-    def pool(
-        self,
-        ids: Indices,
-        offsets: Indices | None,
-        weights: Floats | None,
-        out: Floats,
-        averaged: bool,
-        threads: int,
-    ) -> None:
+    def pool(self, bags: Bags, out: Floats, averaged: bool, threads: int) -> None:
         with self._card.active():
-            bags = merging.upload_bags(self._card, Bags(ids, offsets, weights))
-            self._card.launch(Reading(self._rows, averaged).pool, out.size, *self._state, bags, out.ravel())
+            here = merging.upload_bags(self._card, bags)
+            self._card.launch(Reading(self._rows, averaged).pool, out.size, *self._state, here, out.ravel())
 
     def read(self, start: int, out: Floats, averaged: bool, threads: int) -> None:
         """`out` is on the host, and may be larger than the card's free memory."""

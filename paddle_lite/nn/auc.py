@@ -8,13 +8,19 @@ from paddle_lite.arrays import Array, Indices
 
 MAX_BINS = 1 << 14
 _MAX_WAITING = 1 << 17
+_MOST_CELLS = 1 << 16
 
 
 def narrow_bins(scores: Array) -> Indices:
     """Even in the log odds, so that scores crowded near 0 or 1 stay apart; still rising outside [0, 1]."""
-    score = np.nan_to_num(scores).astype(np.float64)
-    log_odds = np.arcsinh(score * 1e30) - np.arcsinh((1 - score) * 1e30)
-    bins: Indices = (log_odds * (1 << 23)).astype(np.int64)
+    score = scores.astype(np.float64)
+    with np.errstate(all="ignore"):
+        log_odds = np.log(score / (1 - score))
+    extreme = np.flatnonzero(~(np.abs(log_odds) < 40))
+    score = np.nan_to_num(scores[extreme]).astype(np.float64)
+    log_odds[extreme] = np.arcsinh(score * 1e30) - np.arcsinh((1 - score) * 1e30)
+    log_odds *= 1 << 23
+    bins: Indices = log_odds.astype(np.int64)
     return bins
 
 
@@ -63,9 +69,25 @@ class ScoreHistogram:
             return
         scores, positive, weights = (np.concatenate(part) for part in zip(*self._waiting, strict=True))
         self._waiting, self._waiting_count = [], 0
-        order = scores.argsort()
+        bins = narrow_bins(scores)
+        if len(bins) > MAX_BINS and self._count_into_cells(bins, positive, weights):
+            return
+        order = bins.argsort()
         positive, weights = positive.take(order), weights.take(order)
-        self._absorb(narrow_bins(scores.take(order)), np.stack([weights * ~positive, weights * positive]))
+        self._absorb(bins.take(order), np.stack([weights * ~positive, weights * positive]))
+
+    def _count_into_cells(self, bins: Indices, positive: Array, weights: Array) -> bool:
+        """Spares the sort, unless cells that span these bins would be wider than the histogram's."""
+        lowest, highest = int(bins.min()), int(bins.max())
+        doublings = max(self._doublings, ((highest - lowest) // _MOST_CELLS).bit_length())
+        cells = (bins >> doublings) - (lowest >> doublings)
+        occupied = np.flatnonzero(np.bincount(cells))
+        if doublings > self._doublings and len(occupied) <= MAX_BINS:
+            return False
+        totals = np.bincount(2 * cells + positive, weights, 2 * int(occupied[-1]) + 2).reshape(-1, 2)
+        self._doublings = doublings
+        self._absorb((occupied + (lowest >> doublings)) << doublings, totals.take(occupied, axis=0).T)
+        return True
 
     def _absorb(self, bins: Indices, weights: Array) -> None:
         if not len(bins):

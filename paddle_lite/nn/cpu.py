@@ -128,7 +128,7 @@ class Cpu:
         return pool(matrix, bags, self._threads)
 
     def sum_bags_backward(self, d: Floats, bags: Bags, rows: int) -> Floats:
-        return kernels.sum_bags_backward(d, bags.ids, bags.offsets, bags.weights, rows)
+        return kernels.sum_bags_backward(d, bags, rows)
 
     def sequence_max(self, values: Floats, starts: Indices) -> tuple[Floats, Array]:
         return kernels.sequence_max(values, starts, self._threads)

@@ -18,6 +18,10 @@ class Distinct(NamedTuple):
     ids: Indices  # in the order of their first occurrence
     numbers: Array  # int32: the place of each of the bags' ids among them
 
+    def each(self) -> Indices:
+        """The id at each position."""
+        return spread(self.ids, self.numbers)
+
     def counts(self) -> Indices:
         return np.bincount(self.numbers, minlength=len(self.ids))
 
@@ -34,7 +38,7 @@ class Bags:
     offsets: Indices | None = None  # None: each id is a bag
     weights: Floats | None = None  # None: all 1
     counts: Indices | None = None  # the occurrences that each id stands for, after a merge; None: all 1
-    distinct: Distinct | None = None  # if they have been found already
+    distinct: Distinct | None = None  # once they are found, tables read this in place of `ids`
 
     def __len__(self) -> int:
         return len(self.ids) if self.offsets is None else len(self.offsets) - 1
@@ -54,13 +58,12 @@ class Bags:
         """With these in place of the distinct ids, if they are known, or else of all."""
         if self.distinct is None:
             return Bags(ids, self.offsets, self.weights)
-        numbers = self.distinct.numbers
-        return Bags(spread(ids, numbers), self.offsets, self.weights, None, Distinct(ids, numbers))
+        return Bags(self.ids, self.offsets, self.weights, None, Distinct(ids, self.distinct.numbers))
 
     def plan(self, width: int, threads: int, d_pooled: Floats | None = None) -> Plan:
         """Finds the distinct rows, for work on rows of that width; given `d_pooled`, only for that update."""
         self.check_size()
-        return Plan(self.ids, self.offsets, self.weights, self.distinct, width, threads, d_pooled)
+        return Plan(self, width, threads, d_pooled)
 
 
 class Lookup(NamedTuple):
@@ -82,7 +85,7 @@ def with_distinct_ids(lookups: Sequence[Lookup]) -> list[Lookup]:
 def pool(rows: Floats, bags: Bags, threads: int) -> Floats:
     """The sum of each bag over a plain matrix."""
     out = np.empty((len(bags), rows.shape[1]), np.float32)
-    pool_matrix(rows, bags.ids, bags.offsets, bags.weights, out, threads)
+    pool_matrix(rows, bags, out, threads)
     return out
 
 

@@ -1,6 +1,5 @@
 """A table that takes any 64-bit key, and grows as keys arrive."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -124,8 +123,8 @@ class KeyedTable(Table):
             self._kernel.height = self._end
             rows[absent] = np.maximum(admitted, _SINK)
         by_row = bags.renamed(rows)
-        if len(absent) and self._limits.min_count > 1:  # keys that wait share a row
-            by_row = replace(by_row, distinct=None)
+        if by_row.distinct and len(absent) and self._limits.min_count > 1:  # keys that wait share a row
+            by_row = Bags(by_row.distinct.each(), bags.offsets, bags.weights)
         self._kernel.update(self._plan(by_row, d_pooled), d_pooled, *step)
         if self._limits.max_age or self._limits.max_bytes:
             self._index.stamp(keys, self.step)

@@ -176,7 +176,7 @@ class Table:
     def lookup(self, bags: Bags, scoring: bool = False) -> Floats:
         out = self.device.empty((len(bags), self.parameter.width))
         averaged = scoring and self._has_average()
-        self._kernel.pool(bags.ids, bags.offsets, bags.weights, out, averaged, self.threads)
+        self._kernel.pool(bags, out, averaged, self.threads)
         return out
 
     def _has_average(self) -> bool:
