@@ -7,26 +7,15 @@ include "parallel.pxi"
 include "matrices.pxi"
 include "sgemm.pxi"
 
-cdef struct Product:
-    Matrix a, b, out
-    bint by_rows
-
 
 cdef inline (char, Py_ssize_t) as_blas_sees(Matrix matrix) noexcept nogil:
     return (c'N', matrix.row_step) if matrix.column_step == 1 else (c'T', matrix.column_step)
 
 
 cdef void multiply_band(const void* given, int index, int count) noexcept nogil:
-    cdef Product task = (<const Product*>given)[0]
-    cdef Py_ssize_t longer = task.out.rows if task.by_rows else task.out.columns
-    cdef Py_ssize_t size = ceil_divide(longer, 8 * count) * 8, first = index * size  # whole vectors
-    size = min(size, longer - first)
-    if size <= 0:
+    cdef Product task = band_of((<const Product*>given)[0], index, count)
+    if not task.out.rows * task.out.columns:
         return
-    if task.by_rows:
-        task.a, task.out = some_rows(task.a, first, size), some_rows(task.out, first, size)
-    else:
-        task.b, task.out = some_columns(task.b, first, size), some_columns(task.out, first, size)
     a_form, a_step = as_blas_sees(task.a)
     b_form, b_step = as_blas_sees(task.b)
     multiply(a_form, task.a.first, a_step, b_form, task.b.first, b_step, 0, task.out.first, task.out.row_step,
@@ -36,6 +25,6 @@ cdef void multiply_band(const void* given, int index, int count) noexcept nogil:
 def product(const float[:, :] a, const float[:, :] b, int threads):
     """a·b. Neither is empty, and each has contiguous rows or columns. BLAS must be pinned to one thread."""
     result = np.empty((a.shape[0], b.shape[1]), np.float32)
-    cdef Product task = Product(matrix_of(a), matrix_of(b), matrix_of(result), splits_by_rows(a, b))
+    cdef Product task = Product(matrix_of(a), matrix_of(b), matrix_of(result))
     run_parts(multiply_band, &task, threads)
     return result

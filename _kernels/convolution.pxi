@@ -29,6 +29,7 @@ cdef struct Convolution:
     float* outputs  # or their gradient
     float* d_images  # NULL if not wanted
     float* d_weights  # [thread, group, depth, filter], which BLAS fills faster than its transpose; or NULL
+    bint skips_zeros  # of the outputs' gradient, as pooling leaves many. It swaps the last two axes of `d_weights`
     float* scratch
 
 cdef struct Scratch:
@@ -36,6 +37,8 @@ cdef struct Scratch:
     float* d_image
     float* columns
     float* products
+    float* tiles  # these two only if zeros are skipped
+    float* d_weight
 
 
 cdef void _copy_inside(const Convolution* task, float* image, float* padded, bint into_padded) noexcept nogil:
@@ -127,6 +130,22 @@ cdef void _move(const Convolution* task, Scratch own, Py_ssize_t first, Py_ssize
         line += lines
 
 
+cdef void _sparse_backward(
+    const Convolution* task, Scratch own, int index, Py_ssize_t group, Py_ssize_t width
+) noexcept nogil:
+    cdef Py_ssize_t i, leading = task.leading, depth = task.depth, filters = task.filters // task.groups
+    cdef Matrix d = Matrix(own.products + group * filters * leading, filters, width, leading, 1)
+    cdef Matrix windows = Matrix(own.columns + group * depth * leading, width, depth, 1, leading)
+    cdef Matrix weight = Matrix(<float*>task.weight + group * filters * task.weight_step, filters, depth, task.weight_step, 1)
+    cdef float* d_weight = task.d_weights + (index * task.groups + group) * depth * filters
+    if task.d_weights != NULL:
+        multiply_tiles(d, windows, Matrix(own.d_weight, filters, depth, depth, 1), own.tiles)
+        for i in range(filters * depth):
+            d_weight[i] += own.d_weight[i]
+    if task.d_images != NULL:
+        multiply_tiles(transposed(d), weight, windows, own.tiles)
+
+
 cdef void _convolve_share(const void* given, int index, int count) noexcept nogil:
     """Forwards if no gradient is wanted, and otherwise backwards."""
     cdef const Convolution* task = <const Convolution*>given
@@ -134,7 +153,9 @@ cdef void _convolve_share(const void* given, int index, int count) noexcept nogi
     cdef Scratch own
     own.columns = task.scratch + index * task.scratch_size
     own.products = own.columns + task.groups * depth * leading
-    own.image = own.products + task.filters * leading
+    own.tiles = own.products + task.filters * leading
+    own.d_weight = own.tiles + task.skips_zeros * tile_scratch_floats()
+    own.image = own.d_weight + task.skips_zeros * filters * depth
     own.d_image = own.image + task.padded_size
     memset(own.image, 0, 4 * task.padded_size)
     cdef Py_ssize_t first = share_start(task.count, index, count) * task.windows.out_height
@@ -159,6 +180,9 @@ cdef void _convolve_share(const void* given, int index, int count) noexcept nogi
                     b"N", weight, task.weight_step, b"N", columns, leading,
                     0, products, leading, filters, width, depth,
                 )
+            if task.skips_zeros:
+                _sparse_backward(task, own, index, group, width)
+                continue
             if task.d_weights != NULL:
                 multiply(
                     b"N", columns, leading, b"T", products, leading,
@@ -183,7 +207,7 @@ cdef Py_ssize_t _groups(Windows w, Py_ssize_t depth):
 
 cdef _convolve(
     const float[:, ::1] images, const float[:, :] weight, Windows w, float[:, ::1] outputs,
-    float[:, ::1] d_images, float[:, :, :, ::1] d_weights, int team,
+    float[:, ::1] d_images, float[:, :, :, ::1] d_weights, bint skips_zeros, int team,
 ):
     if images.shape[0] == 0:
         return
@@ -198,9 +222,11 @@ cdef _convolve(
     task.leading = (ceil_divide(task.lines * w.out_width + CHUNK, 16) | 1) * 16
     task.padded_height, task.padded_width = w.height + 2 * w.padding_y, w.width + 2 * w.padding_x
     task.padded_size = w.channels * task.padded_height * task.padded_width + CHUNK
-    task.scratch_size = ceil_divide(rows * task.leading + 2 * task.padded_size, 16) * 16
+    task.skips_zeros = skips_zeros
+    cdef Py_ssize_t for_skipping = skips_zeros * (tile_scratch_floats() + task.filters * task.depth)
+    task.scratch_size = ceil_divide(rows * task.leading + for_skipping + 2 * task.padded_size, 16) * 16
     cdef float[::1] scratch = np.empty(team * task.scratch_size + 16, np.float32)
-    task.scratch = <float*>((<size_t>&scratch[0] + 63) // 64 * 64)
+    task.scratch = <float*>line_start(&scratch[0])
     task.images, task.outputs, task.weight = &images[0, 0], &outputs[0, 0], &weight[0, 0]
     task.weight_step = max(task.depth, weight.strides[0] // 4)
     task.d_images = NULL if d_images is None else &d_images[0, 0]
@@ -210,18 +236,20 @@ cdef _convolve(
 
 def convolve(images, weight, Windows windows, int threads):
     outputs = np.empty((len(images), len(weight) * windows.out_height * windows.out_width), np.float32)
-    _convolve(images, weight, windows, outputs, None, None, min(threads, len(images)))
+    _convolve(images, weight, windows, outputs, None, None, False, min(threads, len(images)))
     return outputs
 
 
-def convolve_backward(d, images, weight, Windows windows, bint to_images, bint to_weight, int threads):
+def convolve_backward(d, images, weight, Windows windows, bint to_images, bint to_weight, bint skips_zeros,
+                      int threads):
     cdef int team = min(threads, len(images))
     d_images = np.empty(images.shape, np.float32) if to_images else None
     filters, depth = weight.shape
     groups = _groups(windows, depth)
     d_weights = np.zeros((team, groups, depth, filters // groups), np.float32) if to_weight else None
     if to_images or to_weight:
-        _convolve(images, weight, windows, d, d_images, d_weights, team)
+        _convolve(images, weight, windows, d, d_images, d_weights, skips_zeros, team)
     if not to_weight:
         return d_images, None
-    return d_images, d_weights.sum(axis=0).transpose(0, 2, 1).copy().reshape(filters, depth)
+    d_weight = d_weights.sum(axis=0)
+    return d_images, (d_weight if skips_zeros else d_weight.transpose(0, 2, 1).copy()).reshape(filters, depth)

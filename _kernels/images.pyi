@@ -10,6 +10,7 @@ def convolve_backward(
     windows: dict[str, int],
     to_images: bool,
     to_weight: bool,
+    skips_zeros: bool,
     threads: int,
 ) -> tuple[Floats | None, Floats | None]: ...
 def pool_forward(

@@ -8,8 +8,10 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 include "intrinsics.pxi"
+include "inlining.pxi"
 include "sgemm.pxi"
 include "parallel.pxi"
+include "sparse_tiles.pxi"
 
 # The fields of `paddle_lite.nn.windows.Windows`. Cython fills this from a dict.
 cdef struct Windows:

@@ -9,6 +9,7 @@ typedef const float *__restrict__ const_lanes;
 #define prefetch(address) __builtin_prefetch(address)
 /* Also takes the line from other cores' caches, which a store would otherwise wait for. */
 #define prefetch_to_write(address) __builtin_prefetch(address, 1)
+#define line_start(address) ((void *)(((uintptr_t)(address) + 63) & ~(uintptr_t)63))
 #define f32(value) ((float)(value))
 #define f64(value) ((double)(value))
 #define u16(value) ((uint16_t)(value))

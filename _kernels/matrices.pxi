@@ -6,7 +6,7 @@ cdef struct Matrix:
     Py_ssize_t row_step, column_step  # one of them is 1
 
 
-cdef Matrix matrix_of(const float[:, :] view):
+cdef inline Matrix matrix_of(const float[:, :] view):
     cdef Matrix matrix = Matrix(<float*>&view[0, 0], view.shape[0], view.shape[1], view.strides[0] // 4,
                                 view.strides[1] // 4)
     # NumPy gives an axis of length 1 any stride.
@@ -31,10 +31,20 @@ cdef inline Matrix transposed(Matrix m) noexcept nogil:
     return Matrix(m.first, m.columns, m.rows, m.column_step, m.row_step)
 
 
-cdef bint splits_by_rows(const float[:, :] a, const float[:, :] b):
-    """Threads share a·b across its longer side.
+cdef struct Product:
+    Matrix a, b, out
+
+
+cdef inline Product band_of(Product whole, int index, int count) noexcept nogil:
+    """One thread's share, which may be empty. The result is cut across its longer side, at whole vectors.
 
     A weight's gradient, which has little depth, goes by rows, as its update will: that keeps it in the cache of
     the core that needs it.
     """
-    return a.shape[0] >= b.shape[1] or a.shape[0] >= 2 * a.shape[1]
+    cdef bint by_rows = whole.out.rows >= whole.out.columns or whole.out.rows >= 2 * whole.a.columns
+    cdef Py_ssize_t length = whole.out.rows if by_rows else whole.out.columns, unit = 8 if by_rows else 16
+    cdef Py_ssize_t first = share_start(ceil_divide(length, unit), index, count) * unit
+    cdef Py_ssize_t size = min(share_start(ceil_divide(length, unit), index + 1, count) * unit, length) - first
+    if by_rows:
+        return Product(some_rows(whole.a, first, size), whole.b, some_rows(whole.out, first, size))
+    return Product(whole.a, some_columns(whole.b, first, size), some_columns(whole.out, first, size))

@@ -124,7 +124,7 @@ cdef void sum_known_rows(const void* task, int index, int part_count) noexcept n
     cdef Part* part = grouping.parts
     part.memory = malloc(4 * part.distinct * grouping.width + 64)
     if part.memory:
-        part.sums = <float*>((<size_t>part.memory + 63) & ~<size_t>63)
+        part.sums = <float*>line_start(part.memory)
         sum_by_number(Numbered(grouping.bags, grouping.numbers, <float*>part.sums, <float*>grouping.by_bag,
                                grouping.width), part.distinct)
 

@@ -16,7 +16,7 @@ cdef class Scratch:
 
     def __cinit__(self, Py_ssize_t size):
         self.buffer, self.size = np.empty(size + 64, np.uint8), size
-        self.start = <uint8_t*>((<size_t>address_of(self.buffer) + 63) & ~<size_t>63)
+        self.start = <uint8_t*>line_start(address_of(self.buffer))
 
 
 cdef uint8_t* scratch_memory(Py_ssize_t size) except NULL:

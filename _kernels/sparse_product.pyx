@@ -1,156 +1,32 @@
-"""Products that skip the zeros of their left side, as ReLU's outputs, their gradients and pixels have many.
-
-Each non-zero adds a row of the right side to sums in registers. That is one load for each multiplication, which
-only the first cache can feed, so the right side passes through it in small panels.
-"""
+"""Products whose left side has many zeros, split over threads."""
 
 import numpy as np
-
-from libc.string cimport memset
 
 include "intrinsics.pxi"
 include "inlining.pxi"
 include "random.pxi"
 include "parallel.pxi"
-include "vectors.pxi"
-include "matrices.pxi"
-include "matrix_copies.pxi"
-
-cdef extern from *:
-    enum: STRIP "(2 * LANES)"  # panels are cut at multiples of this many columns
-    enum: MOST_STRIPS "(LANES > 8 ? 3 : 6)"  # of a panel: a row's sums fit in registers, and the panel in 24 KiB
+include "sparse_tiles.pxi"
 
 cdef enum:
-    DEPTH = 64  # the rows of a panel, each with a bit in a mask
-    TILE_ROWS = 256
-    TILE_PANELS = 3
     SAMPLES = 256
 
 
-cdef struct Product:
-    Matrix a, b, out
-    bint by_rows
+cdef struct Task:
+    Product product
     float* scratch
 
 
-cdef struct Block:
-    # DEPTH columns of a tile's rows of `a`.
-    float* values
-    uint64_t* masks  # of each row's non-zeros
-    Py_ssize_t rows
-
-
-cdef inline Py_ssize_t scratch_floats() noexcept nogil:
-    return TILE_ROWS * (DEPTH + 2) + (DEPTH + TILE_PANELS * TILE_ROWS) * MOST_STRIPS * STRIP
-
-
-cdef void pack_block(Block block, Matrix a) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef uint64_t mask
-    copy_matrix(block.values, DEPTH, a)
-    for i in range(block.rows):
-        mask = 0
-        for j in range(DEPTH // LANES):
-            mask |= nonzero_bits((<vector*>(block.values + i * DEPTH))[j]) << (j * LANES)
-        block.masks[i] = mask & (~0ULL >> (DEPTH - a.columns))
-
-
-cdef inline void add_products(Block block, const vector* panel, const vector* earlier, float* out,
-                              Py_ssize_t out_step, int strips) noexcept nogil:
-    """out = earlier + block·panel. `earlier` may be NULL."""
-    cdef running_sum left[6]
-    cdef running_sum right[6]
-    cdef Py_ssize_t i, j, k
-    cdef uint64_t mask
-    cdef float factor
-    cdef const vector* row
-    for i in range(block.rows):
-        for j in range(strips):
-            left[j] = right[j] = ZEROS
-        if earlier:
-            for j in range(strips):
-                left[j], right[j] = earlier[2 * (i * strips + j)], earlier[2 * (i * strips + j) + 1]
-        mask = block.masks[i]
-        while mask:
-            k = trailing_zeros(mask)
-            mask &= mask - 1
-            row, factor = panel + 2 * k * strips, block.values[i * DEPTH + k]
-            for j in range(strips):
-                left[j] = multiply_add(left[j], row[2 * j], factor)
-                right[j] = multiply_add(right[j], row[2 * j + 1], factor)
-        for j in range(strips):
-            (<vector*>(out + i * out_step))[2 * j], (<vector*>(out + i * out_step))[2 * j + 1] = left[j], right[j]
-
-
-cdef void add_panel(Block block, const vector* panel, const vector* earlier, float* out, Py_ssize_t out_step,
-                    int strips) noexcept nogil:
-    """Only a constant width keeps the sums in registers."""
-    if strips == 1:
-        add_products(block, panel, earlier, out, out_step, 1)
-    elif strips == 2:
-        add_products(block, panel, earlier, out, out_step, 2)
-    elif strips == 3:
-        add_products(block, panel, earlier, out, out_step, 3)
-    elif strips == 4:
-        add_products(block, panel, earlier, out, out_step, 4)
-    elif strips == 5:
-        add_products(block, panel, earlier, out, out_step, 5)
-    else:
-        add_products(block, panel, earlier, out, out_step, 6)
-
-
-cdef void multiply_tile(Matrix a, Matrix b, Matrix out, float* scratch) noexcept nogil:
-    cdef Block block = Block(scratch, <uint64_t*>(scratch + TILE_ROWS * DEPTH), a.rows)
-    cdef float* panel = scratch + TILE_ROWS * (DEPTH + 2)
-    cdef Py_ssize_t strips = ceil_divide(b.columns, STRIP), panels = ceil_divide(strips, MOST_STRIPS)
-    cdef Py_ssize_t number, index, first, depth, column, width
-    cdef float* sums
-    cdef bint last, in_place
-    cdef Matrix target
-    for number in range(ceil_divide(a.columns, DEPTH)):
-        first = number * DEPTH
-        depth, last = min(DEPTH, a.columns - first), first + DEPTH >= a.columns
-        pack_block(block, some_columns(a, first, depth))
-        for index in range(panels):
-            column = share_start(strips, index, panels) * STRIP
-            width = share_start(strips, index + 1, panels) * STRIP - column
-            target = some_columns(out, column, min(width, out.columns - column))
-            if target.columns < width:
-                memset(panel, 0, 4 * depth * width)
-            copy_matrix(panel, width, some_rows(some_columns(b, column, target.columns), first, depth))
-            sums = panel + DEPTH * MOST_STRIPS * STRIP + column * a.rows
-            in_place = last and target.column_step == 1 and target.columns == width
-            add_panel(block, <vector*>panel, <vector*>sums if number else NULL, target.first if in_place else sums,
-                      target.row_step if in_place else width, width // STRIP)
-            if last and not in_place:
-                assign_matrix(target, Matrix(sums, a.rows, target.columns, width, 1))
-
-
 cdef void multiply_part(const void* given, int index, int count) noexcept nogil:
-    cdef const Product* task = <const Product*>given
-    cdef Py_ssize_t rows = task.out.rows, strips = ceil_divide(task.out.columns, STRIP)
-    cdef Py_ssize_t down = ceil_divide(rows, TILE_ROWS), across = ceil_divide(strips, TILE_PANELS * MOST_STRIPS)
-    if task.by_rows:
-        down = ceil_divide(down, count) * count
-    else:
-        across = ceil_divide(across, count) * count
-    cdef Py_ssize_t tile, i, j, row, height, column, width
-    for tile in range(share_start(down * across, index, count), share_start(down * across, index + 1, count)):
-        i, j = (tile // across, tile % across) if task.by_rows else (tile % down, tile // down)
-        row, column = share_start(rows, i, down), share_start(strips, j, across) * STRIP
-        height = share_start(rows, i + 1, down) - row
-        width = min(share_start(strips, j + 1, across) * STRIP, task.out.columns) - column
-        if height and width > 0:
-            multiply_tile(some_rows(task.a, row, height), some_columns(task.b, column, width),
-                          some_columns(some_rows(task.out, row, height), column, width),
-                          task.scratch + index * scratch_floats())
+    cdef const Task* task = <const Task*>given
+    cdef Product own = band_of(task.product, index, count)
+    multiply_tiles(own.a, own.b, own.out, task.scratch + index * tile_scratch_floats())
 
 
 def multiply(const float[:, :] a, const float[:, :] b, float[:, :] out, int threads):
     """out = a·b. None is empty, and each has contiguous rows or columns."""
-    cdef float[::1] scratch = np.empty(threads * scratch_floats() + 16, np.float32)
-    cdef Product task = Product(matrix_of(a), matrix_of(b), matrix_of(out), splits_by_rows(a, b),
-                                <float*>((<size_t>&scratch[0] + 63) & ~<size_t>63))
+    cdef float[::1] scratch = np.empty(threads * tile_scratch_floats() + 16, np.float32)
+    cdef Task task = Task(Product(matrix_of(a), matrix_of(b), matrix_of(out)), <float*>line_start(&scratch[0]))
     run_parts(multiply_part, &task, threads)
 
 

@@ -1,7 +1,7 @@
 """Memory for the pools in which samples are shuffled.
 
-malloc would keep freed pools in its heaps, which fragment as a pass goes on. Fresh pages must be cleared, which takes
-as long as filling them. So a pool has pages of its own, and leaves them to the next.
+malloc would keep freed pools in its heaps, which fragment as a pass goes on. Fresh pages must be cleared,
+which takes as long as filling them. So a pool has pages of its own, and leaves them to the next.
 """
 
 import mmap

@@ -160,9 +160,10 @@ class Cpu:
     ) -> tuple[Floats | None, Floats | None]:
         from paddle_lite._kernels.images import convolve_backward
 
+        skips_zeros = d.size > 0 and _cost_of_skipping_zeros(d, weight.shape[1]) < 0.75
         with _single_threaded_blas():
             return convolve_backward(
-                d, images, weight, windows._asdict(), to_images, to_weight, self._threads
+                d, images, weight, windows._asdict(), to_images, to_weight, skips_zeros, self._threads
             )
 
     def pool_images(self, images: Floats, windows: Windows, reduction: str) -> tuple[Floats, Array | None]:
