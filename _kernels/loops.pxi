@@ -4,6 +4,7 @@ cdef enum:
     PREFETCH_BYTES = 10240  # how far ahead of the work the rows are requested
     MOST_ROWS_AHEAD = 16
     BURST = 16
+    RUN_BYTES = 2097152  # of the rows that a lookup reads in order
 
 
 cdef enum:
@@ -75,36 +76,40 @@ cdef int path_of(const Storage* table) noexcept nogil:
 
 
 cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_ssize_t width) noexcept nogil:
+    """Goes through runs of bags from the last to the first, so that the update starts on rows still in the cache."""
     cdef const Storage* table = &task.table
     cdef Rule rule = known_rule(table.dynamics.rule, path)
     cdef BagList bags = task.bags
     cdef Worker worker = worker_of(task, index)
     cdef Py_ssize_t bag, position, j, stride = table.layout.stride
     cdef Py_ssize_t size = table.layout.size if table.weights_move or task.averaged else table.layout.weights_size
-    cdef Py_ssize_t ahead = rows_ahead(size)
+    cdef Py_ssize_t ahead = rows_ahead(size), turn, turns = 1 + bags.id_count * size // (count * RUN_BYTES)
+    cdef int run, runs = turns * count
     cdef int64_t row, coming
     cdef float weight
     cdef float* total
     cdef float in_registers[COLUMNS]
-    for bag in range(first_bag(&bags, index, count), first_bag(&bags, index + 1, count)):
-        total = &in_registers[0] if width <= COLUMNS else task.values + bag * width
-        for j in range(width):
-            total[j] = 0
-        for position in range(bag_start(&bags, bag), bag_start(&bags, bag + 1)):
-            row, weight = bags.ids[position], weight_at(bags.weights, position)
-            coming = bags.ids[min(position + ahead, bags.id_count - 1)]
-            if path != AS_STORED or width > COLUMNS:
-                announce(table, bags.ids, position, bags.id_count, size, False)
-            if path == AS_STORED:
-                prefetch_row(table.rows + coming * stride, 4 * width, False)
-                add_scaled(total, <const float*>(table.rows + row * stride), weight, width)
-            elif path == GENERAL:
-                prefetch_row(table.rows + coming * stride, size, False)
-                add_scaled(total, read_row(table, &worker, row, task.averaged), weight, width)
-            else:
-                add_plain_row(table, rule, &worker, total, row, weight, coming, width)
-        if width <= COLUMNS:
-            assign_scaled(task.values + bag * width, total, 1, width)
+    for turn in range(turns):
+        run = (turns - 1 - turn) * count + index
+        for bag in range(first_bag(&bags, run, runs), first_bag(&bags, run + 1, runs)):
+            total = &in_registers[0] if width <= COLUMNS else task.values + bag * width
+            for j in range(width):
+                total[j] = 0
+            for position in range(bag_start(&bags, bag), bag_start(&bags, bag + 1)):
+                row, weight = bags.ids[position], weight_at(bags.weights, position)
+                coming = bags.ids[min(position + ahead, bags.id_count - 1)]
+                if path != AS_STORED or width > COLUMNS:
+                    announce(table, bags.ids, position, bags.id_count, size, False)
+                if path == AS_STORED:
+                    prefetch_row(table.rows + coming * stride, 4 * width, False)
+                    add_scaled(total, <const float*>(table.rows + row * stride), weight, width)
+                elif path == GENERAL:
+                    prefetch_row(table.rows + coming * stride, size, False)
+                    add_scaled(total, read_row(table, &worker, row, task.averaged), weight, width)
+                else:
+                    add_plain_row(table, rule, &worker, total, row, weight, coming, width)
+            if width <= COLUMNS:
+                assign_scaled(task.values + bag * width, total, 1, width)
 
 
 cdef inline void update_rows(const Task* task, int index, int count, int path, Py_ssize_t width) noexcept nogil:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from paddle_lite._kernels.tables import Kernel
 from paddle_lite.arrays import Array, Floats, Indices
@@ -69,6 +70,30 @@ class Card(Device):
     def wait(self) -> None:
         with self.active():
             self.xp.cuda.get_current_stream().synchronize()
+
+    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
+        with self.active():
+            array: Array = self.xp.empty(shape, dtype)
+        return array
+
+    def upload(self, array: Array, dtype: DTypeLike | None = None) -> Array:
+        with self.active():
+            here: Array = self.xp.asarray(array, dtype, order="C")
+        return here
+
+    def private_indices(self, array: Array) -> Indices:
+        """The card works in order, so it needs no copy."""
+        return self.upload(array, np.int64)
+
+    def all_below(self, ids: Indices, limit: int) -> bool:
+        with self.active():
+            return not len(ids) or int(ids.view(np.uint64).max()) < limit  # negative numbers become huge ones
+
+    def rises_to(self, offsets: Indices, count: int) -> bool:
+        if not len(offsets):
+            return False
+        with self.active():  # one condition, because each makes the host wait
+            return bool((offsets[0] == 0) & (offsets[-1] == count) & (offsets[1:] >= offsets[:-1]).all())
 
     def view(self, tensor: Any) -> Array:
         with self.active():

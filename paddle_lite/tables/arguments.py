@@ -29,35 +29,32 @@ def thread_count(threads: int | None) -> int:
     return default_threads() if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
 
 
-def _numbers(name: str, given: ArrayLike, kinds: str, wanted: str, device: Device) -> Array:
+def _as_array(name: str, given: ArrayLike, wanted: str, device: Device) -> Array:
     if (home := device_of(given)) not in (HOST, device):
         raise DataError(f"{name} is on {home.name}, but is needed on {device.name}")
     try:
-        array = home.view(given)
+        return home.view(given)
     except (BufferError, RuntimeError, ValueError) as error:  # PyTorch raises the first two
         raise DataError(f"{name} must be an array of {wanted}: {error}") from None
+
+
+def _numbers(name: str, given: ArrayLike, kinds: str, wanted: str, device: Device) -> Array:
+    array = given if type(given) is np.ndarray else _as_array(name, given, wanted, device)
     if array.size and array.dtype.kind not in kinds:
         raise DataError(f"{name} must hold {wanted}, not {array.dtype}")
     return array
 
 
 def checked_indices(name: str, given: ArrayLike, limit: int | None, device: Device = HOST) -> Indices:
-    """With no limit, they are keys.
-
-    On the host it is a private copy, so that nothing can change it before the kernel runs. A card works in
-    order, which does the same.
-    """
+    """With no limit, they are keys."""
     array = _numbers(name, given, "iu", "integers", device)
     if array.ndim != 1:
         raise DataError(f"{name} must have one dimension, not the shape {array.shape}")
     home = device_of(array)
-    indices = array.astype(np.int64) if home is HOST else home.upload(array, np.int64)
-    if limit is not None and len(indices):
-        unsigned = indices.view(np.uint64)  # negative numbers become huge ones
-        with home.active():
-            if int(unsigned.max()) >= limit:
-                place = int(np.argmax(home.download(unsigned) >= limit))
-                raise DataError(f"{name}[{place}] is {int(array[place])}, outside 0 to {limit - 1}")
+    indices = home.private_indices(array)
+    if limit is not None and not home.all_below(indices, limit):
+        place = int(np.argmax(home.download(indices).view(np.uint64) >= limit))
+        raise DataError(f"{name}[{place}] is {int(array[place])}, outside 0 to {limit - 1}")
     return indices
 
 
@@ -66,8 +63,9 @@ def shaped_numbers(
 ) -> Array:
     """None in `shape` allows any size."""
     array = _numbers(name, given, "fiub", "numbers", device)
-    if array.ndim != len(shape) or any(
-        size not in (None, got) for size, got in zip(shape, array.shape, strict=True)
+    if array.shape != shape and (
+        array.ndim != len(shape)
+        or any(size not in (None, got) for size, got in zip(shape, array.shape, strict=True))
     ):
         raise DataError(f"{name} must have the shape {str(shape).replace('None', 'any')}, not {array.shape}")
     return array
@@ -77,16 +75,14 @@ def checked_floats(
     name: str, given: ArrayLike, shape: tuple[int | None, ...], device: Device = HOST
 ) -> Floats:
     array = shaped_numbers(name, given, shape, device)
-    home = device_of(array)
-    return np.require(array, np.float32, ["C", "A"]) if home is HOST else home.upload(array, np.float32)
+    return device_of(array).upload(array, np.float32)
 
 
 def _checked_offsets(given: ArrayLike, count: int, device: Device) -> Indices:
     offsets = checked_indices("offsets", given, None, device)
     home = device_of(offsets)
-    with home.active():  # one condition, because each makes the host wait for a card
-        if len(offsets) and (offsets[0] == 0) & (offsets[-1] == count) & (offsets[1:] >= offsets[:-1]).all():
-            return offsets
+    if home.rises_to(offsets, count):
+        return offsets
     offsets = checked_indices("offsets", home.download(home.view(given)), count + 1)
     if not len(offsets) or offsets[0] != 0 or offsets[-1] != count:
         raise DataError(f"offsets must start with 0 and end with len(ids), {count}: one entry more than bags")

@@ -32,13 +32,15 @@ class Device:
     def memory_limit(self) -> int:
         return machine.memory_limit()
 
+    def private_indices(self, array: Array) -> Indices:
+        """An array that nothing can change between its check and its use."""
+        return array.astype(np.int64)
+
     def wait(self) -> None:
         """Returns once all queued work is done."""
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
-        with self.active():
-            array: Array = self.xp.empty(shape, dtype)
-        return array
+        return np.empty(shape, dtype)
 
     def view(self, tensor: Any) -> Array:
         """What already lies on this device, as an array, with no copy."""
@@ -47,9 +49,8 @@ class Device:
 
     def upload(self, array: Array, dtype: DTypeLike | None = None) -> Array:
         """A contiguous array on this device: the same one, if it is that already."""
-        with self.active():
-            here: Array = self.xp.asarray(array, dtype, order="C")
-        return here
+        here = np.asarray(array, dtype, order="C")
+        return here if here.flags.aligned else here.copy()
 
     def download(self, array: Array) -> Array:
         return array
@@ -57,6 +58,14 @@ class Device:
     def assign(self, target: Array, values: Array) -> None:
         """`values` may be on the host."""
         target[...] = values
+
+    def all_below(self, ids: Indices, limit: int) -> bool:
+        """And none negative."""
+        return kernels.all_below(ids, limit)
+
+    def rises_to(self, offsets: Indices, count: int) -> bool:
+        """From 0, without falling."""
+        return kernels.rises_to(offsets, count)
 
     def pages(self, size: int, parameter: str) -> Any:
         return Pages(size, parameter)

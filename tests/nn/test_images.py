@@ -12,6 +12,7 @@ from paddle_lite.nn.windows import Windows
 
 torch = pytest.importorskip("torch")
 functional = torch.nn.functional
+DENSITIES = st.sampled_from([1, 0.02])  # of the outputs' gradient, whose zeros may be skipped
 
 
 def as_images(values, shape):
@@ -36,7 +37,7 @@ def geometries(draw, channels):
     return {"image": [channels, *sides], "window": window, "stride": draw(pairs(1, 3)), "padding": padding}
 
 
-def check_convolution(options, count, filters, groups, threads):
+def check_convolution(options, count, filters, groups, threads, density=1):
     random, device, windows = np.random.default_rng(0), Cpu(threads), Windows.of(options)
     x = random.standard_normal((count, np.prod(options["image"])), np.float32)
     shape = (windows.channels // groups, *options["window"])
@@ -47,6 +48,7 @@ def check_convolution(options, count, filters, groups, threads):
     )
     expected = functional.conv2d(images, kernels, None, options["stride"], options["padding"], groups=groups)
     d = random.standard_normal(as_rows(expected).shape, np.float32)
+    d *= random.random(d.shape) < density
     expected.backward(as_images(d, expected.shape[1:]))
     d_x, d_weight = device.convolve_backward(d, x, weight, windows, True, True)
     for found, wanted in [
@@ -59,17 +61,18 @@ def check_convolution(options, count, filters, groups, threads):
     np.testing.assert_equal(device.convolve_backward(d, x, weight, windows, False, True), (None, d_weight))
 
 
-@given(geometries(channels=6), st.integers(1, 5), st.sampled_from([1, 2, 6]), st.integers(1, 3))
-def test_convolution_of_any_shape(options, count, groups, threads):
-    check_convolution(options, count, 6, groups, threads)
+@given(geometries(channels=6), st.integers(1, 5), st.sampled_from([1, 2, 6]), st.integers(1, 3), DENSITIES)
+def test_convolution_of_any_shape(options, count, groups, threads, density):
+    check_convolution(options, count, 6, groups, threads, density)
 
 
 @pytest.mark.parametrize(
     ("count", "image"), [(3, [16, 45, 43]), (23, [20, 8, 10])], ids=["bands", "several images"]
 )
-def test_convolution_in_many_pieces(count, image):
+@pytest.mark.parametrize("density", [1, 0.25])
+def test_convolution_in_many_pieces(count, image, density):
     check_convolution(
-        {"image": image, "window": [5, 5], "stride": [1, 1], "padding": [1, 2]}, count, 10, 2, 2
+        {"image": image, "window": [5, 5], "stride": [1, 1], "padding": [1, 2]}, count, 10, 2, 2, density
     )
 
 
