@@ -5,7 +5,7 @@
 
 cdef inline int slot_bits(Py_ssize_t count) noexcept nogil:
     cdef int bits = 6
-    while 1LL << bits < 2 * count:
+    while 1LL << bits < count + count // 8:
         bits += 1
     return bits
 

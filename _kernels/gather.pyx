@@ -1,4 +1,4 @@
-"""Gathers rows of a CSR matrix, for shuffling."""
+"""Gathers, cuts and joins the arrays of batches."""
 
 import numpy as np
 
@@ -41,3 +41,46 @@ def gather_rows(const int64_t[::1] offsets, const int64_t[::1] ids, const float[
             if weighted:
                 memcpy(&new_values[0] + new_offsets[i], &values[0] + first, length * sizeof(float))
     return out_offsets, out_ids, out_values
+
+
+# NumPy lets go of the GIL in every call on more than 500 numbers, and for each part that it joins. A reader that does
+# so often takes it back from the training loop as often, and each time both may sleep.
+
+def rebased(const int64_t[::1] bounds, Py_ssize_t start, Py_ssize_t stop):
+    """Returns the bounds of spans `start` to `stop`, counted from 0, and the range that they cover."""
+    result = np.empty(stop + 1 - start, np.int64)
+    cdef int64_t[::1] out = result
+    cdef int64_t first = bounds[start]
+    cdef Py_ssize_t i
+    for i in range(out.shape[0]):
+        out[i] = bounds[start + i] - first
+    return result, first, bounds[stop]
+
+
+def join_bounds(list parts):
+    """The bounds of all their spans, end to end."""
+    result = np.empty(sum([len(each) - 1 for each in parts]) + 1, np.int64)
+    cdef int64_t[::1] out = result
+    cdef const int64_t[::1] part
+    cdef Py_ssize_t i, at = 0
+    cdef int64_t shift
+    out[0] = 0
+    for part in parts:
+        shift = out[at] - part[0]
+        for i in range(1, part.shape[0]):
+            out[at + i] = part[i] + shift
+        at += part.shape[0] - 1
+    return result
+
+
+def join_bytes(list parts, uint8_t[::1] out):
+    cdef const uint8_t[::1] part
+    cdef size_t[:, ::1] spans = np.empty((len(parts), 2), np.uintp)
+    cdef Py_ssize_t i, at = 0
+    for i, part in enumerate(parts):
+        spans[i, 0], spans[i, 1] = <size_t>&part[0] if part.shape[0] else 0, part.shape[0]
+    with nogil:
+        for i in range(spans.shape[0]):
+            if spans[i, 1]:
+                memcpy(&out[at], <const void*>spans[i, 0], spans[i, 1])
+            at += spans[i, 1]

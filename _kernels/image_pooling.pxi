@@ -153,7 +153,7 @@ cdef _pool(
     if d is not None:
         task.d_outputs = &d[0, 0]
     task.d_images = NULL if d_images is None else &d_images[0, 0]
-    run_parts(function, &task, useful_threads(images.shape[0], images.shape[1], threads))
+    run_parts(function, &task, team_for(images.shape[0] * images.shape[1], threads))
 
 
 def pool_forward(images, Windows windows, Reduction reduction, int threads):

@@ -59,4 +59,5 @@ def draw_rows(float[:, ::1] out, const int64_t[::1] rows, uint64_t key, bint uni
     if not rows.shape[0]:
         return
     cdef Drawing drawing = Drawing(&out[0, 0], &rows[0], rows.shape[0], out.shape[1], key, uniform, mean, spread)
-    run_parts(draw_part, &drawing, useful_threads(drawing.count, drawing.width, threads))
+    cdef Py_ssize_t elements = 4 * drawing.count * drawing.width  # a draw is dear
+    run_sized(draw_part, &drawing, team_for(elements, threads), elements)

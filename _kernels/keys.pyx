@@ -16,8 +16,7 @@ cdef struct Entry:
 
 
 cdef inline uint64_t home_of(int64_t key, uint64_t mask) noexcept nogil:
-    cdef uint64_t x = <uint64_t>key * 0xBF58476D1CE4E5B9ULL
-    return ((x ^ (x >> 32)) * 0x94D049BB133111EBULL >> 28) & mask
+    return mix64(key) & mask
 
 
 cdef inline Entry* probe(Entry* entries, uint64_t mask, uint64_t at, int64_t key) noexcept nogil:
@@ -57,7 +56,7 @@ def find(Entry[::1] index, const int64_t[::1] keys, int64_t[::1] rows, int64_t[:
     if not count:
         return 0
     cdef Search search = Search(&index[0], index.shape[0] - 1, &keys[0], &rows[0], count)
-    run_parts(find_part, &search, useful_threads(count, 0, threads))
+    run_sized(find_part, &search, useful_threads(count, 0, threads), count * ELEMENTS_PER_ROW)
     for i in range(count):
         absent[missing] = i
         missing += rows[i] == 0

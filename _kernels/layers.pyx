@@ -10,9 +10,8 @@ include "elementwise.pxi"
 include "random.pxi"
 include "parallel.pxi"
 include "bags.pxi"
-
-cdef enum:
-    BLOCK = 2048  # values that stay in the first cache between the passes over them
+include "activations.pxi"
+include "pair_products.pxi"
 
 
 def start_flushing_denormals():
@@ -21,99 +20,6 @@ def start_flushing_denormals():
 
 def restore_float_mode(uint64_t mode):
     set_float_mode(mode)
-
-
-cdef void _softmax(lanes x, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef float top, scale
-    cdef double total
-    for i in range(rows):
-        top = x[i * width]
-        for j in range(1, width):
-            top = larger(top, x[i * width + j])
-        for j in range(width):
-            x[i * width + j] -= top
-    for j in range(rows * width):  # across rows, so that short ones vectorise too
-        x[j] = _exp_minus(larger(x[j], -64), 0)
-    for i in range(rows):
-        total = 0
-        for j in range(width):
-            total += x[i * width + j]
-        scale = <float>total
-        for j in range(width):
-            x[i * width + j] /= scale
-
-
-cdef void _activate(
-    lanes x, const_lanes bias, Py_ssize_t rows, Py_ssize_t width, int activation
-) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef uint64_t mode = flush_denormals()
-    if bias != NULL:
-        for i in range(rows):
-            _add(x + i * width, bias, width)
-    if activation == SOFTMAX:
-        _softmax(x, rows, width)
-    else:
-        _apply(x, rows * width, activation)
-    set_float_mode(mode)
-
-
-def activate(float[:, ::1] values, const float[::1] bias, int activation, int threads):
-    """Adds `bias`, unless it is None, and applies the activation, in place."""
-    cdef Py_ssize_t rows = values.shape[0], width = values.shape[1], block
-    cdef Py_ssize_t height = max(1, BLOCK // width)
-    cdef const float* shift = NULL
-    if bias is not None:
-        shift = &bias[0]
-    cdef int team = team_for(rows * width, threads)
-    for block in prange((rows + height - 1) // height, nogil=True, schedule="static", num_threads=team):
-        _activate(&values[block * height, 0], shift, min(height, rows - block * height), width, activation)
-
-
-cdef void _activate_backward(
-    lanes d, const_lanes y, lanes sums, Py_ssize_t rows, Py_ssize_t width, int activation
-) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef double expected
-    cdef uint64_t mode = flush_denormals()
-    if activation == SOFTMAX:
-        for i in range(rows):
-            expected = 0
-            for j in range(i * width, (i + 1) * width):
-                expected += d[j] * y[j]
-            for j in range(i * width, (i + 1) * width):
-                d[j] = y[j] * (d[j] - <float>expected)
-    else:
-        _apply_slope(d, y, rows * width, activation)
-    if sums != NULL:
-        for i in range(rows):
-            _add(sums, d + i * width, width)
-    set_float_mode(mode)
-
-
-def activate_backward(float[:, ::1] d, const float[:, ::1] outputs, int activation, bint summed, int threads):
-    """Takes `d` back through the activation, in place. With `summed`, returns its column sums."""
-    cdef Py_ssize_t rows = d.shape[0], width = d.shape[1], member, row, stop
-    cdef Py_ssize_t height = max(1, BLOCK // width)
-    cdef int team = team_for(rows * width, threads)
-    # A row for each thread, with a cache line between them.
-    partial_sums = np.zeros((team, width + 16), np.float32)
-    cdef float[:, ::1] sums = partial_sums
-    for member in prange(team, nogil=True, schedule="static", num_threads=team):
-        row = rows * member // team
-        stop = rows * (member + 1) // team
-        while row < stop:
-            _activate_backward(
-                &d[row, 0], &outputs[row, 0], &sums[member, 0] if summed else NULL,
-                min(height, stop - row), width, activation,
-            )
-            row = row + height
-    if not summed:
-        return None
-    for member in range(1, team):
-        _add(&sums[0, 0], &sums[member, 0], width)
-    return partial_sums[:1, :width]
 
 
 def copy_columns(float[:, ::1] whole, parts, bint into_whole, int threads):
@@ -206,6 +112,3 @@ def sequence_max(const float[:, ::1] values, const int64_t[::1] starts, int thre
                 row == starts[sequence], width,
             )
     return maxima, winning_rows
-
-
-include "pair_products.pxi"

@@ -7,6 +7,7 @@ cdef enum:
     # Below about this many elements for each thread, waking it costs more than it saves.
     ELEMENTS_PER_THREAD = 49152
     ELEMENTS_PER_ROW = 24  # what finding a row costs, in elements
+    BRIEF = 32768  # elements that take less time than getting the GIL back from a reader would
 
 
 cdef inline int team_for(Py_ssize_t elements, int threads) noexcept nogil:
@@ -14,7 +15,8 @@ cdef inline int team_for(Py_ssize_t elements, int threads) noexcept nogil:
 
 
 cdef inline int useful_threads(Py_ssize_t rows, Py_ssize_t width, int threads) noexcept nogil:
-    return team_for(rows * (width + ELEMENTS_PER_ROW), threads)
+    """For a table's rows, which must also move between the cores' caches."""
+    return team_for(rows * (width + ELEMENTS_PER_ROW) // 3, threads)
 
 
 cdef void run_part(PartFunction function, const void* task, int index, int count) noexcept nogil:
@@ -31,6 +33,13 @@ cdef inline void run_parts(PartFunction function, const void* task, int count) n
         else:
             for index in prange(count, num_threads=count, schedule="static"):
                 run_part(function, task, index, count)
+
+
+cdef inline void run_sized(PartFunction function, const void* task, int count, Py_ssize_t elements) noexcept:
+    if count == 1 and elements < BRIEF:
+        run_part(function, task, 0, 1)
+    else:
+        run_parts(function, task, count)
 
 
 cdef inline Py_ssize_t share_start(Py_ssize_t total, Py_ssize_t index, Py_ssize_t count) noexcept nogil:

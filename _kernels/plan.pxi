@@ -63,6 +63,7 @@ cdef void sort_by_row(int32_t* starts, Occurrence* grouped, const Occurrence* fo
     """A counting sort: starts[n] first marks the end of row n's occurrences, and moves back to their start."""
     cdef Py_ssize_t i
     cdef int32_t total = 0
+    cdef int32_t* places = starts + distinct + 1
     memset(starts, 0, 4 * (distinct + 1))
     for i in range(count):
         starts[numbers[i]] += 1
@@ -71,7 +72,9 @@ cdef void sort_by_row(int32_t* starts, Occurrence* grouped, const Occurrence* fo
         starts[i] = total
     for i in range(count - 1, -1, -1):
         starts[numbers[i]] -= 1
-        grouped[starts[numbers[i]]] = found[i]
+        places[i] = starts[numbers[i]]
+    for i in range(count):  # in the loop above, these stores would hold up the loads that follow them
+        grouped[places[i]] = found[i]
     memset(grouped + count, 0, LOOKAHEAD * sizeof(Occurrence))
 
 
@@ -89,7 +92,7 @@ cdef void group_part(const void* task, int index, int part_count) noexcept nogil
         count = owned
 
     # The numbering's scratch space then holds the result, which finds it in the cache.
-    cdef Py_ssize_t size = count + LOOKAHEAD, words = max(numbering_words(count), NARROW * size)
+    cdef Py_ssize_t size = count + LOOKAHEAD, words = max(numbering_words(count), max(NARROW, 4) * size)
     part.memory = malloc(size * (8 + sizeof(Occurrence) + 4) + 4 * words)
     if not part.memory:
         return
@@ -192,7 +195,10 @@ cdef class Plan:
         self.part_count = count
         if grouping.numbers:
             grouping.parts[0].rows, grouping.parts[0].distinct = &self.known_rows[0], work
-        run_parts(sum_known_rows if grouping.numbers and grouping.by_bag else group_part, grouping, finders)
+        if grouping.numbers and grouping.by_bag:
+            run_sized(sum_known_rows, grouping, 1, grouping.bags.id_count * width // 2)
+        else:
+            run_sized(group_part, grouping, finders, grouping.bags.id_count * ELEMENTS_PER_ROW)
         for index in range(finders):
             if not grouping.parts[index].memory:
                 raise MemoryError

@@ -94,13 +94,13 @@ cdef class Kernel:
         self.record(&update, rate)
         return update.step
 
-    cdef run(self, PartFunction function, Task* task, int threads):
+    cdef run(self, PartFunction function, Task* task, int parts, Py_ssize_t rows):
         task.table = self.table
-        task.scratch = scratch_memory(threads * scratch_size(self.table.layout.width))
-        run_parts(function, task, threads)
+        task.scratch = scratch_memory(parts * scratch_size(self.table.layout.width))
+        run_sized(function, task, parts, rows * (self.table.layout.width + ELEMENTS_PER_ROW))
 
-    cdef run_on_all_rows(self, PartFunction function, Task* task, int threads):
-        self.run(function, task, useful_threads(self.table.height, self.table.layout.width, threads))
+    cdef run_on_rows(self, PartFunction function, Task* task, Py_ssize_t rows, int threads):
+        self.run(function, task, useful_threads(rows, self.table.layout.width, threads), rows)
 
     cdef Update next_update(self, double rate, Windows windows):
         cdef Update update
@@ -132,7 +132,7 @@ cdef class Kernel:
             self.pool_numbered(&task, bags.distinct.ids, bags.distinct.numbers, threads)
 
     cdef pool_bags(self, Task* task, int threads):
-        self.run(pool_part, task, useful_threads(task.bags.id_count, self.table.layout.width, threads))
+        self.run_on_rows(pool_part, task, task.bags.id_count, threads)
 
     cdef pool_numbered(self, Task* task, const int64_t[::1] rows, const int32_t[::1] numbers, int threads):
         """Narrow rows are read and caught up once each."""
@@ -146,14 +146,14 @@ cdef class Kernel:
         cdef Numbered numbered = Numbered(task.bags, &numbers[0], &compact[0], task.values, width)
         task.bags, task.values = BagList(&rows[0], NULL, NULL, rows.shape[0], rows.shape[0]), &compact[0]
         self.pool_bags(task, threads)
-        run_parts(sum_by_bag, &numbered, team_for(numbers.shape[0] * width, threads))
+        run_sized(sum_by_bag, &numbered, team_for(numbers.shape[0] * width // 2, threads), numbers.shape[0] * width // 2)
 
     def read(self, Py_ssize_t start, float[:, ::1] out, bint averaged, int threads):
         cdef Task task
         task.start, task.count, task.averaged = start, out.shape[0], averaged
         if task.count:
             task.values = &out[0, 0]
-            self.run(read_part, &task, useful_threads(task.count, out.shape[1], threads))
+            self.run_on_rows(read_part, &task, task.count, threads)
 
     def update(self, Plan plan not None, const float[:, ::1] d_pooled, double rate, int64_t old_start, int64_t start):
         """One step. The last two are the averaging windows after it."""
@@ -161,20 +161,20 @@ cdef class Kernel:
         task.update = self.next_update(rate, Windows(old_start, start))
         if plan.distinct:
             task.parts, task.values = plan.grouping.parts, <float*>&d_pooled[0, 0]
-            self.run(update_part, &task, plan.part_count)
+            self.run(update_part, &task, plan.part_count, plan.distinct)
         self.record(&task.update, rate)
 
     def update_all(self, const float[:, ::1] gradient, double rate, int64_t old_start, int64_t start, int threads):
         cdef Task task
         task.update, task.values = self.next_update(rate, Windows(old_start, start)), <float*>&gradient[0, 0]
-        self.run_on_all_rows(update_all_part, &task, threads)
+        self.run_on_rows(update_all_part, &task, self.table.height, threads)
         self.record(&task.update, rate)
 
     def start_rows(self, Py_ssize_t start, Py_ssize_t count, double rate, int threads):
         """Gives rows the state of having had their weights, and no gradient, until a step at `rate` now."""
         cdef Task task
         task.start, task.count, task.update.step.rate = start, count, rate
-        self.run(start_part, &task, useful_threads(count, self.table.layout.width, threads))
+        self.run_on_rows(start_part, &task, count, threads)
 
     def sweep(self, int threads):
         """Brings every row up to now, so that the records can start again."""
@@ -182,7 +182,7 @@ cdef class Kernel:
         cdef History* history = &self.table.dynamics.history
         task.update.rounding_key = subkey(self.table.rounding_key, 2 * (history.base + history.now) + 1)
         if self.table.layout.clock:
-            self.run_on_all_rows(sweep_part, &task, threads)
+            self.run_on_rows(sweep_part, &task, self.table.height, threads)
         restart_history(history, history.base + history.now)
 
     def rebuild_records(self, int64_t base, const double[::1] rates, int64_t old_start, int64_t start):

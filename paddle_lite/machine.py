@@ -12,7 +12,7 @@ from paddle_lite._kernels.processor import thread_limit
 
 MAX_THREADS = 1024
 _CGROUPS = Path("/sys/fs/cgroup")
-_importing_process = os.getpid()
+_most_threads = thread_limit()
 _busy_threads: set[int] = set()
 
 
@@ -45,9 +45,17 @@ def default_threads() -> int:
     return min(usable_cores(), int(requested)) if requested.isdigit() and int(requested) else usable_cores()
 
 
+def _forget_threads() -> None:
+    global _most_threads
+    _most_threads = 1
+
+
+os.register_at_fork(after_in_child=_forget_threads)
+
+
 def safe_threads(threads: int) -> int:
     """`threads`, or 1 where OpenMP is absent or would hang, as it does in a forked child."""
-    return min(threads, thread_limit()) if os.getpid() == _importing_process else 1
+    return min(threads, _most_threads)
 
 
 @contextmanager

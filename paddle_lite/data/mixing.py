@@ -8,8 +8,8 @@ import numpy as np
 
 from paddle_lite.data import pipeline
 from paddle_lite.data.batch import Batch
-from paddle_lite.data.pipeline import Capacity, pools_of
-from paddle_lite.data.samples import between, numbers_per_sample
+from paddle_lite.data.pipeline import Capacity, by_numbers, pools_of
+from paddle_lite.data.samples import between, numbers_before
 from paddle_lite.data.spill import Spill, spill_folder
 from paddle_lite.errors import ResourceError
 
@@ -54,13 +54,13 @@ def _turns(chunks: Iterator[Batch]) -> Iterator[list[Batch]]:
 
 def mixed_pools(chunks: Iterator[Batch], label: str | None, rng: np.random.Generator) -> Iterator[Batch]:
     """If the first pool is full and sorted by `label`, pools are drawn from all of the data instead."""
-    capacity = Capacity(pipeline.POOL_NUMBERS, numbers_per_sample)
+    capacity = Capacity(pipeline.POOL_NUMBERS, by_numbers)
     pools = pools_of(chunks, capacity)
     first = next(pools, None)
     if first is None:
         return
     scatter = (
-        label is not None and _is_sorted(first, label) and numbers_per_sample(first).sum() >= capacity.total
+        label is not None and _is_sorted(first, label) and numbers_before(first, first.size) >= capacity.total
     )
     pools = chain(iter([first]), pools)  # a spent list iterator lets go of the first pool
     del first
@@ -80,7 +80,7 @@ def _is_sorted(pool: Batch, label: str) -> bool:
 
 def _scattered(chunks: Iterator[Batch], rng: np.random.Generator) -> Iterator[Batch]:
     """All the data in small pieces, by way of the disk, in a random order."""
-    piece = Capacity(max(pipeline.POOL_NUMBERS // _PIECES_IN_A_POOL, 1), numbers_per_sample)
+    piece = Capacity(max(pipeline.POOL_NUMBERS // _PIECES_IN_A_POOL, 1), by_numbers)
     try:
         spill = Spill()
         count = sum(1 for _ in map(spill.append, pools_of(chunks, piece)))

@@ -7,23 +7,36 @@ Pools and batches end where the samples say, so they do not depend on where the 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from paddle_lite.arrays import Indices
 from paddle_lite.data.batch import WEIGHT_SLOT, Batch, Slot
 from paddle_lite.data.prefetch import prefetched, stop_if_abandoned
-from paddle_lite.data.samples import between, concatenate, numbers_per_sample, running_total, take
+from paddle_lite.data.samples import between, concatenate, numbers_before, running_total, take
 from paddle_lite.machine import occupying_a_core
 
 POOL_NUMBERS = 1 << 22  # the ids and values that a file reader shuffles together
-_RUN_SAMPLES = 2048
+_RUN_SAMPLES = 4096
 
 
-def by_weight(chunk: Batch) -> Indices:
+# For a chunk, what its first n samples take of a pool or a batch.
+Measure: TypeAlias = Callable[[Batch], Callable[[int], int]]
+
+
+def by_count(chunk: Batch) -> Callable[[int], int]:
+    return int
+
+
+def by_numbers(chunk: Batch) -> Callable[[int], int]:
+    return partial(numbers_before, chunk)
+
+
+def by_weight(chunk: Batch) -> Callable[[int], int]:
     weights = chunk.slots[WEIGHT_SLOT].ids
     assert weights is not None
-    return weights
+    return running_total(weights).item
 
 
 @dataclass(frozen=True)
@@ -31,7 +44,7 @@ class Capacity:
     """When a pool or a batch is full."""
 
     total: int
-    measure: Callable[[Batch], Indices] | None = None  # each sample's part of the total, if that is not 1
+    measure: Measure = by_count
     overshoot: bool = True  # whether the sample that crosses the total is taken or left for the next
 
 
@@ -76,7 +89,7 @@ def streamed_batches(chunks: Iterable[Batch], size: int, rng: np.random.Generato
     """Batches in bounded memory: shuffled by `rng`, or in order without one."""
     if rng is None:
         return ordered_batches(chunks, Capacity(size))
-    pools = pools_of(chunks, Capacity(POOL_NUMBERS, numbers_per_sample))
+    pools = pools_of(chunks, Capacity(POOL_NUMBERS, by_numbers))
     return shuffled_batches(pools, Capacity(size), rng)
 
 
@@ -86,22 +99,22 @@ def pools_of(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
     room = capacity.total
     for chunk in chunks:
         stop_if_abandoned()
-        totals = running_total(capacity.measure(chunk)) if capacity.measure else range(chunk.size + 1)
+        before, counts = capacity.measure(chunk), range(chunk.size + 1)
         start = 0
         while start < chunk.size:
-            limit = totals[start] + room
-            if capacity.overshoot:
-                stop = bisect_left(totals, limit)
-                full = stop <= chunk.size
+            limit = before(start) + room
+            if before(chunk.size) < limit:
+                stop, full = chunk.size, False
+            elif capacity.overshoot:
+                stop, full = bisect_left(counts, limit, start, key=before), True
             else:
-                stop = bisect_right(totals, limit) - 1
+                stop = bisect_right(counts, limit, start, key=before) - 1
                 full = stop < chunk.size
                 if stop == start and not held:  # a sample that is too big for any group goes alone
                     stop += 1
-            stop = min(stop, chunk.size)
             if stop > start:
                 held.append(between(chunk, start, stop))
-                room -= int(totals[stop] - totals[start])
+                room -= before(stop) - before(start)
             if full:
                 group, held, room = concatenate(held), [], capacity.total
                 yield group

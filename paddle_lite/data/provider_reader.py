@@ -15,6 +15,7 @@ from paddle_lite.data.batch import WEIGHT_SLOT, Batch, Slot
 from paddle_lite.data.files import entries_of
 from paddle_lite.data.pipeline import (
     Capacity,
+    by_count,
     by_weight,
     ordered_batches,
     pools_of,
@@ -61,7 +62,7 @@ class ProviderReader(Reader):
 
     def read_pass(self, rng: np.random.Generator) -> Iterator[Batch]:
         provider = self._provider
-        capacity = Capacity(self.batch_size, by_weight if provider.weigh else None, provider.overshoot)
+        capacity = Capacity(self.batch_size, by_weight if provider.weigh else by_count, provider.overshoot)
         if self._shuffles:
             order_rng, provider_rng = rng.spawn(2)
             return shuffled_batches(self._pools(provider_rng), capacity, order_rng)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from paddle_lite._kernels.gather import gather_rows
+from paddle_lite._kernels.gather import gather_rows, join_bounds, join_bytes, rebased
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.data.pool_memory import pool_memory
@@ -34,16 +34,16 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     return Batch(slots, sum(batch.size for batch in batches))
 
 
-def numbers_per_sample(batch: Batch) -> Indices:
-    """How many ids and dense values each sample holds, counting a sparse row's offset as one."""
-    total = np.zeros(batch.size + 1, np.int64)
+def numbers_before(batch: Batch, sample: int) -> int:
+    """How many ids and dense values the samples before this one hold, counting a sparse row's offset as one."""
+    total = 0
     for slot in batch.slots.values():
-        rows = np.arange(batch.size + 1) if slot.starts is None else slot.starts
+        rows = sample if slot.starts is None else slot.starts.item(sample)
         if slot.offsets is not None:
-            total += slot.offsets[rows] + rows
+            total += slot.offsets.item(rows) + rows
         else:
             total += rows * (1 if slot.values is None else slot.values.shape[1])
-    return np.diff(total)
+    return total
 
 
 def running_total(lengths: Indices) -> Indices:
@@ -84,20 +84,15 @@ def _take_rows(slot: Slot, rows: Indices) -> Slot:
 def _slice_samples(slot: Slot, start: int, stop: int) -> Slot:
     starts, sub_starts, sub_offsets, offsets = slot.starts, slot.sub_starts, slot.sub_offsets, slot.offsets
     if sub_starts is not None and sub_offsets is not None:
-        sub_offsets, first, last = _slice_bounds(sub_offsets, start, stop)
-        sub_starts, _, _ = _slice_bounds(sub_starts, first, last)
+        sub_offsets, first, last = rebased(sub_offsets, start, stop)
+        sub_starts, _, _ = rebased(sub_starts, first, last)
     if starts is not None:
-        starts, start, stop = _slice_bounds(starts, start, stop)
+        starts, start, stop = rebased(starts, start, stop)
     if offsets is not None:
-        offsets, start, stop = _slice_bounds(offsets, start, stop)
+        offsets, start, stop = rebased(offsets, start, stop)
     values = None if slot.values is None else slot.values[start:stop]
     ids = None if slot.ids is None else slot.ids[start:stop]
     return Slot(values, ids, offsets, starts, sub_starts, sub_offsets)
-
-
-def _slice_bounds(bounds: Indices, start: int, stop: int) -> tuple[Indices, int, int]:
-    """The bounds of spans `start` to `stop`, counted from 0, and the range that they cover."""
-    return bounds[start : stop + 1] - bounds[start], int(bounds[start]), int(bounds[stop])
 
 
 def _join(slots: Sequence[Slot]) -> Slot:
@@ -122,8 +117,10 @@ def _join_arrays(parts: Sequence[Array]) -> Array:
     size = sum(part.nbytes for part in parts)
     if size < _OWN_PAGES_BYTES:
         return np.concatenate(parts)
-    return np.concatenate(parts, out=pool_memory(size).view(parts[0].dtype).reshape(-1, *parts[0].shape[1:]))
+    memory = pool_memory(size)
+    join_bytes([part.reshape(-1).view(np.uint8) for part in parts], memory)
+    return memory.view(parts[0].dtype).reshape(-1, *parts[0].shape[1:])
 
 
-def _join_bounds(parts: Sequence[Indices]) -> Indices | None:
-    return running_total(np.concatenate([part[1:] - part[:-1] for part in parts])) if parts else None
+def _join_bounds(parts: list[Indices]) -> Indices | None:
+    return join_bounds(parts) if parts else None

@@ -71,7 +71,7 @@ class ClassificationError(_Mean):
         (label,), width, top_k = references, output.shape[1], self.evaluator.options.get("top_k", 1)
         if width == 1 or not holds_ids(label):
             predicted, true = self._decisions(output, label)
-            wrong = (predicted != true).mean(axis=1)
+            wrong = (predicted != true)[:, 0] if width == 1 else (predicted != true).mean(axis=1)
         elif top_k == 1:
             wrong = output.argmax(axis=1) != class_ids(self.place, label, width)
         else:
