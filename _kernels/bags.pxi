@@ -54,6 +54,15 @@ cdef inline void add_scaled(lanes total, const_lanes values, float scale, Py_ssi
         total[j] += scale * values[j]
 
 
+cdef inline void add_four(lanes total, const_lanes a, const_lanes b, const_lanes c, const_lanes d, const float* scales,
+                          Py_ssize_t width) noexcept nogil:
+    """Four calls of `add_scaled`, to the bit, with one trip of the total to memory."""
+    cdef float p = scales[0], q = scales[1], r = scales[2], s = scales[3]
+    cdef Py_ssize_t j
+    for j in range(width):
+        total[j] = total[j] + p * a[j] + q * b[j] + r * c[j] + s * d[j]
+
+
 cdef inline void request(const void* address, bint writing) noexcept nogil:
     if writing:
         prefetch_to_write(address)

@@ -1,11 +1,11 @@
 # The checks that bags from outside must pass, which NumPy is slow to start on.
 
-def all_below(const int64_t[::1] ids, int64_t limit):
+def all_below(const int64_t[::1] ids, uint64_t limit):
     """And none negative."""
     cdef Py_ssize_t i
     cdef uint64_t signs = 0
     for i in range(ids.shape[0]):
-        signs |= u64(ids[i]) | (u64(limit - 1) - u64(ids[i]))
+        signs |= u64(ids[i]) | (limit - 1 - u64(ids[i]))
     return not signs >> 63
 
 

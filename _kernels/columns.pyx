@@ -2,10 +2,12 @@
 
 import numpy as np
 
+cimport cython
 from libc.math cimport copysign, log1p, log2
 from libc.string cimport memcmp
 
 include "intrinsics.pxi"
+include "gil.pxi"
 include "decimals.pxi"
 include "xxh64.pxi"
 
@@ -268,15 +270,22 @@ cdef class Cells:
         ids, offsets = np.empty(most + 1, np.int64), np.zeros(rows + 1, np.int64)
         cdef int64_t[::1] id_view = ids, offset_view = offsets
         cdef uint8_t[::1] words = np.empty(2 * longest + 1, np.uint8)
-        cdef uint64_t* first = <uint64_t*>&id_view[0]
-        cdef uint64_t* keys = first
-        with nogil:
-            for row in range(rows):
-                bounds = &self.bounds[self.firsts[row], 0]
-                keys = add_keys(&self.table, bounds, recipe.steps, recipe.count, <char*>&words[0], keys, &self.fault_view[row])
-                offset_view[row + 1] = keys - first
-        used = ids[: keys - first]
+        state = release_gil_for(8 * most)
+        self.write_keys(recipe.steps, recipe.count, words, id_view, offset_view)
+        reclaim_gil(state)
+        used = ids[: offset_view[rows]]
         return used.copy() if longest else used, offsets
+
+    @cython.final
+    cdef void write_keys(self, const Step* steps, int64_t count, uint8_t[::1] words, int64_t[::1] ids,
+                         int64_t[::1] offsets) noexcept nogil:
+        cdef uint64_t* first = <uint64_t*>&ids[0]
+        cdef uint64_t* keys = first
+        cdef int64_t row
+        for row in range(self.firsts.shape[0]):
+            keys = add_keys(&self.table, &self.bounds[self.firsts[row], 0], steps, count, <char*>&words[0], keys,
+                            &self.fault_view[row])
+            offsets[row + 1] = keys - first
 
 
 cdef uint64_t* add_keys(

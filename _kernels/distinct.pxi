@@ -56,8 +56,12 @@ def find_distinct(const int64_t[::1] ids):
     cdef int64_t[::1] distinct_view = distinct
     cdef int32_t[::1] numbers_view = numbers
     cdef int32_t* words = <int32_t*>scratch_memory(4 * numbering_words(count))
-    with nogil:
-        found = number_ids(&ids[0], count, &distinct_view[0], &numbers_view[0], words)
+    cdef const int64_t* given = &ids[0]
+    cdef int64_t* first_distinct = &distinct_view[0]
+    cdef int32_t* first_number = &numbers_view[0]
+    state = release_gil_for(4 * count)
+    found = number_ids(given, count, first_distinct, first_number, words)
+    reclaim_gil(state)
     return distinct[:found], numbers
 
 

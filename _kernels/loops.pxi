@@ -75,13 +75,40 @@ cdef int path_of(const Storage* table) noexcept nogil:
     return PLAIN_ADAGRAD if table.dynamics.rule.kind == ADAGRAD and not table.dynamics.rule.has_velocity else PLAIN
 
 
+cdef inline Py_ssize_t add_in_fours(const Storage* table, const BagList* bags, float* total, Py_ssize_t position,
+                                    Py_ssize_t stop, Py_ssize_t ahead, Py_ssize_t width) noexcept nogil:
+    """Adds rows as they are stored, for as long as four are left. Returns the position of the rest."""
+    cdef Py_ssize_t k, line, stride = table.layout.stride
+    cdef const float* rows[4]
+    cdef const float* coming[4]
+    cdef float scales[4]
+    while position + 4 <= stop:
+        for k in range(4):
+            announce(table, bags.ids, position + k, bags.id_count, 4 * width, False)
+            rows[k] = <const float*>(table.rows + bags.ids[position + k] * stride)
+            coming[k] = <const float*>(table.rows + bags.ids[min(position + k + ahead, bags.id_count - 1)] * stride)
+            scales[k] = weight_at(bags.weights, position + k)
+        for line in range(width // COLUMNS):
+            for k in range(4):
+                prefetch(coming[k] + line * COLUMNS)
+            add_four(total + line * COLUMNS, rows[0] + line * COLUMNS, rows[1] + line * COLUMNS,
+                     rows[2] + line * COLUMNS, rows[3] + line * COLUMNS, scales, COLUMNS)
+        if width % COLUMNS:
+            line = width - width % COLUMNS
+            for k in range(4):
+                prefetch(coming[k] + line)
+            add_four(total + line, rows[0] + line, rows[1] + line, rows[2] + line, rows[3] + line, scales, width - line)
+        position += 4
+    return position
+
+
 cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_ssize_t width) noexcept nogil:
     """Goes through runs of bags from the last to the first, so that the update starts on rows still in the cache."""
     cdef const Storage* table = &task.table
     cdef Rule rule = known_rule(table.dynamics.rule, path)
     cdef BagList bags = task.bags
     cdef Worker worker = worker_of(task, index)
-    cdef Py_ssize_t bag, position, j, stride = table.layout.stride
+    cdef Py_ssize_t bag, first, stop, position, j, stride = table.layout.stride
     cdef Py_ssize_t size = table.layout.size if table.weights_move or task.averaged else table.layout.weights_size
     cdef Py_ssize_t ahead = rows_ahead(size), turn, turns = 1 + bags.id_count * size // (count * RUN_BYTES)
     cdef int run, runs = turns * count
@@ -95,7 +122,10 @@ cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_
             total = &in_registers[0] if width <= COLUMNS else task.values + bag * width
             for j in range(width):
                 total[j] = 0
-            for position in range(bag_start(&bags, bag), bag_start(&bags, bag + 1)):
+            first, stop = bag_start(&bags, bag), bag_start(&bags, bag + 1)
+            if path == AS_STORED and width > COLUMNS:
+                first = add_in_fours(table, &bags, total, first, stop, ahead, width)
+            for position in range(first, stop):
                 row, weight = bags.ids[position], weight_at(bags.weights, position)
                 coming = bags.ids[min(position + ahead, bags.id_count - 1)]
                 if path != AS_STORED or width > COLUMNS:

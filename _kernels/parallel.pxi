@@ -1,5 +1,7 @@
 from cython.parallel cimport prange
 
+include "gil.pxi"
+
 # Does part `index` of `count`. Parts must not write to the same memory.
 ctypedef void (*PartFunction)(const void* task, int index, int count) noexcept nogil
 
@@ -7,7 +9,6 @@ cdef enum:
     # Below about this many elements for each thread, waking it costs more than it saves.
     ELEMENTS_PER_THREAD = 49152
     ELEMENTS_PER_ROW = 24  # what finding a row costs, in elements
-    BRIEF = 32768  # elements that take less time than getting the GIL back from a reader would
 
 
 cdef inline int team_for(Py_ssize_t elements, int threads) noexcept nogil:

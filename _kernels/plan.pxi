@@ -157,6 +157,8 @@ cdef inline void sum_occurrences(float* total, const Part* part, Py_ssize_t i, c
     """Adds up the rows of `by_bag` for the bags that hold the part's i-th row."""
     cdef const Occurrence* at = part.occurrences + part.starts[i]
     cdef const Occurrence* end = part.occurrences + part.starts[i + 1]
+    cdef float scales[4]
+    cdef int k
     assign_scaled(total, by_bag + at.bag * width, at.weight, width)
     while True:
         if width > 16:  # wide gradients outgrow the nearer caches
@@ -164,6 +166,13 @@ cdef inline void sum_occurrences(float* total, const Part* part, Py_ssize_t i, c
         at += 1
         if at == end:
             return
+        while at + 4 < end:
+            for k in range(4):
+                scales[k] = at[k].weight
+                prefetch(by_bag + at[k + 8].bag * width)
+            add_four(total, by_bag + at[0].bag * width, by_bag + at[1].bag * width, by_bag + at[2].bag * width,
+                     by_bag + at[3].bag * width, scales, width)
+            at += 4
         add_scaled(total, by_bag + at.bag * width, at.weight, width)
 
 

@@ -1,5 +1,7 @@
 """Tables: pooled lookup, and merging fused with the update. The included files go from scalars to loops."""
 
+import mmap
+
 import numpy as np
 
 from libc.math cimport exp, expm1, pow, sqrt
@@ -54,7 +56,9 @@ cdef class Kernel:
                           or layout.half_a)
         if not idle.changes_row:
             period = 0
-        self.records = np.empty((period + period // BLOCK + 2) * RECORD_BYTES, np.uint8)
+        # NumPy would ask for huge pages, which cost a small table megabytes from its first step.
+        size = (period + period // BLOCK + 2) * RECORD_BYTES
+        self.records = np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE), np.uint8)
         dynamics.history.spans = <Span*>address_of(self.records)
         dynamics.history.between = dynamics.history.spans + period + 1
         dynamics.history.steps = <Step*>(dynamics.history.between + period // BLOCK + 1)

@@ -1,5 +1,6 @@
 """The `paddle-lite` command. Its modules import the library only when they run, so that help is instant."""
 
+import gc
 import os
 import signal
 import sys
@@ -67,6 +68,7 @@ def _run() -> int:
 def main() -> None:
     # Commands pin BLAS to one thread. Its pool would only spin for a while after NumPy starts it.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    gc.set_threshold(20_000)  # imports make many objects and no garbage
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (it is None after 2>&-)
     status = _run()
     for stream in filter(None, (sys.stdout, sys.stderr)):
@@ -74,4 +76,5 @@ def main() -> None:
             stream.flush()
         except OSError:  # or Python would try again at exit, and complain
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    gc.freeze()  # or leaving would search them all for cycles
     sys.exit(status)

@@ -66,4 +66,4 @@ class LibsvmReader(FileReader):
             for lines in read_lines(path, replace(self._syntax, last_index=ANY_INDEX)):
                 for bad in lines.unparsed:
                     report(bad)
-                yield np.unique(lines.labels).tolist()
+                yield sorted(set(lines.labels.tolist()))

@@ -35,7 +35,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
 
 
 def numbers_before(batch: Batch, sample: int) -> int:
-    """How many ids and dense values the samples before this one hold, counting a sparse row's offset as one."""
+    """The ids and dense values of the samples before this one, counting a sparse row's offset as one."""
     total = 0
     for slot in batch.slots.values():
         rows = sample if slot.starts is None else slot.starts.item(sample)

@@ -28,7 +28,7 @@ def _blas_pools() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _single_threaded_blas() -> Any:
+def single_threaded_blas() -> Any:
     """Our threads each call BLAS, which must not start threads of its own."""
     return _blas_pools().limit(limits=1)
 
@@ -96,7 +96,7 @@ class Cpu:
         if is_large and self._threads > 1:
             from paddle_lite._kernels import blas
 
-            with _single_threaded_blas():
+            with single_threaded_blas():
                 return blas.product(a, b, self._threads)
         # matmul leaves BLAS for a slow loop when the inner size is 1.
         return np.multiply(a, b, order="C") if a.shape[1] == 1 else a @ b
@@ -152,7 +152,7 @@ class Cpu:
     def convolve(self, images: Floats, weight: Floats, windows: Windows) -> Floats:
         from paddle_lite._kernels.images import convolve
 
-        with _single_threaded_blas():
+        with single_threaded_blas():
             return convolve(images, weight, windows._asdict(), self._threads)
 
     def convolve_backward(
@@ -161,7 +161,7 @@ class Cpu:
         from paddle_lite._kernels.images import convolve_backward
 
         skips_zeros = d.size > 0 and _cost_of_skipping_zeros(d, weight.shape[1]) < 0.75
-        with _single_threaded_blas():
+        with single_threaded_blas():
             return convolve_backward(
                 d, images, weight, windows._asdict(), to_images, to_weight, skips_zeros, self._threads
             )

@@ -58,8 +58,9 @@ def _slot(name: str, given: Any, kind: SlotType) -> Slot:
 
     from scipy.sparse import csr_array
 
-    rows = csr_array(matrix if is_sparse else _finite(name, matrix))
-    bags = checked_bags(rows.indices, rows.indptr, _finite(name, rows.data), kind.dim or None)
+    rows = matrix.tocsr() if is_sparse else csr_array(_finite(name, matrix))
+    values = None if (rows.data == 1).all() else _finite(name, rows.data)
+    bags = checked_bags(rows.indices, rows.indptr, values, kind.dim or None)
     return Slot(bags.weights, bags.ids, bags.offsets)
 
 

@@ -1,5 +1,6 @@
 """Bags of row ids: what a table is asked to sum."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import DataError
 
 MAX_IDS = 2**31 - 3  # plans number their entries in 32 bits
-_MANY_IDS = 2048  # for fewer, a call costs more than it saves
+_MANY_IDS = 256  # for fewer, a call costs more than it saves
 
 
 class Distinct(NamedTuple):
@@ -73,10 +74,10 @@ class Lookup(NamedTuple):
 
 def with_distinct_ids(lookups: Sequence[Lookup]) -> list[Lookup]:
     """Does ahead of a step what needs no weights. The uses of a shared table have yet to be joined."""
-    names, prepared = [name for name, _ in lookups], list(lookups)
+    uses, prepared = Counter(name for name, _ in lookups), list(lookups)
     found: dict[int, Distinct] = {}  # tables often read the same ids
     for place, (name, bags) in enumerate(lookups):
-        if len(bags.ids) >= _MANY_IDS and names.count(name) == 1:
+        if len(bags.ids) >= _MANY_IDS and uses[name] == 1:
             distinct = found[id(bags.ids)] = found.get(id(bags.ids)) or bags.find_distinct()
             prepared[place] = Lookup(name, bags.knowing(distinct))
     return prepared

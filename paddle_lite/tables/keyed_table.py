@@ -22,6 +22,7 @@ MAX_KEYS = 2**31 - 1
 _SINK, _FIRST = 1, 2
 _WAITING_KEY = np.dtype([("count", "i4"), ("key", "i8"), ("seen", "u4")])
 _ROOMY_BYTES = 1 << 28
+_SMALL_BYTES = 1 << 19  # below this, a table should not be given a huge page
 _AGE_CHECKS = 8  # in each max_age steps
 _FILL_AFTER_EVICTION = 7 / 8  # of max_bytes, so that evictions are rare
 
@@ -69,7 +70,8 @@ class KeyedTable(Table):
                 "set its min_count, max_age or max_bytes, or use parameter servers"
             )
         # The host's pages cost nothing until they are written, so it can afford to move rows seldom.
-        roomy = min(32 * needed, _ROOMY_BYTES // stride) if self.device is HOST else 0
+        is_roomy = self.device is HOST and needed * stride >= _SMALL_BYTES
+        roomy = min(32 * needed, _ROOMY_BYTES // stride) if is_roomy else 0
         capacity = min(max(2 * needed, roomy, 1024), most)
         pages, keys = self.device.pages(capacity * stride, name), np.empty(capacity, np.int64)
         self._pages.move_to(pages, self._end * stride)

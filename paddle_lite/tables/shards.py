@@ -18,6 +18,8 @@ class Shard:
         return -(-rows // self.count)
 
     def global_rows(self, start: int, stop: int) -> Indices:
+        if self.count == 1:
+            return np.arange(start, stop)
         rows = np.empty(stop - start, np.int64)
         kernels.undeal_rows(start, self.index, self.count, rows)
         return rows

@@ -8,9 +8,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tqdm import tqdm
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 # Lines that `launch` reads.
 SERVER_READY = "Server ready on "  # its addresses follow
@@ -49,6 +50,8 @@ class Log:
     def progress(self, title: str, done: int, total: int | None) -> Iterator[None]:
         """Shows the samples that `count_batch` reports. An unknown total leaves out the time to go."""
         if sys.stderr.isatty():
+            from tqdm import tqdm
+
             self._bar = tqdm(
                 desc=title, initial=done, total=total, unit=" samples", unit_scale=True, leave=False
             )
@@ -77,7 +80,7 @@ class Log:
 
     def line(self, severity: str, source: str, message: str) -> None:
         prefix = f"{severity}{datetime.now():%m%d %H:%M:%S.%f} {threading.get_native_id():5} {source}]"
-        with nullcontext() if self._bar is None else tqdm.external_write_mode(file=sys.stderr):
+        with nullcontext() if self._bar is None else self._bar.external_write_mode(file=sys.stderr):
             self._write(f"{self._end_dots()}{prefix} {message}\n")
 
     @staticmethod

@@ -1,5 +1,7 @@
 """Initial values, float16, model averaging and memory."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -164,3 +166,20 @@ def test_narrow_rows_sum_in_batch_order_however_many_there_are(width, count, thr
     table.update(ids, d_rows)
     np.add.at(expected, ids, d_rows)
     assert_array_equal(table.to_numpy(), -expected)
+
+
+SMALL_TABLES = """
+import resource, numpy as np, paddle_lite as pl
+def peak(): return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def trained():
+    table = pl.SparseTable(pl.Keyed(), 16, pl.Adam())
+    table.update(np.arange(1000) % 100, np.ones((1000, 16)))
+    return table
+trained()
+before, tables = peak(), [trained() for _ in range(200)]
+print((peak() - before) // 200)
+"""
+
+
+def test_small_keyed_tables_get_no_huge_pages(tmp_path):
+    assert int(subprocess.check_output([sys.executable, "-c", SMALL_TABLES], cwd=tmp_path)) < 512  # KiB each

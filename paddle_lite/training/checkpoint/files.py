@@ -16,6 +16,7 @@ from paddle_lite.arrays import Array
 from paddle_lite.errors import CheckpointError
 
 CHUNK_BYTES = 4 << 20
+_EARLY_WRITE_BYTES = 1 << 20
 RESUME_LATER = "; once that is mended, --resume continues from the newest checkpoint"
 
 
@@ -51,7 +52,11 @@ def write_file(path: Path, pieces: Iterable[bytes | Array]) -> Checksum:
                 piece if isinstance(piece, bytes) else np.ascontiguousarray(piece).reshape(-1).view("u1").data
             )
             checksum.update(data)
-            size += file.write(data)
+            written = file.write(data)
+            if written >= _EARLY_WRITE_BYTES and hasattr(os, "posix_fadvise"):
+                # This sets the disk going while the next piece is made. The pages stay, being dirty.
+                os.posix_fadvise(file.fileno(), size, written, os.POSIX_FADV_DONTNEED)
+            size += written
         file.flush()
         os.fsync(file.fileno())
     return Checksum(size, checksum.hexdigest())

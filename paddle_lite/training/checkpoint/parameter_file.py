@@ -10,7 +10,7 @@ import numpy as np
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.errors import CheckpointError, TrainingError
 from paddle_lite.job import Parameter
-from paddle_lite.training.checkpoint.files import DamagedCheckpoint, reporting, row_ranges
+from paddle_lite.training.checkpoint.files import DamagedCheckpoint, read_values, reporting, row_ranges
 from paddle_lite.training.store import ParameterStore
 
 _HEADER = struct.Struct("<iIQ")
@@ -58,7 +58,7 @@ def load_parameter(path: Path, store: ParameterStore, parameter: Parameter, keys
     with reporting("read", path), path.open("rb") as file:
         file.seek(HEADER_BYTES)
         for start, stop in row_ranges(rows, dtype.itemsize * parameter.width):
-            values = np.fromfile(file, dtype, (stop - start) * parameter.width).reshape(-1, parameter.width)
+            values = read_values(file, dtype, (stop - start) * parameter.width).reshape(-1, parameter.width)
             if not (np.abs(values) <= np.finfo(np.float32).max).all():
                 raise DamagedCheckpoint(path, "it holds values that are not finite in float32")
             their_keys = None if keys is None else keys[start:stop]
