@@ -9,6 +9,7 @@ from paddle_lite.tables.bags import Bags
 
 RULES: tuple[str, ...]
 SCATTER_OPERATIONS: tuple[str, ...]
+COMPACT_WIDTH: int
 RECORD_BYTES: int
 STEPS_PER_BLOCK: int
 STEPS_PER_ROUND: int

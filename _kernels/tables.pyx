@@ -35,6 +35,7 @@ include "plain_rows.pxi"
 include "loops.pxi"
 
 RECORD_BYTES = sizeof(Span) + sizeof(Step)
+COMPACT_WIDTH = COMPACT
 STEPS_PER_BLOCK, STEPS_PER_ROUND = BLOCK, ROUND
 
 
@@ -146,9 +147,9 @@ cdef class Kernel:
             ids = spread(rows, numbers)
             task.bags.ids = &ids[0]
             return self.pool_bags(task, threads)
-        cdef float[::1] compact = np.empty(rows.shape[0] * width, np.float32)
-        cdef Numbered numbered = Numbered(task.bags, &numbers[0], &compact[0], task.values, width)
-        task.bags, task.values = BagList(&rows[0], NULL, NULL, rows.shape[0], rows.shape[0]), &compact[0]
+        cdef float[::1] compact = np.empty(rows.shape[0] * width + 16, np.float32)
+        cdef Numbered numbered = Numbered(task.bags, &numbers[0], <float*>line_start(&compact[0]), task.values, width)
+        task.bags, task.values = BagList(&rows[0], NULL, NULL, rows.shape[0], rows.shape[0]), numbered.by_number
         self.pool_bags(task, threads)
         run_sized(sum_by_bag, &numbered, team_for(numbers.shape[0] * width // 2, threads), numbers.shape[0] * width // 2)
 

@@ -1,36 +1,23 @@
 """The device operations on the CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from paddle_lite._kernels import layers as kernels
 from paddle_lite._kernels import recurrent, sampling, sparse_product
-from paddle_lite._kernels.blas_library import sgemm_address
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Batch
 from paddle_lite.machine import safe_threads
+from paddle_lite.nn.blas_threads import single_threaded_blas
 from paddle_lite.nn.cell import Cell
 from paddle_lite.nn.windows import Windows
 from paddle_lite.tables.bags import Bags, Lookup, pool, with_distinct_ids
 
 _LARGE_PRODUCT = 1 << 22  # multiplications
-
-
-@cache
-def _blas_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    sgemm_address()  # loads its library
-    return ThreadpoolController().select(user_api="blas")
-
-
-def single_threaded_blas() -> Any:
-    """Our threads each call BLAS, which must not start threads of its own."""
-    return _blas_pools().limit(limits=1)
+_LARGE_RESULT = 3 << 15  # values, which the next layer's threads then find in their own caches
 
 
 def _cost_of_skipping_zeros(a: Floats, columns: int) -> float:
@@ -69,7 +56,9 @@ class Cpu:
 
     xp: Any = np
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, numbered: Collection[str] = ()) -> None:
+        """`stage` finds the distinct ids of the `numbered` tables."""
+        self._numbered = numbered
         self._requested_threads = threads
         self._threads = safe_threads(threads)
         # glibc hands freed memory back to the system once it exceeds twice the largest block yet freed, and
@@ -81,7 +70,7 @@ class Cpu:
         return _QuietArithmetic()
 
     def stage(self, batch: Batch, lookups: Sequence[Lookup]) -> tuple[Batch, Sequence[Lookup]]:
-        return batch, with_distinct_ids(lookups)
+        return batch, with_distinct_ids(lookups, self._numbered)
 
     def upload(self, array: Array) -> Array:
         return array
@@ -93,10 +82,10 @@ class Cpu:
         is_large = a.size * b.shape[1] >= _LARGE_PRODUCT
         if is_large and (product := _skipping_zeros(a, b, self._threads)) is not None:
             return product
-        if is_large and self._threads > 1:
+        if self._threads > 1 and (is_large or len(a) * b.shape[1] >= _LARGE_RESULT) and a.size:
             from paddle_lite._kernels import blas
 
-            with single_threaded_blas():
+            with single_threaded_blas:
                 return blas.product(a, b, self._threads)
         # matmul leaves BLAS for a slow loop when the inner size is 1.
         return np.multiply(a, b, order="C") if a.shape[1] == 1 else a @ b
@@ -152,7 +141,7 @@ class Cpu:
     def convolve(self, images: Floats, weight: Floats, windows: Windows) -> Floats:
         from paddle_lite._kernels.images import convolve
 
-        with single_threaded_blas():
+        with single_threaded_blas:
             return convolve(images, weight, windows._asdict(), self._threads)
 
     def convolve_backward(
@@ -161,7 +150,7 @@ class Cpu:
         from paddle_lite._kernels.images import convolve_backward
 
         skips_zeros = d.size > 0 and _cost_of_skipping_zeros(d, weight.shape[1]) < 0.75
-        with single_threaded_blas():
+        with single_threaded_blas:
             return convolve_backward(
                 d, images, weight, windows._asdict(), to_images, to_weight, skips_zeros, self._threads
             )

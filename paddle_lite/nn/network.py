@@ -19,13 +19,13 @@ from paddle_lite.nn.layers.lookup import bags_of
 from paddle_lite.nn.layers.recurrent import check_carriable
 from paddle_lite.nn.plan import make_plan
 from paddle_lite.nn.slots import check_aligned, dense
-from paddle_lite.tables.bags import Lookup
+from paddle_lite.tables.bags import Lookup, gains_from_distinct_ids
 from paddle_lite.tables.devices import open_device
 
 
 def _open(device: str, job: Job, threads: int) -> Device:
     if device == "cpu":
-        return Cpu(threads)
+        return Cpu(threads, {each.name for each in job.parameters if gains_from_distinct_ids(each)})
     from paddle_lite.gpu.card import Card
     from paddle_lite.gpu.operations import Gpu
 

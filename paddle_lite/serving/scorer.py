@@ -12,7 +12,7 @@ from paddle_lite.data.batch import Batch, SlotType
 from paddle_lite.data.samples import between
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job, Layer
-from paddle_lite.nn.cpu import single_threaded_blas
+from paddle_lite.nn.blas_threads import single_threaded_blas
 from paddle_lite.nn.network import Network
 from paddle_lite.serving.frozen_store import FrozenStore
 from paddle_lite.serving.jobs import label_layer, prediction_layers, scoring_job
@@ -71,8 +71,8 @@ class Scorer:
         """The outputs side by side, a row for each sample. Of two classes, only the second has a column."""
         step = self._step
         parts = [between(batch, start, min(start + step, batch.size)) for start in range(0, batch.size, step)]
-        # BLAS's threads would spin against ours. Pinning it takes as long as scoring a few samples.
-        pinned = single_threaded_blas() if batch.size > _FEW_SAMPLES else nullcontext()
+        # Pinning BLAS takes as long as scoring a few samples.
+        pinned = single_threaded_blas if batch.size > _FEW_SAMPLES else nullcontext()
         with np.errstate(all="ignore"), pinned:
             return np.concatenate([np.empty((0, len(self.titles)), np.float32), *map(self._forward, parts)])
 

@@ -1,15 +1,16 @@
 """Bags of row ids: what a table is asked to sum."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddle_lite._kernels.tables import Plan, find_distinct, pool_matrix, spread
+from paddle_lite._kernels.tables import COMPACT_WIDTH, Plan, find_distinct, pool_matrix, spread
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import DataError
+from paddle_lite.job import Parameter
 
 MAX_IDS = 2**31 - 3  # plans number their entries in 32 bits
 _MANY_IDS = 256  # for fewer, a call costs more than it saves
@@ -72,12 +73,17 @@ class Lookup(NamedTuple):
     bags: Bags
 
 
-def with_distinct_ids(lookups: Sequence[Lookup]) -> list[Lookup]:
+def gains_from_distinct_ids(parameter: Parameter) -> bool:
+    """Wide rows are better found by the threads that update them, which then keep the same ones cached."""
+    return parameter.keyed is not None or parameter.width <= COMPACT_WIDTH
+
+
+def with_distinct_ids(lookups: Sequence[Lookup], tables: Collection[str]) -> list[Lookup]:
     """Does ahead of a step what needs no weights. The uses of a shared table have yet to be joined."""
     uses, prepared = Counter(name for name, _ in lookups), list(lookups)
     found: dict[int, Distinct] = {}  # tables often read the same ids
     for place, (name, bags) in enumerate(lookups):
-        if len(bags.ids) >= _MANY_IDS and uses[name] == 1:
+        if name in tables and len(bags.ids) >= _MANY_IDS and uses[name] == 1:
             distinct = found[id(bags.ids)] = found.get(id(bags.ids)) or bags.find_distinct()
             prepared[place] = Lookup(name, bags.knowing(distinct))
     return prepared

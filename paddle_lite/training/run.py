@@ -4,12 +4,12 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from paddle_lite import machine
 from paddle_lite.config.checks import parameter_name
 from paddle_lite.config.load import load_config
 from paddle_lite.job import Job
+from paddle_lite.nn.blas_threads import single_threaded_blas
 from paddle_lite.tables.devices import open_device
 from paddle_lite.training.flags import TrainFlags, read_flags
 from paddle_lite.training.job_outputs import check_output_files
@@ -47,10 +47,9 @@ def train(config: str | os.PathLike[str], **flags: object) -> Result:
     if loaded.ignored:
         log.info(f"These settings have no effect: {', '.join(loaded.ignored)}")
     threads = _threads(checked, log)
-    # Large products are split over our own threads, which BLAS's would spin against. Overflow needs no
-    # NumPy warning: it ends in a cost that is not finite, which is reported.
+    # Overflow needs no NumPy warning: it ends in a cost that is not finite, which is reported.
     with (
-        threadpool_limits(1, "blas"),
+        single_threaded_blas,
         np.errstate(all="ignore"),
         log.showing_library_logs(),
         _team(job, checked, log) as team,
