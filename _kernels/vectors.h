@@ -28,7 +28,8 @@ static const vector ZEROS;
 #else
 #define multiply_add(total, values, factor) ((total) + (values) * (factor))
 static inline uint64_t nonzero_bits(vector values) {
-    __auto_type bits = (values != ZEROS) & (__typeof__(values != ZEROS)){1, 2, 4, 8};
+    typedef int32_t integers __attribute__((vector_size(16)));
+    integers bits = (integers)(values != ZEROS) & (integers){1, 2, 4, 8};
     return bits[0] | bits[1] | bits[2] | bits[3];
 }
 #endif
