@@ -58,7 +58,7 @@ def _slot(name: str, given: Any, kind: SlotType) -> Slot:
 
     from scipy.sparse import csr_array
 
-    rows = matrix.tocsr() if is_sparse else csr_array(_finite(name, matrix))
+    rows = given.tocsr() if is_sparse else csr_array(_finite(name, matrix))
     values = None if (rows.data == 1).all() else _finite(name, rows.data)
     bags = checked_bags(rows.indices, rows.indptr, values, kind.dim or None)
     return Slot(bags.weights, bags.ids, bags.offsets)
