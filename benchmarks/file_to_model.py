@@ -19,6 +19,7 @@ from harness import benchmark, medians, seconds
 # Its package's entry point runs the native driver, with its parsing thread.
 VW = [shutil.which("vw")] if shutil.which("vw") else [sys.executable, "-m", "vowpalwabbit"]
 FURTHER_PASSES = 3
+RATES = (0.035, 0.05, 0.07, 0.1, 0.14)
 # The title; our format, config and arguments; and the peer's format.
 FILES = {
     "hashed": (
@@ -34,10 +35,8 @@ HELP_GOAL, FIRST_BATCH_GOAL = 3, 10
 
 
 class PaddleLite:
-    rates = (0.01, 0.02, 0.05, 0.1)
-
     def __init__(self, folder, to_text, config, arguments):
-        self.folder, self.to_text, self.rate = folder, to_text, self.rates[2]
+        self.folder, self.to_text, self.rate = folder, to_text, RATES[1]
         self.job = Job(config, arguments | {"optimizer": "adagrad"}, folder / "train")
         self.forget = self.job.forget
 
@@ -50,10 +49,8 @@ class PaddleLite:
 
 
 class VowpalWabbit:
-    rates = (0.02, 0.05, 0.1, 0.2)
-
     def __init__(self, folder, to_text):
-        self.folder, self.to_text, self.rate = folder, to_text, self.rates[0]
+        self.folder, self.to_text, self.rate = folder, to_text, RATES[1]
 
     def forget(self):
         for name in ("model", "cache"):
@@ -104,7 +101,7 @@ def log_loss(program, data, labels):
 def choose_rate(program, labels):
     """Raises the rate for as long as the validation loss falls."""
     losses = {}
-    for rate in program.rates:
+    for rate in RATES:
         program.rate = rate
         time_training(program)
         losses[rate] = log_loss(program, "validation", labels)
