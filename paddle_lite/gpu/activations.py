@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from paddle_lite._kernels.intrinsics import f32, larger, smaller, u32, u64
-from paddle_lite.gpu.ranges import range_of
+from paddle_lite.gpu.merging import range_of
 from paddle_lite.gpu.shared import random_numbers
 
 

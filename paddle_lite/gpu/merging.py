@@ -51,18 +51,22 @@ def bag_start(bags: CardBags, bag: Any) -> Any:
     return bags.offsets[bag] if len(bags.offsets) > 0 else bag
 
 
-def arrange(thread: Any, bags: CardBags, bag_count: Any, order: Any, runs: Runs) -> None:
-    position = order[thread]
+def range_of(starts: Any, position: Any) -> Any:
     low = i64(0)
-    high = bag_count
+    high = i64(len(starts)) - 1
     while high - low > 1:
         middle = (low + high) >> 1
-        if bag_start(bags, middle) <= position:
+        if starts[middle] <= position:
             low = middle
         else:
             high = middle
+    return low
+
+
+def arrange(thread: Any, bags: CardBags, order: Any, runs: Runs) -> None:
+    position = order[thread]
     runs.rows[thread] = bags.ids[position]
-    runs.bags[thread] = low
+    runs.bags[thread] = range_of(bags.offsets, position) if len(bags.offsets) > 0 else position
     runs.weights[thread] = weight_at(bags, position)
 
 
@@ -195,7 +199,7 @@ def sort_bags(card: "Card", bags: Bags, height: int | None = None) -> Runs:
     if len(bags.ids):
         narrow = height is not None and height <= 2**31  # a radix sort then takes half the passes
         order = card.xp.argsort(card.upload(on_card.ids, np.int32) if narrow else on_card.ids, kind="stable")
-        card.launch(arrange, len(order), on_card, i64(len(bags)), order, runs)
+        card.launch(arrange, len(order), on_card, order, runs)
     return runs
 
 

@@ -4,19 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from paddle_lite._kernels.intrinsics import f32, i64
-from paddle_lite.gpu.merging import CardBags, bag_start, weight_at
-
-
-def range_of(starts: Any, row: Any) -> Any:
-    low = i64(0)
-    high = i64(len(starts)) - 1
-    while high - low > 1:
-        middle = (low + high) >> 1
-        if starts[middle] <= row:
-            low = middle
-        else:
-            high = middle
-    return low
+from paddle_lite.gpu.merging import CardBags, bag_start, range_of, weight_at
 
 
 @dataclass(frozen=True)
