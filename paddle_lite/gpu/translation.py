@@ -18,6 +18,7 @@ from typing import Any
 import cupy
 import numpy as np
 from cupyx import jit
+from cupyx.jit._internal_types import BuiltinFunc, Constant
 
 from paddle_lite._kernels import intrinsics
 from paddle_lite.gpu.shared import WithoutCython
@@ -26,11 +27,23 @@ _BIT_CASTS = {
     intrinsics.bits_of: cupy._core.create_ufunc("bits_of", ("f->I",), "out0 = __float_as_uint(in0)"),
     intrinsics.float_of: cupy._core.create_ufunc("float_of", ("I->f",), "out0 = __uint_as_float(in0)"),
 }
-_FIND_THREAD = """
+_PROLOGUE = """
+without_fusing()
 thread_ = i64(jit.blockIdx.x) * i64(jit.blockDim.x) + i64(jit.threadIdx.x)
 if thread_ >= thread_count:
     return
 """
+
+
+class _WithoutFusing(BuiltinFunc):  # type: ignore[misc]
+    """Rounds each product before it is added, as the CPU's loops do.
+
+    `jit.rawkernel` takes no compiler options, but a built-in function can add one while it is translated.
+    """
+
+    def call_const(self, env: Any) -> Any:
+        env.generated.options += ("--fmad=false",)
+        return Constant(None)
 
 
 class _Flattened(ast.NodeTransformer):
@@ -100,8 +113,8 @@ def _translate(function: Any, owner: object, is_kernel: bool) -> Any:
     namespace = {name: _constant(scope[name]) for name in used & scope.keys()}
     if is_kernel:
         definition.args.args[0] = ast.arg("thread_count")
-        definition.body[:0] = ast.parse(_FIND_THREAD).body
-        namespace |= {"jit": jit, "i64": np.int64}
+        definition.body[:0] = ast.parse(_PROLOGUE).body
+        namespace |= {"jit": jit, "i64": np.int64, "without_fusing": _WithoutFusing()}
 
     # cupyx.jit reads a function's source, so the new text needs a name under which `inspect` finds it.
     source = ast.unparse(ast.fix_missing_locations(definition)) + "\n"

@@ -8,6 +8,7 @@ import subprocess
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -17,7 +18,8 @@ from support.workloads import OPTIMIZERS
 
 import paddle_lite as pl
 from paddle_lite._kernels.tables import SCATTER_OPERATIONS
-from paddle_lite.gpu import gaps
+from paddle_lite.gpu import gaps, merging, rows
+from paddle_lite.gpu.card import Card
 from paddle_lite.gpu.operations import Gpu
 from paddle_lite.job import Init, Parameter
 from paddle_lite.optim import Progress
@@ -43,7 +45,7 @@ class TranspilingCard(SimulatedCard):
 
     def __init__(self):
         super().__init__()
-        self.sources = {}
+        self.sources, self.options = {}, set()
 
     def launch(self, kernel, threads, *arguments):
         self._kernel = kernel
@@ -59,6 +61,7 @@ class TranspilingCard(SimulatedCard):
         if (jit_kernel, types) not in self.sources:
             result = _compile.transpile(jit_kernel._func, ["__global__"], "cuda", types, _cuda_types.void)
             self.sources[jit_kernel, types] = self._kernel, result.code
+            self.options.add(result.options)
 
 
 def use_table(card, optimizer, dtype="float32", dense=False):
@@ -75,8 +78,8 @@ def use_table(card, optimizer, dtype="float32", dense=False):
 
 
 @pytest.fixture(scope="module")
-def kernels():
-    """Each kernel's Python function and CUDA source."""
+def card():
+    """It has launched every kernel."""
     card = TranspilingCard()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
@@ -95,11 +98,17 @@ def kernels():
             card.scatter(ids, values, card.upload(values), operation, 1)
         for call in CALLS.values():
             call(Gpu(card))
+    return card
+
+
+@pytest.fixture(scope="module")
+def kernels(card):
+    """Each kernel's Python function and CUDA source."""
     return list(card.sources.values())
 
 
 @pytest.fixture(scope="module")
-def assembly(kernels, tmp_path_factory):
+def assembly(card, kernels, tmp_path_factory):
     """Each kernel's PTX. They are compiled as one file, since the headers take longer than they do."""
     if not shutil.which("nvcc"):
         pytest.skip("nvcc is not on PATH")
@@ -107,7 +116,8 @@ def assembly(kernels, tmp_path_factory):
     headers = sorted({line for _, source in kernels for line in include.findall(source)})
     bodies = [f"namespace k{n}_ {{{include.sub('', source)}}}" for n, (_, source) in enumerate(kernels)]
     (folder / "all.cu").write_text("\n".join(["#include <cupy/carray.cuh>", *headers, *bodies]))
-    options = ["-arch=sm_90", "--std=c++17", "-ftz=true", "-DCUPY_JIT_MODE", "-DCUPY_JIT_NVCC", "-w"]
+    (from_jit,) = card.options
+    options = [*from_jit, "-arch=sm_90", "-ftz=true", "-DCUPY_JIT_NVCC", "-w"]
     options += ["--expt-relaxed-constexpr", f"-I{Path(cupy.__file__).parent / '_core' / 'include'}"]
     done = subprocess.run(["nvcc", *options, "--cubin", "--keep", "all.cu"], cwd=folder, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()[:4000]
@@ -160,6 +170,31 @@ def test_only_records_and_averages_use_float64(kernels, assembly):
             assert ".f64" in assembly[number]
         elif not (layout and layout.sums):
             assert ".f64" not in assembly[number], kernel
+
+
+def test_tables_round_as_the_cpu_does(kernels, assembly):
+    """The assembler may still fuse an operation that names no rounding. `work_out_gaps` calls `expm1`."""
+    loose = re.compile(r"\b(?:(?:fma|mad)\S*|(?:add|sub|mul)(?:\.ftz)?|\w+\.(?:approx|full)\S*)\.f(?:32|64)")
+    found = {
+        (kernel.__qualname__, operation)
+        for number, (kernel, _) in enumerate(kernels)
+        if kernel.__module__ in (rows.__name__, merging.__name__)
+        for operation in loose.findall(assembly[number])
+    }
+    assert found == set()
+    assert any("mul.rn.ftz.f32" in text for text in assembly.values())
+
+
+def test_a_launch_hands_our_option_to_the_compiler(monkeypatch):
+    compile_with_cache = Mock()
+    monkeypatch.setattr("cupyx.jit._interface.core", Mock(compile_with_cache=compile_with_cache))
+    monkeypatch.setattr("cupy.cuda.get_device_id", lambda: 0)
+    Card(cupy, 0).launch(do_nothing, 1)
+    assert "--fmad=false" in compile_with_cache.call_args.kwargs["options"]
+
+
+def do_nothing(thread):
+    pass
 
 
 def test_kernels_keep_their_variables_in_registers(kernels, assembly):

@@ -93,6 +93,16 @@ def test_checkpoints_move_between_devices(name, short_period):
         assert_allclose(card.to_numpy(scoring=scoring), host.to_numpy(scoring=scoring), atol=1e-6)
 
 
+@pytest.mark.parametrize("l2", [0, 0.1])
+@pytest.mark.parametrize(
+    "name", ["sgd", "nesterov", "adagrad", "decayed_adagrad", "rmsprop", "adadelta", "adamax", "ftrl"]
+)
+def test_rule_gives_the_bits_of_the_cpu(name, l2):
+    card, host = on_both(8, 11, replace(OPTIMIZERS[name], l2=l2))
+    train([card, host], 30, 8)
+    assert_array_equal(card.to_numpy(), host.to_numpy())
+
+
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_lazy_mode(name):
     card, host = on_both(6, 2, replace(OPTIMIZERS[name], lazy_mode=True, l1=0.01, l2=0.1))
