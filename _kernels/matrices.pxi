@@ -9,6 +9,8 @@ cdef struct Matrix:
 cdef inline Matrix matrix_of(const float[:, :] view):
     cdef Matrix matrix = Matrix(<float*>&view[0, 0], view.shape[0], view.shape[1], view.strides[0] // 4,
                                 view.strides[1] // 4)
+    if (matrix.rows > 1 and matrix.row_step < 1) or (matrix.columns > 1 and matrix.column_step < 1):
+        raise ValueError("a product needs contiguous rows or columns")
     # NumPy gives an axis of length 1 any stride.
     if matrix.columns == 1 or (matrix.column_step == 1 and matrix.rows > 1):
         matrix.row_step, matrix.column_step = max(matrix.row_step, matrix.columns), 1

@@ -5,7 +5,7 @@
 
 cdef enum:
     LOOKAHEAD = 16
-    NARROW = 4  # rows up to this width cost more to group than to add, so their gradients are summed at once
+    SUMMED = 4  # rows up to this width cost more to group than to add, so their gradients are added at once
     OCCURRENCES_PER_ROW = 4  # what updating a row costs
 
 
@@ -25,6 +25,7 @@ cdef struct Part:
 
 
 cdef struct Grouping:
+    # Only `parts` is good once a plan is made.
     BagList bags
     Part* parts
     const float* by_bag  # for narrow rows
@@ -92,7 +93,7 @@ cdef void group_part(const void* task, int index, int part_count) noexcept nogil
         count = owned
 
     # The numbering's scratch space then holds the result, which finds it in the cache.
-    cdef Py_ssize_t size = count + LOOKAHEAD, words = max(numbering_words(count), max(NARROW, 4) * size)
+    cdef Py_ssize_t size = count + LOOKAHEAD, words = max(numbering_words(count), max(SUMMED, 4) * size)
     part.memory = malloc(size * (8 + sizeof(Occurrence) + 4) + 4 * words)
     if not part.memory:
         return
@@ -194,7 +195,7 @@ cdef class Plan:
         if bags.distinct is not None and grouping.bags.id_count:
             self.known_rows, numbers = bags.distinct
             grouping.numbers = &numbers[0]
-        if by_bag is not None and by_bag.shape[0] and width <= (COMPACT if grouping.numbers else NARROW):
+        if by_bag is not None and by_bag.shape[0] and width <= (COMPACT if grouping.numbers else SUMMED):
             grouping.by_bag = &by_bag[0, 0]
         cdef Py_ssize_t work = self.known_rows.shape[0] if grouping.numbers else grouping.bags.id_count
         cdef int index, count = useful_threads(work, width, threads), finders = 1 if grouping.numbers else count

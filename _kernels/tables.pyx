@@ -132,11 +132,11 @@ cdef class Kernel:
             return
         task.values = &out[0, 0]
         if bags.distinct is None or not task.bags.id_count:
-            self.pool_bags(&task, threads)
+            self.pool_each(&task, threads)
         else:
             self.pool_numbered(&task, bags.distinct.ids, bags.distinct.numbers, threads)
 
-    cdef pool_bags(self, Task* task, int threads):
+    cdef pool_each(self, Task* task, int threads):
         self.run_on_rows(pool_part, task, task.bags.id_count, threads)
 
     cdef pool_numbered(self, Task* task, const int64_t[::1] rows, const int32_t[::1] numbers, int threads):
@@ -146,11 +146,11 @@ cdef class Kernel:
         if width > COMPACT:
             ids = spread(rows, numbers)
             task.bags.ids = &ids[0]
-            return self.pool_bags(task, threads)
+            return self.pool_each(task, threads)
         cdef float[::1] compact = np.empty(rows.shape[0] * width + 16, np.float32)
         cdef Numbered numbered = Numbered(task.bags, &numbers[0], <float*>line_start(&compact[0]), task.values, width)
         task.bags, task.values = BagList(&rows[0], NULL, NULL, rows.shape[0], rows.shape[0]), numbered.by_number
-        self.pool_bags(task, threads)
+        self.pool_each(task, threads)
         run_sized(sum_by_bag, &numbered, team_for(numbers.shape[0] * width // 2, threads), numbers.shape[0] * width // 2)
 
     def read(self, Py_ssize_t start, float[:, ::1] out, bint averaged, int threads):
@@ -204,6 +204,8 @@ cdef class Kernel:
 def pool_matrix(const float[:, :] rows, bags, float[:, ::1] out, int threads):
     """`Kernel.pool` for rows that are nothing but weights. They are contiguous, but may lie apart."""
     cdef Task task
+    if rows.shape[0] and rows.shape[1] > 1 and rows.strides[1] != 4:
+        raise ValueError("pooling needs contiguous rows")
     memset(&task, 0, sizeof(Task))
     cdef Py_ssize_t width = out.shape[1]
     task.bags = bag_list(bags)

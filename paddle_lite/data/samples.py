@@ -118,7 +118,7 @@ def _join_arrays(parts: Sequence[Array]) -> Array:
     if size < _OWN_PAGES_BYTES:
         return np.concatenate(parts)
     memory = pool_memory(size)
-    join_bytes([part.reshape(-1).view(np.uint8) for part in parts], memory)
+    join_bytes([np.ravel(part).view(np.uint8) for part in parts], memory)
     return memory.view(parts[0].dtype).reshape(-1, *parts[0].shape[1:])
 
 

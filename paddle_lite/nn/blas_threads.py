@@ -1,5 +1,6 @@
 """Our threads each call BLAS, which must not start threads of its own: they would spin against ours."""
 
+import os
 import threading
 from functools import cache
 from typing import Any
@@ -21,6 +22,8 @@ class _Pin:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
+        release = self._lock.release
+        os.register_at_fork(before=self._lock.acquire, after_in_parent=release, after_in_child=release)
 
     def __enter__(self) -> None:
         with self._lock:

@@ -94,8 +94,8 @@ class Scorer:
 
 
 def _samples_at_once(job: Job, slots: Iterable[SlotType]) -> int:
-    """A small model is faster on more than a training batch."""
-    if any(slot.depth for slot in slots):
+    """A small model is faster on more than a training batch, but batch norm's result may depend on that."""
+    if any(slot.depth for slot in slots) or any(layer.type == "batch_norm" for layer in job.layers):
         return job.batch_size
     values = sum(layer.size for layer in job.layers if layer.type != "data")
     return max(job.batch_size, min(_MOST_SAMPLES, _VALUES_AT_ONCE // max(values, 1)))

@@ -53,3 +53,9 @@ def test_denormals_are_flushed_only_while_computing():
         flushed = small * np.float32(1e-10)
     assert not flushed.any()
     assert (small * np.float32(1e-10)).all()
+
+
+def test_bias_gradients_do_not_depend_on_the_thread_count():
+    d = np.random.default_rng(0).standard_normal((3001, 130), np.float32)
+    sums = {Cpu(threads).activate_backward(d, d, "linear", True).tobytes() for threads in (1, 2, 3, 7)}
+    assert len(sums) == 1

@@ -1,11 +1,16 @@
 """pl.load(...).predict on data in memory."""
 
+import multiprocessing
+import os
+import threading
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from scipy import sparse
 
 import paddle_lite as pl
+from paddle_lite.nn.blas_threads import single_threaded_blas
 
 FEATURES = 30
 
@@ -105,3 +110,34 @@ def test_a_layer_needs_only_its_own_columns(tmp_path):
     assert vectors[0].all()
     assert not vectors[1].any()
     assert model.classes is None
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_predicts(mlp):
+    """As in a server that loads its model, and then forks while other threads score."""
+    model, matrix = pl.load(mlp[0].checkpoint, threads=2), np.tile(mlp[1], (200, 1))
+    expected = model.predict(matrix)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: os._exit(not np.allclose(model.predict(matrix), expected)), daemon=True
+    )
+    single_threaded_blas._lock.acquire()
+    threading.Timer(0.2, single_threaded_blas._lock.release).start()
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+BATCH_NORM = """
+from paddle_lite.config import *
+settings(batch_size=10, learning_rate=0.01)
+TrainData(LibsvmData())
+hidden = batch_norm_layer(fc_layer(data_layer("features", 31), 4), num_channels=4, use_global_stats=False)
+outputs(classification_cost(fc_layer(hidden, 3, act=SoftmaxActivation()), data_layer("label", 3)))
+"""
+
+
+def test_batch_statistics_are_those_of_the_configs_batch(mlp, tmp_path):
+    (tmp_path / "config.py").write_text(BATCH_NORM)
+    data, matrix = mlp[0].checkpoint.parent / "data", mlp[1]
+    model = pl.load(pl.train("config.py", train_data=data, save_dir="model", num_passes=1).checkpoint)
+    np.testing.assert_array_equal(model.predict(matrix)[:10], model.predict(matrix[:10]))
