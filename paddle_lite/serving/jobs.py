@@ -28,6 +28,14 @@ def label_layer(job: Job) -> str | None:
     return next((name for name in compared if name in job.inputs), None)
 
 
+def _scoring_batch_size(in_training: int, layers: Sequence[Layer]) -> int:
+    """Larger is faster, but batch norm may use the batch's own statistics."""
+    if any(layer.type == "batch_norm" and not layer.options["use_global_stats"] for layer in layers):
+        return in_training
+    values_per_sample = sum(layer.size for layer in layers if layer.type != "data")
+    return max(in_training, min(_LARGEST_BATCH, _VALUES_PER_BATCH // values_per_sample))
+
+
 def scoring_job(job: Job, outputs: Sequence[str]) -> Job:
     """Those layers and what they are computed from, so with no labels."""
     known = [layer.name for layer in job.layers if layer.type != "data"]
@@ -41,7 +49,6 @@ def scoring_job(job: Job, outputs: Sequence[str]) -> Job:
             needed.update(source.layer for source in layer.inputs)
     layers = tuple(layer for layer in job.layers if layer.name in needed)
     used = {name for layer in layers for name in (layer.bias, *(each.parameter for each in layer.inputs))}
-    values_per_sample = sum(layer.size for layer in layers if layer.type != "data")
     return replace(
         job,
         layers=layers,
@@ -49,7 +56,7 @@ def scoring_job(job: Job, outputs: Sequence[str]) -> Job:
         inputs=tuple(name for name in job.inputs if name in needed),
         outputs=tuple(outputs),
         evaluators=(),
-        batch_size=max(job.batch_size, min(_LARGEST_BATCH, _VALUES_PER_BATCH // values_per_sample)),
+        batch_size=_scoring_batch_size(job.batch_size, layers),
         num_passes=1,
     )
 

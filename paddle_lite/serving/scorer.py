@@ -1,6 +1,6 @@
 """Runs a saved model forwards."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from paddle_lite.arrays import Array
 from paddle_lite.columns import columns_of
-from paddle_lite.data.batch import Batch, SlotType
+from paddle_lite.data.batch import Batch
 from paddle_lite.data.samples import between
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job, Layer
@@ -20,7 +20,6 @@ from paddle_lite.serving.saved import SavedModel
 
 _TEST_JOB = "`paddle-lite train --job=test --predict_output_dir=...`"
 _FEW_SAMPLES = 64
-_MOST_SAMPLES, _VALUES_AT_ONCE = 4096, 1 << 19
 
 
 class Scorer:
@@ -32,7 +31,6 @@ class Scorer:
         self.slots = {name: saved.setup.slots[name] for name in job.inputs}
         self._network = Network(job, self.slots, threads=threads, seed=saved.setup.seed)
         self._store = FrozenStore(saved, [parameter.name for parameter in job.parameters], threads)
-        self._step = _samples_at_once(job, self.slots.values())
         by_name = {layer.name: layer for layer in job.layers}
         outputs = [by_name[name] for name in job.outputs]
         self.class_count = 0 if layers or len(outputs) > 1 else _class_count(saved, outputs[0])
@@ -69,7 +67,7 @@ class Scorer:
 
     def score(self, batch: Batch) -> Array:
         """The outputs side by side, a row for each sample. Of two classes, only the second has a column."""
-        step = self._step
+        step = self.job.batch_size
         parts = [between(batch, start, min(start + step, batch.size)) for start in range(0, batch.size, step)]
         # Pinning BLAS takes as long as scoring a few samples.
         pinned = single_threaded_blas if batch.size > _FEW_SAMPLES else nullcontext()
@@ -91,14 +89,6 @@ class Scorer:
                 )
         outputs = [run.values(name).reshape(batch.size, -1) for name in self.job.outputs]
         return outputs[0][:, -1:] if self.class_count == 2 else np.hstack(outputs)
-
-
-def _samples_at_once(job: Job, slots: Iterable[SlotType]) -> int:
-    """A small model is faster on more than a training batch, but batch norm's result may depend on that."""
-    if any(slot.depth for slot in slots) or any(layer.type == "batch_norm" for layer in job.layers):
-        return job.batch_size
-    values = sum(layer.size for layer in job.layers if layer.type != "data")
-    return max(job.batch_size, min(_MOST_SAMPLES, _VALUES_AT_ONCE // max(values, 1)))
 
 
 def _class_count(saved: SavedModel, output: Layer) -> int:
