@@ -1,6 +1,6 @@
 """Accuracy on MNIST: the deep autoencoder, SINGA's MLP and conv jobs, and metric learning.
 
-MNIST is a folder of the four IDX files. Together the runs take about a quarter of an hour of one core.
+MNIST is a folder of the four IDX files. Together the runs take about 20 minutes of one core.
 """
 
 import gzip

@@ -9,7 +9,7 @@ sum over an image's pixels. Its config_args:
     rbms           the folder of the save_dirs rbm1 to rbm4; without it, the weights start at random
     learning_rate  at the start; it falls in a straight line to 0 (0.0015)
     l2             the penalty on the weights (0.1)
-    passes         (36)
+    passes         (60)
     images         in the training files (60000)
 """
 
@@ -18,7 +18,7 @@ from paddle_lite.config import *
 SIZES = [784, 1000, 500, 250, 30]
 
 l2 = get_config_arg("l2", float, 0.1)
-passes = get_config_arg("passes", int, 36)
+passes = get_config_arg("passes", int, 60)
 settings(
     batch_size=200,
     learning_method=AdamOptimizer(),
