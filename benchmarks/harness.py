@@ -1,6 +1,7 @@
 """What the speed benchmarks share: their options, skewed ids and interleaved timing."""
 
 import ctypes
+import gc
 import itertools
 import platform
 import statistics
@@ -19,6 +20,13 @@ def keep_freed_memory():
 
 
 keep_freed_memory()
+
+
+def return_freed_memory():
+    """Between contests, or the peers' tables would pile up."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class IdStream:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import click
 import numpy as np
 from cells import at_least, milliseconds, print_header, print_row, times
-from harness import benchmark
+from harness import benchmark, return_freed_memory
 from table_peers import EPSILON, RATE, Fbgemm, TensorFlowRMSProp, Torch
 from table_workload import Shape, Workload, check_agreement, step_seconds
 
@@ -99,6 +99,7 @@ def main(cases, repeats, peers, widths, skews, rows, bags, bag_size, threads, wa
         for group, optimizers in heats(cases):
             makers = group.makers if peers else {}
             taken = step_seconds(workload, optimizers, makers, threads, first_steps, repeats)
+            return_freed_memory()
             for name in optimizers:
                 pairs[name].append((taken[name], fastest(taken, makers)))
     columns = [f"{f'Zipf {shape.skew}' if shape.skew else 'Uniform'}, {shape.width}" for shape in shapes]
