@@ -4,10 +4,9 @@ import json
 import os
 import platform
 from dataclasses import asdict, dataclass, fields
-from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 
 import xxhash
 
@@ -25,19 +24,6 @@ _MAX_BYTES = 64 << 20
 _LONGEST_NAME = 255  # bytes
 
 
-class _Encoded(NamedTuple):
-    """The JSON of one of the manifest's fields."""
-
-    compact: str  # for the checksum
-    indented: str  # for the file
-
-
-def _encoded(value: Any) -> _Encoded:
-    if isinstance(value, _Encoded):
-        return value
-    return _Encoded(json.dumps(value), json.dumps(value, indent=1).replace("\n", "\n "))
-
-
 @dataclass(frozen=True)
 class Setup:
     """What stays the same throughout a run."""
@@ -48,11 +34,6 @@ class Setup:
     tables: list[str]  # the parameters that are read by lookups
     seed: int
     build: dict[str, str]  # what may change rounding
-
-    @cached_property
-    def encoded_job(self) -> _Encoded:
-        """Once for a run, since it is most of a manifest, and `json` indents in slow Python."""
-        return _encoded(job_to_json(self.job))
 
 
 @dataclass(frozen=True)
@@ -77,7 +58,7 @@ def manifest_bytes(manifest: Manifest) -> bytes:
             "build": setup.build,
             "seed": setup.seed,
             "position": asdict(manifest.position),
-            "job": setup.encoded_job,
+            "job": job_to_json(setup.job),
             "slots": {name: asdict(slot) for name, slot in setup.slots.items()},
             "classes": setup.classes,
             "tables": setup.tables,
@@ -89,12 +70,8 @@ def manifest_bytes(manifest: Manifest) -> bytes:
 
 
 def _sealed(body: dict[str, Any]) -> bytes:
-    """As `json.dumps` with indent=1, and with the checksum of what it gives without."""
-    parts = [(json.dumps(name), _encoded(value)) for name, value in body.items()]
-    compact = ", ".join(f"{name}: {part.compact}" for name, part in parts)
-    checksum = xxhash.xxh3_64_hexdigest(f"{{{compact}}}".encode())
-    lines = "".join(f" {name}: {part.indented},\n" for name, part in parts)
-    return f'{{\n{lines} "xxh3": "{checksum}"\n}}\n'.encode()
+    checksum = xxhash.xxh3_64_hexdigest(json.dumps(body).encode())
+    return json.dumps(body | {"xxh3": checksum}, indent=1).encode() + b"\n"
 
 
 def read_manifest(checkpoint: Path) -> Manifest | None:
