@@ -41,7 +41,6 @@ def predict(
     Example:
       paddle-lite predict --model=model --data=today.tsv > scores.csv
     """
-    from paddle_lite.machine import safe_threads
     from paddle_lite.serving.predict import prediction_lines
     from paddle_lite.serving.saved import SavedModel
     from paddle_lite.serving.scorer import Scorer
@@ -50,7 +49,7 @@ def predict(
 
     if sys.stdout is None:
         raise ConfigError("standard output is closed, so the predictions have nowhere to go")
-    scorer = Scorer(SavedModel(model), layer, safe_threads(thread_count(threads)))
+    scorer = Scorer(SavedModel(model), layer, thread_count(threads))
     descriptor = sys.stdout.fileno()  # under `python -u`, sys.stdout.buffer may write only a part
     with redirect_stdout(sys.stderr):  # what a provider prints is no prediction
         rows = rows_to_score(scorer, split_paths(data), config, config_args)

@@ -7,7 +7,6 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from paddle_lite.arrays import Floats
-from paddle_lite.machine import safe_threads
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.tables.bags import Bags, Lookup, pool
 from paddle_lite.tables.key_index import KeyIndex, entries_of
@@ -52,9 +51,9 @@ class FrozenStore:
                 )
 
     def _pool(self, name: str, bags: Bags) -> Floats:
-        matrix, threads = self.weights[name], safe_threads(self._threads)  # it may have forked since loading
+        matrix = self.weights[name]
         if name not in self._indexes:
-            return pool(matrix, bags, threads)
+            return pool(matrix, bags, self._threads)
         rows, unseen = self._indexes[name].find(bags.ids)
         self._read[name] += len(rows)
         self._unseen[name] += len(unseen)
@@ -65,7 +64,7 @@ class FrozenStore:
         if len(unseen):
             weights = np.ones(len(rows), np.float32) if weights is None else weights.copy()
             rows[unseen] = weights[unseen] = 0
-        return pool(matrix, Bags(rows, bags.offsets, weights), threads)
+        return pool(matrix, Bags(rows, bags.offsets, weights), self._threads)
 
 
 def _index(saved: SavedModel, name: str) -> KeyIndex:

@@ -11,7 +11,6 @@ from paddle_lite.columns import columns_of
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.sources import open_for_tables
 from paddle_lite.errors import ConfigError
-from paddle_lite.machine import safe_threads
 from paddle_lite.serving.arrays import batch_of_arrays
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.serving.scorer import Scorer
@@ -21,7 +20,7 @@ from paddle_lite.tables.arguments import thread_count
 
 def load(checkpoint: str | os.PathLike[str], *, threads: int | None = None) -> "Model":
     """Opens a checkpoint, or the newest one in a save_dir. Nothing in it is imported or run."""
-    return Model(SavedModel(checkpoint), safe_threads(thread_count(threads)))
+    return Model(SavedModel(checkpoint), thread_count(threads))
 
 
 class Model:

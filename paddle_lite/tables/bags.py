@@ -11,6 +11,7 @@ from paddle_lite._kernels.tables import COMPACT_WIDTH, Plan, find_distinct, pool
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import DataError
 from paddle_lite.job import Parameter
+from paddle_lite.machine import safe_threads
 
 MAX_IDS = 2**31 - 3  # plans number their entries in 32 bits
 _MANY_IDS = 256  # for fewer, a call costs more than it saves
@@ -92,7 +93,7 @@ def with_distinct_ids(lookups: Sequence[Lookup], tables: Collection[str]) -> lis
 def pool(rows: Floats, bags: Bags, threads: int) -> Floats:
     """The sum of each bag over a plain matrix."""
     out = np.empty((len(bags), rows.shape[1]), np.float32)
-    pool_matrix(rows, bags, out, threads)
+    pool_matrix(rows, bags, out, safe_threads(threads))
     return out
 
 
