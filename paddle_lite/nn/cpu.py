@@ -27,8 +27,10 @@ def _cost_of_skipping_zeros(a: Floats, columns: int) -> float:
 
 def _skipping_zeros(a: Floats, b: Floats, threads: int) -> Floats | None:
     """a·b, unless neither has enough zeros."""
+    if min(a.shape + b.shape) < 8:
+        return None
     on_left, on_right = _cost_of_skipping_zeros(a, b.shape[1]), _cost_of_skipping_zeros(b, len(a))
-    if min(on_left, on_right) > 0.9 or min(a.shape + b.shape) < 8:
+    if min(on_left, on_right) > 0.9:
         return None
     out = np.empty((len(a), b.shape[1]), np.float32)
     if on_left <= on_right:
