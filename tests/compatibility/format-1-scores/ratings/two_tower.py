@@ -1,0 +1,39 @@
+"""Rating prediction: the dot product of a user's vector and an item's, plus a bias for each.
+
+    paddle-lite train --config=two_tower --train_data=ratings.dat
+
+Users and items are any text. Its config_args:
+
+    columns        the file's columns in order, among them user, item and rating (user:item:rating:time)
+    width          the length of the vectors (16)
+    learning_rate  Adagrad's (0.3)
+    batch_size     (256)
+"""
+
+from paddle_lite.config import *
+
+width = get_config_arg("width", int, 16)
+settings(
+    batch_size=get_config_arg("batch_size", int, 256),
+    learning_method=AdaGradOptimizer(),
+    learning_rate=get_config_arg("learning_rate", float, 0.3),
+    num_passes=4,
+)
+
+TrainData(CsvData(names=get_config_arg("columns", str, "user:item:rating:time").split(":")))
+rating = label_column("rating", classes=0)
+user, item = key_columns("user", name="user"), key_columns("item", name="item")
+
+towers, terms = [], []
+for side in (user, item):
+    vectors = ParamAttr(name=f"{side.name}_vectors", learning_rate=0.05)  # faster, they memorise rare users
+    towers.append(embedding_layer(side, width, name=f"{side.name}_tower", param_attr=vectors))
+    terms.append(full_matrix_projection(side, 1, ParamAttr(name=f"{side.name}_biases", initial_std=0)))
+terms.append(identity_projection(dot_prod_layer(*towers)))
+
+# Unless the mean rating is found in the first few steps, each user and item has to learn it.
+mean = ParamAttr(name="mean", initial_std=0, learning_rate=20)
+prediction = mixed_layer(1, terms, name="prediction", bias_attr=mean)
+
+outputs(square_error_cost(prediction, rating, name="cost"))
+rmse_evaluator(prediction, rating, name="rmse")

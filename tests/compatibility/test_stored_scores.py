@@ -1,0 +1,42 @@
+"""Models that released versions trained must keep their scores. Never regenerate these files.
+
+Each was saved after its first pass. Beside it lie the lines that `predict` wrote for it then, and after a
+second pass. Their words follow the ASCII rule, and their labels were kept as numbers.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.command import run_command
+
+FOLDER = Path(__file__).parent / "format-1-scores"
+MODELS = {
+    "text": ("text_classifier", "batch_size=8", "text.tsv"),
+    "codes": ("text_classifier", "batch_size=8,classes=3", "codes.tsv"),
+    "grades": ("sparse_mlp", "batch_size=8,classes=3,features=8,hidden=2,learning_rate=0.1", "grades.libsvm"),
+    "ratings": ("two_tower", "batch_size=8,width=2", "ratings.csv"),
+    "clicks": ("click_model", "batch_size=8,model=fm,width=2", "clicks.tsv"),
+    "fields": ("fm.py", "", "fields.libffm"),
+}
+
+
+def check_predictions(model, data, expected):
+    printed = run_command("predict", f"--model={model}", f"--data={data}", cwd=FOLDER).stdout
+    found, wanted = (
+        [line.rpartition(",") for line in text.splitlines()]
+        for text in (printed, (FOLDER / expected).read_text())
+    )
+    assert [row[0] for row in found] == [row[0] for row in wanted]
+    np.testing.assert_allclose(*([float(row[2]) for row in rows] for rows in (found, wanted)), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_model_scores_and_resumes_as_it_did(name, tmp_path):
+    config, arguments, data = MODELS[name]
+    check_predictions(name, data, f"{name}-saved.txt")
+    shutil.copytree(FOLDER / name, tmp_path / "pass-00000")
+    flags = f"--config={config}", f"--config_args={arguments}", f"--train_data={data}"
+    run_command("train", *flags, f"--save_dir={tmp_path}", "--num_passes=2", "--resume", cwd=FOLDER)
+    check_predictions(tmp_path, data, f"{name}-finished.txt")
