@@ -254,6 +254,17 @@ cdef class Cells:
                     values[row, i] = copysign(log1p(fabs(number)), number) if log else number
         return result
 
+    def exact_keys(self, int64_t column):
+        """A key for each row, which differs whenever the text does: 7.0 is not 7."""
+        result = np.empty(self.firsts.shape[0], np.int64)
+        cdef int64_t[::1] keys = result
+        cdef int64_t row
+        cdef Text text
+        for row in range(self.firsts.shape[0]):
+            text = cell(&self.table, &self.bounds[self.firsts[row] + column, 0])
+            keys[row] = xxh64(text.at, text.end - text.at, 0)
+        return result
+
     def keys(self, Recipe recipe not None):
         """Returns the keys as int64, and the offsets of each row's."""
         cdef int64_t rows = self.firsts.shape[0], row, most = rows * recipe.count, longest = 0, length, i

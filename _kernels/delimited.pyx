@@ -148,12 +148,12 @@ cdef inline int64_t add_row(Splitter* s) noexcept nogil:
         move_to(s, end + s.separator_length)
 
 
-def split(bytes text not None, bytes separator not None, bint quoting, bint last):
+def split(bytes text not None, bytes separator not None, bint quoting, bint last, bint blank_rows=False):
     """Returns (text, bounds, firsts, counts, lines, bytes used, lines used).
 
     Row r is on `lines[r]`, from 0, and has `counts[r]` cells, or -1 if its quotes are wrong. Its cell c is
-    `text[begin:end]` for `begin, end = bounds[firsts[r] + c]`. Blank lines give no row. Unless this is the
-    `last` text, a row whose quote is still open is left unused. An empty separator splits nothing.
+    `text[begin:end]` for `begin, end = bounds[firsts[r] + c]`. Blank lines give no row, unless `blank_rows`.
+    Unless this is the `last` text, a row whose quote is still open is left unused. An empty separator splits nothing.
     """
     cdef Splitter s
     if b"\0" in separator or b"\r" in separator or b"\n" in separator:  # these end the loops over a row
@@ -193,7 +193,7 @@ def split(bytes text not None, bytes separator not None, bint quoting, bint last
                 memcpy(s.unquoted + begin, s.text + begin, max(s.written, begin) - begin)
                 add_cell(&s, begin, end)
                 end_line(&s, end)
-            elif s.cells == first + 1 and is_blank(s.text, begin, s.bounds[2 * first + 1]):
+            elif s.cells == first + 1 and not blank_rows and is_blank(s.text, begin, s.bounds[2 * first + 1]):
                 s.cells = first
                 continue
             rows[count, 0], rows[count, 1], rows[count, 2] = first, BAD_QUOTE if fault else s.cells - first, line

@@ -21,7 +21,7 @@ cdef struct Parser:
     const char* end
     uint64_t last_index
     int64_t width  # 0: index:value pairs
-    bint fields, needs_label
+    bint fields, needs_label, keys_by_field
     int64_t line, samples, count
     bint all_ones
     uint64_t group_seed
@@ -30,6 +30,7 @@ cdef struct Parser:
     int64_t* lines
     int64_t* offsets
     int64_t* ids
+    uint64_t* field_numbers
     float* values
 
 
@@ -62,6 +63,7 @@ cdef inline Fault parse_pairs(Parser* parser) noexcept nogil:
     cdef int64_t count = parser.count
     cdef const char* digits
     cdef uint64_t index, last_index = parser.last_index
+    cdef uint64_t[2] pair
     cdef bint fields = parser.fields
     cdef Fault fault = NONE
     parser.groups[parser.samples] = 0
@@ -74,7 +76,7 @@ cdef inline Fault parse_pairs(Parser* parser) noexcept nogil:
     while kind(field) != LINE_END:
         digits = field
         if fields:
-            digits = read_whole(field, parser.end, &index) + 1
+            digits = read_whole(field, parser.end, &pair[0]) + 1
             if (digits - 1)[0] != c':' or digits == field + 1:
                 fault = PAIR
                 break
@@ -93,6 +95,10 @@ cdef inline Fault parse_pairs(Parser* parser) noexcept nogil:
             if at == NULL or not kind(at):
                 fault = VALUE
                 break
+        if fields:
+            parser.field_numbers[count], pair[1] = pair[0], index
+            if parser.keys_by_field:
+                index = xxh64(<const char*>&pair[0], sizeof(pair), 0)
         ids[count] = index
         count += 1
         field = skip_blanks(at)
@@ -165,11 +171,13 @@ cdef bint all_ones(const float* values, int64_t count) noexcept nogil:
     return True
 
 
-def parse(bytes text not None, uint64_t last_index=0, int64_t width=0, bint fields=False, bint needs_label=True):
-    """Returns (labels, each sample's line from 0, offsets, ids, values, the number of lines, groups, faults).
+def parse(bytes text not None, uint64_t last_index=0, int64_t width=0, bint fields=False, bint needs_label=True,
+          bint keys_by_field=False):
+    """Returns (labels, each sample's line from 0, offsets, ids, values, the number of lines, groups, fields, faults).
 
     With a `width`, lines hold that many plain values and there are no ids. Without, they hold pairs, or triples
     with `fields`, and `values` is None if all are 1. A label that is absent is NaN, and a group 0.
+    With `keys_by_field`, an id is the hash of its field and its index.
     A bad line gives no sample, but a fault: (its kind, the line from 0, the position of the field in the text).
     """
     cdef const char* start = text
@@ -182,10 +190,11 @@ def parse(bytes text not None, uint64_t last_index=0, int64_t width=0, bint fiel
     cdef int64_t[::1] groups = np.empty(most, np.int64)
     cdef int64_t[::1] offsets = np.empty(most, np.int64)
     cdef int64_t[::1] ids = np.empty(1 if width else most_values, np.int64)
+    cdef uint64_t[::1] field_numbers = np.empty(most_values if fields else 1, np.uint64)
     cdef float[::1] values = np.empty(most_values, np.float32)
     cdef Parser parser = Parser(
-        start, start + length, last_index, width, fields, needs_label, 0, 0, 0, False, xxh64("qid", 3, 0),
-        <uint64_t*>&groups[0], &labels[0], &lines[0], &offsets[0], &ids[0], &values[0],
+        start, start + length, last_index, width, fields, needs_label, keys_by_field, 0, 0, 0, False, xxh64("qid", 3, 0),
+        <uint64_t*>&groups[0], &labels[0], &lines[0], &offsets[0], &ids[0], &field_numbers[0], &values[0],
     )
     cdef Fault fault
     offsets[0] = 0
@@ -207,5 +216,6 @@ def parse(bytes text not None, uint64_t last_index=0, int64_t width=0, bint fiel
         None if parser.all_ones else values.base[: parser.count],
         parser.line,
         None if width else groups.base[: parser.samples],
+        field_numbers.base[: parser.count] if fields else None,
         faults,
     )

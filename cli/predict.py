@@ -1,7 +1,7 @@
 """paddle-lite predict"""
 
 import sys
-from contextlib import closing, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import click
@@ -12,9 +12,14 @@ from paddle_lite.training.flags import split_paths
 
 
 @click.command()
-@click.option("--model", required=True, type=Path, help="A checkpoint, or a save_dir for its newest one.")
+@click.option(
+    "--model", required=True, type=Path, help="A checkpoint, or a save_dir for its best or newest one."
+)
 @click.option(
     "--data", required=True, multiple=True, metavar="PATHS", help="Paths or globs; - for standard input."
+)
+@click.option(
+    "--output", type=Path, help="Write to this file: CSV, or FILE.parquet for exact ids and labels."
 )
 @click.option("--header", is_flag=True, help="Begin with a line of column names.")
 @click.option("--probabilities", is_flag=True, help="Write the probability of every class.")
@@ -25,6 +30,7 @@ from paddle_lite.training.flags import split_paths
 def predict(
     model: Path,
     data: tuple[str, ...],
+    output: Path | None,
     header: bool,
     probabilities: bool,
     layer: tuple[str, ...],
@@ -32,7 +38,7 @@ def predict(
     config_args: str,
     threads: int | None,
 ) -> None:
-    """Score each row of the data, to standard output.
+    """Score each row of the data, to standard output or a file.
 
     A line holds the row's id columns, if the model has any, and then the probability of the positive class;
     or with more classes, the likeliest and its probability; or the predicted value.
@@ -41,19 +47,36 @@ def predict(
     Example:
       paddle-lite predict --model=model --data=today.tsv > scores.csv
     """
-    from paddle_lite.serving.predict import prediction_lines
+    from paddle_lite.data.prefetch import prefetched
+    from paddle_lite.serving.predict import Predictor
     from paddle_lite.serving.saved import SavedModel
     from paddle_lite.serving.scorer import Scorer
-    from paddle_lite.serving.sources import rows_to_score
+    from paddle_lite.serving.sources import check_output, rows_to_score
     from paddle_lite.tables.arguments import thread_count
+    from paddle_lite.training.output_file import replacing
 
-    if sys.stdout is None:
+    if output is None and sys.stdout is None:
         raise ConfigError("standard output is closed, so the predictions have nowhere to go")
-    scorer = Scorer(SavedModel(model), layer, thread_count(threads))
-    descriptor = sys.stdout.fileno()  # under `python -u`, sys.stdout.buffer may write only a part
-    with redirect_stdout(sys.stderr):  # what a provider prints is no prediction
-        rows = rows_to_score(scorer, split_paths(data), config, config_args)
-        with closing(prediction_lines(scorer, rows, probabilities=probabilities, header=header)) as pieces:
-            for lines in pieces:
-                with writing("the predictions"), open(descriptor, "wb", closefd=False) as output:
-                    output.write(lines)
+    scorer, paths = Scorer(SavedModel(model), layer, thread_count(threads)), split_paths(data)
+    predictor = Predictor(scorer, probabilities=probabilities)
+    if output:
+        check_output(output, scorer, paths)
+    # What a provider prints is no prediction.
+    with redirect_stdout(sys.stderr), prefetched(rows_to_score(scorer, paths, config, config_args)) as rows:
+        from paddle_lite.serving.prediction_files import write_csv, write_parquet  # while the reader starts
+
+        parts = predictor.predictions(rows)
+        if output is None:
+            write_csv(predictor, parts, _print, header=header)
+            return
+        with replacing(output) as file:
+            if output.suffix.lower() == ".parquet":
+                write_parquet(predictor, parts, file)
+            else:
+                write_csv(predictor, parts, file.write, header=header)
+
+
+def _print(lines: bytes) -> None:
+    """Opens the descriptor, because under `python -u` sys.stdout.buffer may write only a part."""
+    with writing("the predictions"), open(1, "wb", closefd=False) as output:
+        output.write(lines)

@@ -9,6 +9,7 @@ Each line holds the label, 13 counts and 26 categories, as TSV or CSV. Its confi
     optimizer      any learning_method, such as adam or ftrl (adagrad)
     learning_rate  (depends on the optimizer)
     batch_size     (256)
+    shuffle        0 trains in the order of the files, as for a log in time order (1)
 """
 
 from paddle_lite.config import *
@@ -32,7 +33,7 @@ settings(
 )
 
 counts, categories = [f"I{i}" for i in range(1, 14)], [f"C{i}" for i in range(1, 27)]
-TrainData(CsvData(names=["label", *counts, *categories]))
+TrainData(CsvData(names=["label", *counts, *categories], shuffle=get_config_arg("shuffle", bool, True)))
 label = label_column("label")
 keys = key_columns([*map(bucketed, counts), *categories], fields=True)
 

@@ -10,6 +10,7 @@ Each line holds a label, a tab and the text. Its config_args:
     width          the length of each feature's embedding; 0 gives a linear model (0)
     learning_rate  Adagrad's (0.3)
     batch_size     (64)
+    shuffle        0 trains in the order of the files, as for a log in time order (1)
 """
 
 from paddle_lite.config import *
@@ -17,6 +18,7 @@ from paddle_lite.config import *
 labels = get_config_arg("labels", str, "column")
 classes = get_config_arg("classes", int, 2)
 width = get_config_arg("width", int, 0)
+shuffle = get_config_arg("shuffle", bool, True)
 settings(
     batch_size=get_config_arg("batch_size", int, 64),
     learning_method=AdaGradOptimizer(),
@@ -25,9 +27,9 @@ settings(
 )
 
 if labels == "column":
-    TrainData(CsvData(names=["label", "text"], separator="\t", quoting=False))
+    TrainData(CsvData(names=["label", "text"], separator="\t", quoting=False, shuffle=shuffle))
 elif labels == "file":
-    TrainData(CsvData(names=["text"], file_labels="name"))
+    TrainData(CsvData(names=["text"], file_labels="name", shuffle=shuffle))
 else:
     raise ValueError(f"labels must be column or file, not {labels!r}")
 label = label_column("label", classes)

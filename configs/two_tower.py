@@ -8,6 +8,7 @@ Users and items are any text. Its config_args:
     width          the length of the vectors (16)
     learning_rate  Adagrad's (0.3)
     batch_size     (256)
+    shuffle        0 trains in the order of the files, as for a log in time order (1)
 """
 
 from paddle_lite.config import *
@@ -20,7 +21,8 @@ settings(
     num_passes=4,
 )
 
-TrainData(CsvData(names=get_config_arg("columns", str, "user:item:rating:time").split(":")))
+names = get_config_arg("columns", str, "user:item:rating:time").split(":")
+TrainData(CsvData(names=names, shuffle=get_config_arg("shuffle", bool, True)))
 rating = label_column("rating", classes=0)
 user, item = key_columns("user", name="user"), key_columns("item", name="item")
 

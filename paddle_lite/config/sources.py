@@ -82,7 +82,7 @@ def _check_columns(source: DataSource, draft: Draft) -> None:
     by_file = source.options["file_labels"] is not None
     if by_file and sum(columns.role == "label" for columns in declared) != 1:
         raise ConfigError("file_labels needs exactly one label_column")
-    if names := source.options["names"]:
+    if names := dict.fromkeys(source.options["names"]):
         read = [
             name for each in declared if not (by_file and each.role == "label") for name in each.column_names
         ]

@@ -1,6 +1,7 @@
 """Rows of text cells: the form that CSV, Parquet and Arrow data share."""
 
-from collections.abc import Iterable, Sequence
+import heapq
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +22,7 @@ class Block:
     lines: Indices  # each row's number in messages
     unsplit: Iterable[BadLine] = ()  # the lines between the rows
     unit: str = "line"
+    by_position: bool = False  # no header says which column is which
 
     def cells(self, missing: Sequence[str] = ()) -> Cells:
         return Cells(self.text, self.bounds, self.firsts, missing)
@@ -29,13 +31,21 @@ class Block:
         begin, end = self.bounds[self.firsts[row] + place].tolist()
         return self.text[begin:end].decode().strip(" \t")
 
-    def values(self, column: str) -> list[str]:
-        text, spans = self.text, self.bounds[self.firsts + self.places[column]].T.tolist()
-        return [text[begin:end].decode().strip(" \t") for begin, end in zip(*spans, strict=True)]
+    def row(self, row: int) -> list[str]:
+        return self._texts(self.bounds[self.firsts[row] :][: self.width], " \t")
+
+    def values(self, column: str, *, exact: bool = False) -> list[str]:
+        """With `exact`, values that were never lines of text keep the spaces around them."""
+        spaces = "" if exact and self.unit != "line" else " \t"
+        return self._texts(self.bounds[self.firsts + self.places[column]], spaces)
+
+    def _texts(self, bounds: Array, spaces: str) -> list[str]:
+        text = self.text
+        return [text[begin:end].decode().strip(spaces) for begin, end in zip(*bounds.T.tolist(), strict=True)]
 
     def is_blank(self, row: int) -> bool:
         """Spreadsheets save an empty row as its separators."""
-        return self.unit == "line" and not any(self.value(row, place) for place in range(self.width))
+        return self.unit == "line" and not any(self.row(row))
 
     def empty_rows(self) -> Indices:
         """Those of nothing but separators."""
@@ -52,3 +62,9 @@ class Block:
 
     def keeping(self, rows: Indices) -> "Block":
         return replace(self, firsts=self.firsts[rows], lines=self.lines[rows])
+
+    def rejecting(self, problems: Mapping[int, str]) -> "Block":
+        """The block with those rows turned into bad lines."""
+        bad = [BadLine(self.source, int(self.lines[row]), None, problems[row]) for row in sorted(problems)]
+        kept = self.keeping(np.delete(np.arange(len(self.firsts)), list(problems))) if problems else self
+        return replace(kept, unsplit=heapq.merge(self.unsplit, bad, key=lambda each: each.line))

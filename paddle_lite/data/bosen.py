@@ -188,7 +188,7 @@ class PairsReader(_BosenReader):
         def parse(text: bytes, first_line: int, last: bool) -> Parsed[Sequence[Array]]:
             # With "0:" before it, the count of items reads as one more item of a libsvm line.
             marked = _SECOND_FIELD.sub(lambda match: match[0] + b"0:", text)
-            _, lines, offsets, ids, values, line_count, _, faults = libsvm.parse(marked, self._width - 1)
+            _, lines, offsets, ids, values, line_count, *_, faults = libsvm.parse(marked, self._width - 1)
             assert ids is not None
             values = np.ones(len(ids), np.float32) if values is None else values
             taken = len(lines) if count is None else min(len(lines), count - done)

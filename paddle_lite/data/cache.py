@@ -2,14 +2,22 @@
 
 import logging
 import os
+import threading
+import time
+import weakref
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from paddle_lite.data.batch import Batch
+from paddle_lite.data.files import changed_error
 from paddle_lite.data.spill import Spill, spill_folder
 
 log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 0.05  # too short for anyone to fill the spare gibibyte
+_SPILLS: "weakref.WeakSet[Spill]" = weakref.WeakSet()
 
 
 class FileCache:
@@ -30,10 +38,19 @@ class FileCache:
         self._versions = versions
 
     def chunks(self, path: str, parsed: Iterator[Batch]) -> Iterator[Batch]:
-        """`parsed` is not started if the cache has the file."""
-        kept = self._records
-        if self._spill and path in kept:
-            yield from map(self._spill.read, kept[path])
+        """`parsed` is not started as long as the cache has the file."""
+        kept, spill = self._records, self._spill
+        if spill and path in kept:
+            for done, record in enumerate(kept[path]):
+                try:
+                    chunk = spill.read(record)
+                except OSError as error:
+                    self._give_up(error)
+                    if _version(path) != self._versions[path]:
+                        raise changed_error(path) from None
+                    yield from islice(parsed, done, None)
+                    return
+                yield chunk
             return
         records = array("q")
         for chunk in parsed:
@@ -45,15 +62,44 @@ class FileCache:
 
     def _keep(self, chunk: Batch, records: "array[int]") -> None:
         try:
-            self._spill = self._spill or Spill()
+            self._spill = self._spill or _watched(Spill())
             records.append(self._spill.append(chunk))
         except OSError as error:
-            self._spill, self._usable = None, False
+            self._give_up(error)
+
+    def _give_up(self, error: OSError) -> None:
+        if self._usable:
             log.warning(
                 "Cannot cache the data in %s (%s), so each pass parses it again. TMPDIR names another folder",
                 spill_folder(),
                 error.strerror,
             )
+        self._spill, self._usable = None, False
+
+
+def discard_caches() -> bool:
+    """Frees the disk that this process's caches hold. Returns whether there were any."""
+    spills = list(_SPILLS)
+    _SPILLS.clear()
+    for spill in spills:
+        spill.discard()
+    return bool(spills)
+
+
+def _watched(spill: Spill) -> Spill:
+    """A thread discards it when the disk is nearly full, since another process may be saving there."""
+
+    def watch(reference: "weakref.ref[Spill]") -> None:
+        with suppress(OSError):
+            while (watched := reference()) and not watched.crowds_the_disk():
+                del watched
+                time.sleep(_WATCH_SECONDS)
+            if watched:
+                watched.discard()
+
+    _SPILLS.add(spill)
+    threading.Thread(target=watch, args=[weakref.ref(spill)], name="paddle-lite cache", daemon=True).start()
+    return spill
 
 
 def _version(path: str) -> tuple[int, ...] | None:

@@ -1,13 +1,14 @@
 """Reads a file in blocks, and decompresses it as its first bytes say."""
 
 import io
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from typing import IO, Any
 
-from paddle_lite.data.files import STANDARD_INPUT, display_name
+from paddle_lite.data.files import STANDARD_INPUT, display_name, unchanged
 from paddle_lite.errors import DataError
 
 _MARKS = {
@@ -18,28 +19,51 @@ _MARKS = {
     b"\x04\x22\x4d\x18": "lz4",
     b"PK\x03\x04": "zip",
 }
+_MARK_BYTES = max(map(len, _MARKS))
+# zstd and lz4 files may begin with frames that hold no data: a mark, a length and that many bytes.
+_SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
 _MOST_XZ_MEMORY = 512 << 20  # a header can ask for 4 GiB; xz -9 needs 65 MiB
 
 
 def read_blocks(path: str, size: int) -> Iterator[bytes]:
     name, method = display_name(path), None
     try:
-        with open(0 if path == STANDARD_INPUT else path, "rb", closefd=path != STANDARD_INPUT) as file:
-            start = file.read(max(map(len, _MARKS)))
-            method = next((method for mark, method in _MARKS.items() if start.startswith(mark)), None)
+        with (
+            open(0 if path == STANDARD_INPUT else path, "rb", closefd=path != STANDARD_INPUT) as file,
+            unchanged(file.fileno(), path) as check,
+        ):
+            start = file.read(_MARK_BYTES)
+            while _SKIPPABLE_FRAME.match(start):
+                method = "zstd"
+                start = _after_frame(start, file)
+            method = next((method for mark, method in _MARKS.items() if start.startswith(mark)), method)
             if method == "zip":
                 raise DataError(f"{name} is a zip archive or a workbook; unpack it, or save it as CSV")
             if method in (None, "gzip", "bz2", "xz"):
-                blocks = chain([start], iter(partial(file.read, size), b""))
-                yield from _decompress(blocks, method, size) if method else blocks
+                blocks: Iterator[bytes] = chain([start], iter(partial(file.read, size), b""))
+                blocks = _decompress(blocks, method, size) if method else blocks
             else:
-                yield from _decompress_with_arrow(_Rewound(start, file), method, size)
+                blocks = _decompress_with_arrow(_Rewound(start, file), method, size)
+            for block in blocks:
+                check()
+                yield block
     except EOFError:
         raise DataError(f"{name}: the {method} data is truncated; copy or compress the file again") from None
     except OSError as error:
         if reason := getattr(error, "strerror", None):
             raise DataError(f"cannot read {name}: {reason}") from None
         raise DataError(f"{name}: the {method} data is damaged ({error})") from None
+
+
+def _after_frame(start: bytes, file: IO[bytes]) -> bytes:
+    """The first bytes after the skippable frame that `start` begins."""
+    length = 8 + int.from_bytes(start[4:8], "little")
+    left = length - len(start)
+    while left > 0:
+        if not (skipped := file.read(min(left, 1 << 16))):
+            raise EOFError
+        left -= len(skipped)
+    return start[length:] + file.read(_MARK_BYTES - len(start[length:]))
 
 
 class _Rewound(io.RawIOBase):

@@ -16,6 +16,7 @@ from paddle_lite.data.blocks import Block
 from paddle_lite.data.file_reader import Rows
 from paddle_lite.data.labels import Labeller, shown
 from paddle_lite.data.samples import take
+from paddle_lite.data.unicode_text import normalised, words_column
 
 # Which rows are at fault, and for one of them the column and the problem.
 _Check = tuple[Array, Callable[[int], tuple[str, str]]]
@@ -30,12 +31,21 @@ def slot_type(columns: Columns) -> SlotType:
 
 
 def recipe_for(features: Sequence[Feature], places: dict[str, int]) -> Recipe:
-    return Recipe([(step, places.get(step.column, 0)) for each in features for step in (*each.parts, each)])
+    def place(step: Feature) -> int:
+        words = words_column(step.column)
+        return places[words] if step.kind == "ngrams" and words in places else places.get(step.column, 0)
+
+    return Recipe([(step, place(step)) for each in features for step in (*each.parts, each)])
 
 
 def value_keys(block: Block, column: str) -> Indices:
     """A key for each row, in which no word stands for a missing value."""
     return block.cells().keys(recipe_for([Feature("categorical", column)], block.places))[0]
+
+
+def label_codes(block: Block, column: str) -> Indices:
+    """A number for each row, which is equal only where the text is."""
+    return block.cells().exact_keys(block.places[column])
 
 
 @dataclass(frozen=True)
@@ -44,13 +54,14 @@ class TableRows(Rows):
     encoder: "Encoder"
 
     def ids(self) -> dict[str, list[str]]:
-        return {column: self.block.values(column) for column in self.encoder.id_columns}
+        return {column: self.block.values(column, exact=True) for column in self.encoder.id_columns}
 
     def keys(self) -> dict[tuple[str, str], Indices]:
-        cells, found = self.block.cells(self.encoder.missing), dict[tuple[str, str], Indices]()
+        block = self.encoder.normalised(self.block)
+        cells, found = block.cells(self.encoder.missing), dict[tuple[str, str], Indices]()
         for layer, columns in self.encoder.layers.items():
             for feature in columns.features:
-                keys = cells.keys(recipe_for([feature], self.block.places))[0]
+                keys = cells.keys(recipe_for([feature], block.places))[0]
                 name = layer, feature.title
                 found[name] = np.concatenate([found[name], keys]) if name in found else keys
         return found
@@ -65,14 +76,28 @@ class Encoder:
     id_columns: Sequence[str]
     labeller: Labeller
     unknown_label: Callable[[Labeller, str], str]
+    unicode: bool  # False for a model whose keys follow the ASCII rule
     file_label: float | None = None  # the class id or the value of every sample's label
 
     def __post_init__(self) -> None:
         self._recipes: dict[str, Recipe] = {}
+        features = [feature for columns in self.layers.values() for feature in columns.simple_features]
+        groups = [columns.names[0] for columns in self.layers.values() if columns.role == "group"]
+        values = [each.column for each in features if each.kind in ("categorical", "multi_valued")]
+        self._values = list(dict.fromkeys([*values, *groups]))
+        self._words = list(dict.fromkeys(each.column for each in features if each.kind == "ngrams"))
+
+    def normalised(self, block: Block) -> Block:
+        """The block that keys are made from."""
+        return normalised(block, self._values, self._words) if self.unicode else block
 
     def rows(self, block: Block, report: Report) -> TableRows:
         checks: list[_Check] = []
-        slots = {name: self._slot(name, block, checks) for name in self.layers}
+        for_keys = self.normalised(block)
+        slots = {
+            name: self._slot(name, block if self.layers[name].role == "label" else for_keys, checks)
+            for name in self.layers
+        }
         batch = Batch(slots, len(block.firsts))
         faulty = np.logical_or.reduce([np.zeros(batch.size, bool), *(rows for rows, _ in checks)])
         for bad in heapq.merge(block.unsplit, _bad_lines(block, faulty, checks), key=lambda bad: bad.line):
@@ -114,7 +139,7 @@ class Encoder:
 
     def _classes(self, block: Block, column: str, checks: list[_Check]) -> Slot:
         label_in_row = partial(block.value, place=block.places[column])
-        ids = self.labeller.class_ids(value_keys(block, column), label_in_row)
+        ids = self.labeller.class_ids(label_codes(block, column), label_in_row)
 
         def problem(row: int) -> tuple[str, str]:
             label = label_in_row(row)
@@ -138,7 +163,7 @@ def _not_a_number(block: Block, faults: Indices, row: int) -> tuple[str, str]:
     column = next(name for name, place in block.places.items() if place == faults[row])
     value = block.value(row, block.places[column])
     if "," in value:
-        advice = "write numbers with a decimal point and no separators"
+        advice = "write numbers with a decimal point and nothing between thousands, or set decimal=','"
     else:
         advice = "list it in missing= if it stands for no value"
     return column, f"{shown(value)} is not a finite number; {advice}"
@@ -148,7 +173,6 @@ def _bad_lines(block: Block, faulty: Array, checks: list[_Check]) -> Iterator[Ba
     for row in np.flatnonzero(faulty).tolist():
         if not block.is_blank(row):
             column, problem = next(explain(row) for rows, explain in checks if rows[row])
-            could_be_header = block.unit == "line" and int(block.lines[row]) == 1
-            yield block.bad_line(
-                row, column, problem + ". If this line is a header, set header=True" * could_be_header
-            )
+            could_be_header = block.by_position and int(block.lines[row]) == 1
+            advice = ". If this line is a header, give it the config's names, or set header=True"
+            yield block.bad_line(row, column, problem + (advice if could_be_header else ""))

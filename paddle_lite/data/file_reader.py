@@ -11,6 +11,7 @@ from paddle_lite.data.bad_lines import Report, Skipper, ignore
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.cache import FileCache
 from paddle_lite.data.files import describe, files_of, is_stream
+from paddle_lite.data.known_layout import KnownLayout
 from paddle_lite.data.labels import Classes, Label, LabelExchange, Labeller, distinct_labels, find_classes
 from paddle_lite.data.mixing import in_turns, mixed_pools
 from paddle_lite.data.pipeline import Capacity, ordered_batches, shuffled_batches
@@ -28,6 +29,7 @@ class Purpose:
     on_bad_line: Report | None = None  # replaces the source's `skip_bad_lines`
     adds_classes: bool = False  # labels that `classes` lack follow them, if the model has room
     exchange_labels: LabelExchange | None = None
+    layout: KnownLayout | None = None  # like `classes`; a reader of labelled data adds to it
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class FileReader(Reader):
         self._skip_limit: int = source.options.get("skip_bad_lines", 0) if purpose.labelled else 0
         wants_cache = source.options.get("cache", True) and job.num_passes > 1
         self._cache = FileCache() if wants_cache and not self.one_pass_only else None
+        self._shuffles = self.training and source.options.get("shuffle", True)
         self._started = False
 
     @abstractmethod
@@ -82,10 +85,10 @@ class FileReader(Reader):
         if self._cache:
             self._cache.check(self.paths)
             chunks = list(map(self._cache.chunks, self.paths, files))
-        if self.training:
+        if self._shuffles:
             mixing_rng, order_rng = rng.spawn(2)
             turns = in_turns([chunks[i] for i in rng.permutation(len(chunks))])
-            pools = mixed_pools(turns, None if self.one_pass_only else self.label, mixing_rng)
+            pools = mixed_pools(turns, self.label, mixing_rng, endless=self.one_pass_only)
             yield from shuffled_batches(pools, capacity, order_rng)
         else:
             yield from ordered_batches((chunk for file in chunks for chunk in file), capacity)

@@ -3,7 +3,8 @@
 import glob
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from paddle_lite.errors import DataError
@@ -19,7 +20,7 @@ def entries_of(source: DataSource) -> list[str]:
 
 def files_of(source: DataSource) -> list[str]:
     """The entries as paths, with globs expanded, each known to be readable."""
-    paths = [path for entry in entries_of(source) for path in _matches(entry)]
+    paths = [path for entry in entries_of(source) for path in matches(entry)]
     if not any(paths):
         where = f"{source.list_file} lists no files" if source.list_file else "no data files are given"
         raise DataError(f"the data set is empty: {where}")
@@ -49,6 +50,34 @@ def starts_with(path: str, mark: bytes) -> bool:
     return False
 
 
+@contextmanager
+def unchanged(descriptor: int, path: str) -> Iterator[Callable[[], None]]:
+    """Gives a check that the open file has not been written to, and makes it again when the reading ends."""
+    opened = os.fstat(descriptor)
+
+    def check() -> None:
+        now = os.fstat(descriptor)
+        if stat.S_ISREG(now.st_mode) and (now.st_size, now.st_mtime_ns) != (
+            opened.st_size,
+            opened.st_mtime_ns,
+        ):
+            raise changed_error(path)
+
+    try:
+        yield check
+    except Exception:
+        check()  # A change explains whatever seemed to be wrong with the bytes.
+        raise
+    check()
+
+
+def changed_error(path: str) -> DataError:
+    return DataError(
+        f"{display_name(path)} changed while it was being read; write new data under another name, or "
+        "read a copy"
+    )
+
+
 def display_name(path: str) -> str:
     return "standard input" if path == STANDARD_INPUT else path
 
@@ -57,7 +86,8 @@ def describe(paths: list[str]) -> str:
     return display_name(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
 
 
-def _matches(entry: str) -> list[str]:
+def matches(entry: str) -> list[str]:
+    """The paths that a glob stands for, or else the entry itself."""
     if os.path.exists(entry):
         return [entry]
     return sorted(glob.glob(entry.strip(), recursive=True)) or [entry.strip()]

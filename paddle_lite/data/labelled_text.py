@@ -30,6 +30,7 @@ class Syntax:
     width: int = 0  # of plain values; 0 for index:value pairs
     fields: bool = False  # field:index:value
     needs_label: bool = True
+    keys_by_field: bool = False  # an id is the hash of its field and its index
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Lines:
     labels: Array  # float64, as written
     groups: Indices | None  # the key of `qid:`, or 0
     features: Slot
+    fields: Array | None  # libffm's, of each id
     unparsed: Iterator[BadLine]  # the lines between them
 
     def rows(
@@ -61,8 +63,8 @@ def read_lines(path: str, syntax: Syntax) -> Iterator[Lines]:
     needed = cache(lambda: _features_needed(path, syntax))
 
     def parse(text: bytes, first_line: int, last: bool) -> Parsed[Lines]:
-        labels, lines, offsets, ids, values, line_count, groups, faults = libsvm.parse(
-            text, syntax.last_index, syntax.width, syntax.fields, syntax.needs_label
+        labels, lines, offsets, ids, values, line_count, groups, fields, faults = libsvm.parse(
+            text, syntax.last_index, syntax.width, syntax.fields, syntax.needs_label, syntax.keys_by_field
         )
         if syntax.width and values is not None:
             features = Slot(values=values.reshape(-1, syntax.width))
@@ -73,7 +75,9 @@ def read_lines(path: str, syntax: Syntax) -> Iterator[Lines]:
             for fault, line, position in faults
         )
         return Parsed(
-            Lines(source, first_line + lines, labels, groups, features, unparsed), line_count, len(text)
+            Lines(source, first_line + lines, labels, groups, features, fields, unparsed),
+            line_count,
+            len(text),
         )
 
     return parse_file(path, parse)

@@ -1,6 +1,7 @@
 """Class labels: finding them in the training data, and numbering them."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
@@ -24,7 +25,7 @@ def meaning(label: Label) -> Label:
     """What the spellings of a label share: its number, or its text in lower case with no full stop."""
     if not isinstance(label, str):
         return label + 0.0  # turns -0 into 0
-    text = label.casefold()
+    text = unicodedata.normalize("NFKC", label).casefold()
     return float(text) + 0.0 if _NUMBER.fullmatch(text) else _TRUTH.get(text, text.removesuffix("."))
 
 
@@ -41,36 +42,53 @@ def distinct_labels(scan: Iterable[Iterable[Label]], count: int) -> list[Label]:
     return list(found)
 
 
-def _in_order(labels: list[Label], room: int) -> Classes:
-    meanings = {label: meaning(label) for label in labels}
-    numbers = [each for each in meanings.values() if isinstance(each, float)]
-    return sorted(set(numbers)) if len(numbers) == len(meanings) else _names_in_order(labels, room)
+def _in_order(labels: list[Label], room: int) -> list[Label]:
+    """Numbers ascend, and names are sorted. Spellings merge only if the classes would be too many."""
+    labels = sorted({_plain(label) for label in labels}, key=_text)
+    if len(labels) > room:
+        merged: dict[Label, Label] = {}
+        for label in sorted(labels, key=lambda label: isinstance(label, str)):  # A plain number stands first.
+            merged.setdefault(meaning(label), label)
+        labels = sorted(merged.values(), key=_text)
+    if all(isinstance(meaning(label), float) for label in labels):
+        return sorted(labels, key=meaning)
+    # Letter case is ignored, or "no" would follow "Yes", and be the positive class.
+    return sorted(labels, key=lambda label: _text(label).casefold())
 
 
-def _names_in_order(labels: list[Label], room: int) -> list[str]:
-    names = sorted(map(str, labels))
-    if len(names) > room:  # only then are "a" and "A" taken for one class
-        names = sorted({meaning(name): name for name in reversed(names)}.values())
-    return sorted(names, key=str.casefold)  # or "no" would follow "Yes", and be the positive class
+def _text(label: Label) -> str:
+    return label if isinstance(label, str) else f"{label:.15g}"
+
+
+def _plain(label: Label) -> Label:
+    """The label as a number, if that number is written with the same text."""
+    return number if _text(number := meaning(label)) == label and not isinstance(number, str) else label
 
 
 def _extended(known: Classes, labels: list[Label], count: int) -> Classes:
+    """The known classes, then the labels that are new. Another spelling is new beside the known one."""
     labeller, room = Labeller(known), count - len(known)
+    texts, known_texts = set(map(_text, labels)), set(map(_text, known))
     new = [label for label in labels if not labeller.knows(label)]
-    both = [*known, *_in_order(new, room)]
+    beside = [
+        label
+        for label in labels
+        if labeller.knows(label)
+        and _text(label) not in known_texts
+        and ((class_id := labeller.class_id(label)) < 0 or _text(known[class_id]) in texts)
+    ]
+    both = [*known, *_in_order(new + beside if len(new + beside) <= room else new, room)]
     numbers = [label for label in both if not isinstance(label, str)]
-    if len(numbers) == len(both):
-        return numbers
-    return [label if isinstance(label, str) else shown(label) for label in known] + _names_in_order(new, room)
+    return numbers if len(numbers) == len(both) else list(map(_text, both))
 
 
 def find_classes(found: list[Label], count: int, description: str, known: Classes | None) -> Classes | None:
     """The `known` classes, then the other labels in ascending order. None for 0/1 or -1/+1."""
     meanings = set(map(meaning, found))
     numbers = {each for each in meanings if isinstance(each, float)}
-    if count == 2 and (numbers in _PAIRS or (len(meanings) < 2 and meanings <= {-1, 0, 1})):
+    if count == 2 and (numbers in _PAIRS or (len(found) < 2 and meanings <= {-1, 0, 1})):
         return None
-    classes = _extended(known, found, count) if known else _in_order(found, count)
+    classes = _extended(known or [], found, count)
     if len(classes) > count:
         header = "; if one is from a header, set header=True" * (len(classes) == count + 1 > len(numbers))
         least = "at least " if len(found) > count + _MOST_LABELS_COUNTED else ""
@@ -91,8 +109,10 @@ class Labeller:
 
     def __init__(self, classes: Classes | None) -> None:
         labels: list[Label] = [0.0, 1.0] if classes is None else [*classes]
-        self._ids = {meaning(label): i for i, label in enumerate(labels)}
-        self._ids |= {label: i for i, label in enumerate(labels)}
+        self._by_text = {_text(label): i for i, label in enumerate(labels) if classes is not None}
+        self._ids: dict[Label, int] = {}  # by meaning; -1 where several classes share one
+        for i, label in enumerate(labels):
+            self._ids[meaning(label)] = -1 if meaning(label) in self._ids else i
         self._negative_is_open = classes is None  # a file writes it as 0 or as -1, never as both
         self.known = "0 and 1, or -1 and +1" if classes is None else _some(classes)
         self._seen: dict[float, int] = {}  # class ids by code
@@ -124,14 +144,15 @@ class Labeller:
     def class_id(self, label: Label) -> int:
         if self._negative_is_open and meaning(label) in (0, -1):
             self._ids, self._negative_is_open = {meaning(label): 0, 1.0: 1}, False
-        return self._ids.get(label, self._ids.get(meaning(label), -1))
+        by_meaning = self._ids.get(meaning(label), -1)
+        return self._by_text.get(label, by_meaning) if isinstance(label, str) else by_meaning
 
     def complaint(self, label: Label) -> str:
         return f"label {shown(label)} is unknown to the model, whose labels are {self.known}"
 
 
 def shown(label: Label) -> str:
-    return f"{label[:60]!r}" if isinstance(label, str) else f"{label:.15g}"
+    return f"{label[:60]!r}" if isinstance(label, str) else _text(label)
 
 
 def _some(labels: Classes) -> str:

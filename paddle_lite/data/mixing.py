@@ -1,13 +1,15 @@
-"""Mixes data that is stored in order, such as a file for each class, before it is shuffled in pools."""
+"""Mixes data that is stored in order, such as by label or by user, before it is shuffled in pools."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
+from paddle_lite.arrays import Array, Indices
 from paddle_lite.data import pipeline
-from paddle_lite.data.batch import Batch
+from paddle_lite.data.batch import Batch, Slot
+from paddle_lite.data.cache import discard_caches
 from paddle_lite.data.pipeline import Capacity, by_numbers, pools_of
 from paddle_lite.data.samples import between, numbers_before
 from paddle_lite.data.spill import Spill, spill_folder
@@ -16,7 +18,10 @@ from paddle_lite.errors import ResourceError
 _MOST_OPEN_FILES = 16
 _TURN_SAMPLES = 1024
 _PIECES_IN_A_POOL = 256
-_SORTED_RUN = 200  # labels that change less often than this are taken for sorted
+_POOLS_OF_A_PIPE = 256  # are mixed at once, which takes up to 12 GiB of disk
+_PAIRS = 4096  # of neighbours are compared in each pool
+_MOST_COLUMNS = 64
+_LEAST_CLUSTERING = 0.05  # the share of neighbours that agree only because they are neighbours
 
 
 def in_turns(files: Sequence[Iterator[Batch]]) -> Iterator[Batch]:
@@ -52,41 +57,85 @@ def _turns(chunks: Iterator[Batch]) -> Iterator[list[Batch]]:
         yield turn
 
 
-def mixed_pools(chunks: Iterator[Batch], label: str | None, rng: np.random.Generator) -> Iterator[Batch]:
-    """If the first pool is full and sorted by `label`, pools are drawn from all of the data instead."""
+def mixed_pools(
+    chunks: Iterator[Batch], label: str | None, rng: np.random.Generator, *, endless: bool
+) -> Iterator[Batch]:
+    """Pools as they come, until one shows that the data is in some order; then pools from all the rest.
+
+    A pipe may be `endless`, so it is mixed a stretch at a time.
+    """
     capacity = Capacity(pipeline.POOL_NUMBERS, by_numbers)
     pools = pools_of(chunks, capacity)
-    first = next(pools, None)
-    if first is None:
-        return
-    scatter = (
-        label is not None and _is_sorted(first, label) and numbers_before(first, first.size) >= capacity.total
+    for pool in pools:
+        if numbers_before(pool, pool.size) >= capacity.total and _is_clustered(pool, label, rng):
+            rest = chain(iter([pool]), islice(pools, _POOLS_OF_A_PIPE - 1 if endless else None))
+            del pool  # A spent list iterator lets go of it too.
+            yield from pools_of(_scattered(rest, rng), capacity)
+        else:
+            yield pool
+            del pool
+
+
+def _is_clustered(pool: Batch, label: str | None, rng: np.random.Generator) -> bool:
+    """Whether neighbouring samples share their label, or any other column, more often than by chance."""
+    if label is not None:
+        slot = pool.slots[label]
+        labels = slot.values if slot.ids is None else slot.ids
+        assert labels is not None
+        # All the labels count, since a class may be rare. A pool of one class may be a part of a longer run.
+        if (labels == labels[0]).all() or _neighbours_agree(labels[:-1], labels[1:], rng):
+            return True
+    rows = rng.integers(max(pool.size - 1, 1), size=min(_PAIRS, pool.size - 1))
+    return any(
+        _neighbours_agree(_columns(slot, rows), _columns(slot, rows + 1), rng)
+        for name, slot in pool.slots.items()
+        if name != label
     )
-    pools = chain(iter([first]), pools)  # a spent list iterator lets go of the first pool
-    del first
-    yield from pools_of(_scattered(pools, rng), capacity) if scatter else pools
 
 
-def _is_sorted(pool: Batch, label: str) -> bool:
-    slot = pool.slots[label]
-    labels = slot.values if slot.ids is None else slot.ids
-    assert labels is not None
-    changes = np.count_nonzero(labels[1:] != labels[:-1])
-    if changes * _SORTED_RUN >= pool.size:
-        return False
-    # A rare class changes the label seldom too, but twice for each of its samples.
-    return bool(changes <= pool.size - np.unique(labels, return_counts=True)[1].max())
+def _columns(slot: Slot, rows: Indices) -> Array:
+    """The first ids or values of those rows, and the last id of a bag."""
+    if slot.ids is None:
+        assert slot.values is not None
+        return slot.values[rows, :_MOST_COLUMNS]
+    if slot.offsets is None:
+        return slot.ids[rows]
+    if not len(slot.ids):
+        return np.zeros(len(rows))
+    begins, ends = slot.offsets[rows, None], slot.offsets[rows + 1, None]
+    count = min(_MOST_COLUMNS, -(-len(slot.ids) // (len(slot.offsets) - 1)))
+    places = np.hstack([np.minimum(begins + np.arange(count), ends - 1), ends - 1])
+    return np.where(ends > begins, slot.ids[places], 0)
 
 
-def _scattered(chunks: Iterator[Batch], rng: np.random.Generator) -> Iterator[Batch]:
-    """All the data in small pieces, by way of the disk, in a random order."""
+def _neighbours_agree(values: Array, following: Array, rng: np.random.Generator) -> bool:
+    """Whether any column differs between neighbours clearly less often than between random pairs."""
+    near = np.count_nonzero(values != following, axis=0)
+    far = np.count_nonzero(values != following[rng.permutation(len(following))], axis=0)
+    spread = np.sqrt(2 * far * (1 - far / (len(values) + 1)))
+    return bool(np.any(far - near > np.maximum(_LEAST_CLUSTERING * far, 5 * spread)))
+
+
+def _scattered(pools: Iterator[Batch], rng: np.random.Generator) -> Iterator[Batch]:
+    """All the samples by way of the disk, in small random pieces. Each pool's are spread over the whole."""
     piece = Capacity(max(pipeline.POOL_NUMBERS // _PIECES_IN_A_POOL, 1), by_numbers)
+    times = []
     try:
         spill = Spill()
-        count = sum(1 for _ in map(spill.append, pools_of(chunks, piece)))
+
+        def append(chunk: Batch) -> int:
+            if spill.crowds_the_disk():
+                discard_caches()
+            return spill.append(chunk)
+
+        for pool in pools:
+            shuffled = pipeline.shuffled_runs([pool], 1, rng)
+            del pool
+            count = sum(1 for _ in map(append, pools_of(shuffled, piece)))
+            times.append((np.arange(count) + rng.random(count)) / count)
     except OSError as error:
         raise ResourceError(
-            f"the training data is sorted by label, and mixing it needs room in {spill_folder()} "
-            f"({error.strerror}); name another folder in TMPDIR, or shuffle the data once yourself"
+            f"the training data is sorted or clustered, and mixing it needs room in {spill_folder()} "
+            f"({error.strerror}); name another folder in TMPDIR, or set shuffle=False to keep its order"
         ) from None
-    yield from map(spill.read, rng.permutation(count).tolist())
+    yield from map(spill.read, np.concatenate(times).argsort(kind="stable").tolist())

@@ -56,7 +56,7 @@ def ordered_batches(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Bat
 def shuffled_batches(pools: Iterable[Batch], capacity: Capacity, rng: np.random.Generator) -> Iterator[Batch]:
     """Empties each pool in a random order, while a thread fills the next one."""
     with prefetched(_filled_on_a_core(pools), ahead=1) as ready:
-        yield from ordered_batches(_shuffled_runs(ready, capacity.total, rng), capacity)
+        yield from ordered_batches(shuffled_runs(ready, capacity.total, rng), capacity)
 
 
 def _filled_on_a_core(pools: Iterable[Batch]) -> Iterator[Batch]:
@@ -74,7 +74,7 @@ def _filled_on_a_core(pools: Iterable[Batch]) -> Iterator[Batch]:
             remaining.close()
 
 
-def _shuffled_runs(pools: Iterable[Batch], batch_size: int, rng: np.random.Generator) -> Iterator[Batch]:
+def shuffled_runs(pools: Iterable[Batch], batch_size: int, rng: np.random.Generator) -> Iterator[Batch]:
     """Gathers several small batches at once. A run ends where a batch does, so batches are views of it."""
     run = batch_size * max(_RUN_SAMPLES // batch_size, 1)
     done = 0

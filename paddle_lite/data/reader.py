@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from paddle_lite.data.batch import Batch, SlotType
+from paddle_lite.data.known_layout import KnownLayout
 from paddle_lite.data.labels import Classes
 from paddle_lite.errors import DataError
 from paddle_lite.job import Job
@@ -15,6 +16,7 @@ class Reader(ABC):
     slots: dict[str, SlotType]  # by data layer
     description: str  # names the data in messages
     classes: Classes | None = None  # label values in class order, if the model must remember them
+    layout: KnownLayout | None = None  # what the model must remember of delimited files
     one_pass_only: bool = False  # standard input or a pipe
     reads_whole_pass_first: bool = False  # before it gives a batch
     ignored: tuple[str, ...] = ()  # provider keywords with no effect

@@ -1,6 +1,5 @@
 """SINGA's mean images, and its shard.dat: a run of keys and values, each after its size."""
 
-import logging
 import math
 from collections.abc import Iterator
 from contextlib import closing
@@ -15,8 +14,6 @@ from paddle_lite.data.byte_stream import ByteStream
 from paddle_lite.data.image_files import LARGEST_IMAGE, Images
 from paddle_lite.errors import DataError
 from paddle_lite.protos import message_classes
-
-log = logging.getLogger(__name__)
 
 _MESSAGES = message_classes(
     {
@@ -42,8 +39,7 @@ def _records(stream: ByteStream) -> Iterator[tuple[Array, int]]:
             return
         place = f"{stream.path}, record {number}"
         if _sized(stream, place) is None or not (value := _sized(stream, place)):
-            log.warning("%s is empty or cut short, so the data ends before it", place)
-            return
+            raise DataError(f"{place} is empty or cut short; copy or create the shard again")
         try:
             image = _MESSAGES["Record"].FromString(value).image
         except DecodeError:

@@ -8,6 +8,7 @@ from paddle_lite.data.bosen import BinaryRowsReader, LabelledRowsReader, PairsRe
 from paddle_lite.data.file_reader import FileReader, Purpose
 from paddle_lite.data.generated_clicks import GeneratedClicks
 from paddle_lite.data.images import ImageReader
+from paddle_lite.data.known_layout import KnownLayout
 from paddle_lite.data.labels import Classes, LabelExchange
 from paddle_lite.data.libsvm import LibsvmReader
 from paddle_lite.data.provider_reader import ProviderReader
@@ -38,11 +39,14 @@ def open_source(
     classes: Classes | None = None,
     adds_classes: bool = False,
     exchange_labels: LabelExchange | None = None,
+    layout: KnownLayout | None = None,
 ) -> Reader:
-    """`classes` are those of the training data's reader, or of a saved model."""
+    """`classes` and `layout` are those of the training data's reader, or of a saved model."""
     reader: Reader
     if source.format in _FILE_READERS:
-        purpose = Purpose(training, seed, classes, adds_classes=adds_classes, exchange_labels=exchange_labels)
+        purpose = Purpose(
+            training, seed, classes, adds_classes=adds_classes, exchange_labels=exchange_labels, layout=layout
+        )
         reader = _FILE_READERS[source.format](source, job, purpose)
     elif source.format in ("provider", "legacy_provider"):
         reader = ProviderReader(source, job, training=training, seed=seed)
@@ -55,7 +59,9 @@ def open_source(
     return reader
 
 
-def open_for_scoring(job: Job, paths: Sequence[str], classes: Classes | None = None) -> FileReader:
+def open_for_scoring(
+    job: Job, paths: Sequence[str], classes: Classes | None = None, layout: KnownLayout | None = None
+) -> FileReader:
     """Its `rows()` give one sample for each row of the files, which have the training data's format.
 
     Its `slots` have no label, weight or group, which the files may lack. No line is ever skipped.
@@ -64,22 +70,30 @@ def open_for_scoring(job: Job, paths: Sequence[str], classes: Classes | None = N
     if source is not None and source.format == "generated_clicks":
         source = replace(source, format="libsvm", options=source.options | {"classes": 2})
     source = replace(_readable(source), files=tuple(paths), list_file=None)
-    return _FILE_READERS[source.format](source, job, Purpose(classes=classes, labelled=False))
+    return _FILE_READERS[source.format](source, job, Purpose(classes=classes, labelled=False, layout=layout))
 
 
-def open_for_tables(job: Job, classes: Classes | None = None) -> TableReader:
+def open_for_tables(
+    job: Job, classes: Classes | None = None, layout: KnownLayout | None = None
+) -> TableReader:
     """Like `open_for_scoring`, for the `rows_of_table` of data in memory."""
     source = job.train_data or job.test_data
     if source is None or source.format != "table":
         raise ConfigError("this model declares no columns, so it cannot read a table")
-    return TableReader(source, job, Purpose(classes=classes, labelled=False), has_files=False)
+    return TableReader(source, job, Purpose(classes=classes, labelled=False, layout=layout), has_files=False)
 
 
 def open_for_checking(
-    source: DataSource, job: Job, on_bad_line: Report, *, training: bool, classes: Classes | None = None
+    source: DataSource,
+    job: Job,
+    on_bad_line: Report,
+    *,
+    training: bool,
+    classes: Classes | None = None,
+    layout: KnownLayout | None = None,
 ) -> FileReader:
     """Its `rows()` hold what training would read, in order. `on_bad_line` gets the lines left out."""
-    purpose = Purpose(training, classes=classes, on_bad_line=on_bad_line)
+    purpose = Purpose(training, classes=classes, on_bad_line=on_bad_line, layout=layout)
     reader = _FILE_READERS[_readable(source).format](source, job, purpose)
     for name in job.inputs:
         _check_slot(reader, job, name)

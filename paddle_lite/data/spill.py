@@ -15,6 +15,7 @@ from paddle_lite.arrays import Array
 from paddle_lite.data.batch import Batch, Slot
 
 SPARE_BYTES = 1 << 30  # of the disk are left to others, such as checkpoints
+_NEARLY_FULL = "less than 1 GiB is free"
 _ON_DISK = "/var/tmp"
 
 
@@ -31,11 +32,25 @@ class Spill:
     """
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(prefix="paddle-lite-", buffering=0, dir=spill_folder())  # noqa: SIM115
+        self._folder = spill_folder()
+        self._file = tempfile.TemporaryFile(prefix="paddle-lite-", buffering=0, dir=self._folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()  # the thread of an abandoned pass may still be writing
         self._ends = array("q", [0])
         self._names: list[str] = []
+
+    def discard(self) -> None:
+        """Gives the disk back at once. Reading and appending then raise OSError."""
+        with self._lock:
+            self._file.close()
+
+    def _descriptor(self) -> int:
+        if self._file.closed:
+            raise OSError(errno.ENOSPC, _NEARLY_FULL)
+        return self._file.fileno()
+
+    def crowds_the_disk(self) -> bool:
+        return shutil.disk_usage(self._folder).free < SPARE_BYTES
 
     def append(self, chunk: Batch) -> int:
         """Returns the record's number. Raises OSError if the disk is nearly full."""
@@ -43,14 +58,14 @@ class Spill:
         shapes = [(-1, 0) if each is None else (*each.shape, 0)[:2] for each in arrays]
         header = np.array([chunk.size, *(length for shape in shapes for length in shape)], np.int64)
         with self._lock:
-            if shutil.disk_usage(spill_folder()).free < SPARE_BYTES:
-                raise OSError(errno.ENOSPC, "less than 1 GiB is free")
+            if self.crowds_the_disk():
+                raise OSError(errno.ENOSPC, _NEARLY_FULL)
             self._names, end = list(chunk.slots), self._ends[-1]
             for each in (header, *arrays):
                 if each is not None:
                     unwritten = each.reshape(-1).view(np.uint8)
                     while unwritten.size:
-                        written = os.pwrite(self._file.fileno(), unwritten.data, end)
+                        written = os.pwrite(self._descriptor(), unwritten.data, end)
                         unwritten, end = unwritten[written:], end + written
                     end += -end % 8
             self._ends.append(end)
@@ -59,7 +74,8 @@ class Spill:
     def read(self, record: int) -> Batch:
         start, end = self._ends[record], self._ends[record + 1]
         words = np.empty((end - start) // 8, np.int64)
-        os.preadv(self._file.fileno(), [words.data], start)
+        with self._lock:
+            os.preadv(self._descriptor(), [words.data], start)
         arrays = self._arrays(words)
         return Batch(
             {name: Slot(next(arrays), next(arrays), next(arrays)) for name in self._names}, int(words[0])

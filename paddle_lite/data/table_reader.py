@@ -3,27 +3,36 @@
 import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from fnmatch import fnmatchcase
 from itertools import combinations, takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from paddle_lite.columns import columns_of
 from paddle_lite.data.bad_lines import Report, Skipper
 from paddle_lite.data.blocks import Block
-from paddle_lite.data.delimited import read_delimited
-from paddle_lite.data.delimited_layout import Wanted
-from paddle_lite.data.encoding import Encoder, slot_type, value_keys
+from paddle_lite.data.column_names import folded
+from paddle_lite.data.delimited import TOP_BYTES, read_delimited
+from paddle_lite.data.delimited_layout import Layout, Wanted
+from paddle_lite.data.encoding import Encoder, label_codes, slot_type
 from paddle_lite.data.file_reader import FileReader, Purpose, Rows
-from paddle_lite.data.files import display_name, starts_with
+from paddle_lite.data.files import display_name, is_stream, starts_with
+from paddle_lite.data.known_layout import KnownLayout, add_to
 from paddle_lite.data.labels import Labeller, meaning
+from paddle_lite.data.shifted_columns import label_like_columns
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import DataSource, Job
 
+if TYPE_CHECKING:
+    from paddle_lite.data.arrow_tables import ArrowColumns
+
 log = logging.getLogger(__name__)
 
+_PARQUET = b"PAR1"
 _COMPRESSION_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|lz4)$")
 
 
@@ -42,13 +51,22 @@ class TableReader(FileReader):
         self.label = next((name for name, each in self._layers.items() if each.role == "label"), None)
         self._by_file = source.options["file_labels"] is not None
         self._id_columns = source.options["ids"] if has_files and not purpose.labelled else []
-        self._noted: set[str] = set()
+        self._unicode = job.key_rules > 1
+        # Files are read by what was known before them, so that their order cannot matter.
+        self._known = deepcopy(purpose.layout)
+        self.layout: KnownLayout = purpose.layout or KnownLayout()
+        self._alias_sources: dict[str, str] = {}
         for columns in self._declared.values():
             if columns.class_names:
                 self._declare_classes(list(columns.class_names))
             elif columns.class_count:
                 scan = self._labels(columns.names[0])
                 self.settle_classes(columns.class_count, scan, reads_files=not self._by_file)
+        if purpose.labelled and self._options["names"]:
+            wanted = self._wanted()
+            for path in self.paths:
+                if not is_stream(path) and not starts_with(path, _PARQUET):
+                    next(read_delimited(path, wanted, self._remember, TOP_BYTES), None)
 
     def read_file(self, path: str, report: Report) -> Iterator[Rows]:
         encoder, quiet = self._encoder(path), self.purpose.labelled
@@ -63,9 +81,7 @@ class TableReader(FileReader):
         from paddle_lite.data.arrow_tables import read_table
 
         encoder, report = self._encoder(""), self.purpose.on_bad_line or Skipper(0)
-        return (
-            encoder.rows(block, report) for block in read_table(table, self._columns(), self._separators())
-        )
+        return (encoder.rows(block, report) for block in read_table(table, self._arrow_columns()))
 
     def _declare_classes(self, names: list[str]) -> None:
         saved = self.purpose.classes
@@ -77,7 +93,12 @@ class TableReader(FileReader):
     def _encoder(self, path: str) -> Encoder:
         labeller = Labeller(self.classes)
         encoder = Encoder(
-            self._layers, self._options["missing"], self._id_columns, labeller, self.unknown_label
+            self._layers,
+            self._options["missing"],
+            self._id_columns,
+            labeller,
+            self.unknown_label,
+            self._unicode,
         )
         if self._by_file and self.label:
             text = self._file_label(path)
@@ -94,6 +115,8 @@ class TableReader(FileReader):
     def _file_label(self, path: str) -> str:
         patterns, name = self._options["file_labels"], os.path.basename(path)
         if patterns == "name":
+            if not name.isprintable():
+                raise DataError(f"{path!a}: a file's name is its label, so it must be plain UTF-8; rename it")
             return _COMPRESSION_SUFFIX.sub("", name)
         labels: set[str] = {
             label for each, label in patterns if fnmatchcase(path if "/" in each else name, each)
@@ -113,17 +136,37 @@ class TableReader(FileReader):
         for block in (block for path in self.paths for block in self._blocks(path)):
             for bad in block.unsplit:
                 report(bad)
-            rows = np.unique(value_keys(block, column), return_index=True)[1]
+            rows = np.unique(label_codes(block, column), return_index=True)[1]
             yield [
                 each for each in block.keeping(rows).values(column) if each not in self._options["missing"]
             ]
 
     def _blocks(self, path: str) -> Iterator[Block]:
-        if starts_with(path, b"PAR1"):
+        if starts_with(path, _PARQUET):
             from paddle_lite.data.arrow_tables import read_parquet
 
-            return read_parquet(path, self._columns(), self._separators())
-        return read_delimited(path, self._wanted(), self._options["skip_rows"], self._noted)
+            return read_parquet(path, self._arrow_columns())
+        learns_now = self.purpose.labelled and is_stream(path)
+        return read_delimited(path, self._wanted(), self._remember if learns_now else None)
+
+    def _remember(self, source: str, layout: Layout, skipped_digest: str) -> None:
+        add_to(self.layout.separators, [layout.separator])
+        add_to(self.layout.skipped, filter(None, [skipped_digest]))
+        add_to(self.layout.label_like, label_like_columns(layout, Labeller(self.classes).knows))
+        counts, known = Counter(map(folded, layout.header)), len(self.layout.aliases)
+        for cell, name in zip(layout.header, layout.names, strict=False):
+            alias = folded(cell)
+            if alias in ("", folded(name)) or alias.isdigit() or counts[alias] > 1:
+                continue
+            first_source = self._alias_sources.setdefault(alias, source)
+            if (other := self.layout.aliases.setdefault(alias, name)) != name:
+                raise DataError(
+                    f"by its position, column {cell!r} is {other!r} in {first_source} but {name!r} in "
+                    f"{source}; put the columns in one order, or name them as the config does"
+                )
+        if len(self.layout.aliases) > known:
+            header, names = (", ".join(each)[:100] for each in (layout.header, layout.names))
+            log.warning("%s: by their position, the columns %r are read as %r", source, header, names)
 
     def _columns(self) -> list[str]:
         read = [each for each in self._layers.values() if not (self._by_file and each.role == "label")]
@@ -131,12 +174,16 @@ class TableReader(FileReader):
             dict.fromkeys([*(name for each in read for name in each.column_names), *self._id_columns])
         )
 
-    def _separators(self) -> dict[str, str]:
+    def _arrow_columns(self) -> "ArrowColumns":
+        from paddle_lite.data.arrow_tables import ArrowColumns
+
         features = [feature for columns in self._layers.values() for feature in columns.features]
-        return {feature.column: feature.separator for feature in features if feature.kind == "multi_valued"}
+        separators = {each.column: each.separator for each in features if each.kind == "multi_valued"}
+        aliases = self._known.aliases if self._known else {}
+        return ArrowColumns(self._columns(), separators, aliases, canonical=self._unicode)
 
     def _wanted(self) -> Wanted:
-        options, read, declared = self._options, self._columns(), self._declared.values()
+        options, read, declared = self._options, dict.fromkeys(self._columns()), self._declared.values()
 
         def unread(roles: Sequence[str]) -> list[str]:
             return [
@@ -147,22 +194,27 @@ class TableReader(FileReader):
             name for each in declared if each.role != "group" and not each.class_count for name in each.names
         ]
         numeric += [one.column for each in declared for one in each.simple_features if one.kind == "bucketed"]
-        names = [name for name in options["names"] if not (self._by_file and name in unread(["label"]))]
+        absent = unread(["label"]) if self._by_file else []
+        names = [name for name in options["names"] if name not in absent]
         roles = ("label", "weight", "group")
         droppable = [unread(each) for count in (1, 2, 3) for each in combinations(roles, count)]
         if not self.purpose.labelled and len(read) > 1:  # any line at all would pass for a single column
             droppable.append([*droppable[-1], *takewhile(lambda name: name not in read, reversed(names))])
         label = next((each for each in declared if each.class_count and not self._by_file), None)
         return Wanted(
-            columns=read,
+            columns=list(read),
             names=names,
-            droppable=droppable,
-            numeric=numeric,
+            droppable=list(map(set, droppable)),
+            numeric=set(numeric),
             missing=options["missing"],
             label=label.names[0] if label else None,
             class_count=label.class_count if label else 0,
             is_label=Labeller(self.classes).knows,
             separator=options["separator"],
+            decimal=options.get("decimal"),
             header=options["header"],
             quoting=options["quoting"],
+            skip_rows=options["skip_rows"],
+            scoring=not self.purpose.labelled,
+            known=self._known,
         )

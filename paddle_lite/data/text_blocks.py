@@ -23,7 +23,9 @@ class Parsed(Generic[Result]):
     used: int  # bytes; the rest is offered again, with more after it
 
 
-def parse_file(path: str, parse: Callable[[bytes, int, bool], Parsed[Result]]) -> Iterator[Result]:
+def parse_file(
+    path: str, parse: Callable[[bytes, int, bool], Parsed[Result]], block_bytes: int | None = None
+) -> Iterator[Result]:
     """Calls `parse(whole lines, the first one's number, whether it must use them all)`.
 
     Another thread reads and decompresses meanwhile.
@@ -37,7 +39,7 @@ def parse_file(path: str, parse: Callable[[bytes, int, bool], Parsed[Result]]) -
         line, unused = line + parsed.lines, text[parsed.used :]
         return parsed
 
-    with prefetched(read_blocks(path, BLOCK_BYTES), ahead=2) as blocks:
+    with prefetched(read_blocks(path, block_bytes or BLOCK_BYTES), ahead=2) as blocks:
         for block in blocks:
             # A CR ends a line by itself, but the last byte's LF may be in the next block.
             end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1

@@ -28,10 +28,10 @@ def check_data(job: Job) -> Iterator[str]:
     """The report, a section at a time. After it, a DataError says if training would stop at a bad line."""
     if job.train_data is None:
         raise ConfigError("there is no training data; pass --train_data, or name it in the config")
-    surveys = [training := _Survey(job.train_data, job, training=True, classes=None)]
+    surveys = [training := _Survey(job.train_data, job, None)]
     yield from training.sections()
     if job.test_data:
-        surveys.append(_Survey(job.test_data, job, training=False, classes=training.reader.classes))
+        surveys.append(_Survey(job.test_data, job, training.reader))
         yield from surveys[-1].sections()
     yield training.memory_section()
     for survey in surveys:
@@ -70,7 +70,10 @@ class _Labels:
 class _Survey:
     """One pass over a source."""
 
-    def __init__(self, source: DataSource, job: Job, *, training: bool, classes: Classes | None) -> None:
+    def __init__(self, source: DataSource, job: Job, train_data: Reader | None) -> None:
+        """`train_data` is None if this is the training data."""
+        training = train_data is None
+        classes, layout = (train_data.classes, train_data.layout) if train_data else (None, None)
         self._job, self._allowed_bad = job, source.options.get("skip_bad_lines", 0)
         self._samples = self._data_bytes = self._bad_count = 0
         self._first_bad: list[BadLine] = []
@@ -85,7 +88,7 @@ class _Survey:
             self._shuffles_file, pieces = False, map(Rows, self.reader.batches(0))
         else:
             self.reader = files = open_for_checking(
-                source, job, self._add_bad_line, training=training, classes=classes
+                source, job, self._add_bad_line, training=training, classes=classes, layout=layout
             )
             self._shuffles_file, pieces = True, files.rows()
         self._network = Network(job, self.reader.slots, threads=1, seed=1)

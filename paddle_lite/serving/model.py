@@ -43,9 +43,9 @@ class Model:
         dict of them by data layer.
         """
         scorer = self._scorer(layers)
-        scores = [scorer.score(batch) for batch in _batches(scorer, data)] or [scorer.score(Batch({}, 0))]
+        scores = [part for batch in _batches(scorer, data) for part in scorer.scores(batch)]
         scorer.finish()
-        joined = np.concatenate(scores)
+        joined = np.concatenate(scores) if scores else np.empty((0, len(scorer.titles)), np.float32)
         return joined[:, 0] if joined.shape[1] == 1 else joined
 
     def _scorer(self, layers: str | Sequence[str] | None) -> Scorer:

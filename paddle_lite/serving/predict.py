@@ -1,45 +1,60 @@
-"""A line of CSV for each row of some files."""
+"""A prediction for each row of some files."""
 
-from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.file_reader import Rows
-from paddle_lite.data.prefetch import prefetched
 from paddle_lite.errors import ConfigError
 from paddle_lite.serving.scorer import Scorer
 
-if TYPE_CHECKING:
-    import pyarrow as pa
+
+@dataclass(frozen=True)
+class Predictions:
+    """Those of some consecutive rows."""
+
+    ids: list[list[str]]  # a list for each id column
+    classes: Indices | None  # the likeliest, if there are more than two
+    numbers: Array  # [rows, columns]
 
 
-def prediction_lines(
-    scorer: Scorer, pieces: Iterator[Rows], *, probabilities: bool, header: bool
-) -> Generator[bytes, None, None]:
-    """The id columns, then the scores. Over two classes, those are the likeliest and its probability."""
-    if probabilities and not scorer.class_count:
-        raise ConfigError("--probabilities needs a classifier's softmax output, and no --layer")
-    labels = scorer.saved.class_labels or list(map(str, range(scorer.class_count)))
-    chooses_class = scorer.class_count > 2 and not probabilities
-    titles = labels if probabilities else ["class", "probability"] if chooses_class else scorer.titles
+class Predictor:
+    """Gives the id columns, then the scores: with many classes, the likeliest and its probability."""
 
-    with prefetched(pieces) as ready:
-        from paddle_lite.serving.csv_lines import as_cells, csv_lines  # Arrow loads while the reader starts
+    def __init__(self, scorer: Scorer, *, probabilities: bool) -> None:
+        if probabilities and not scorer.class_count:
+            raise ConfigError("--probabilities needs a classifier's softmax output, and no --layer")
+        self._scorer, self._probabilities = scorer, probabilities
+        self.labels = scorer.saved.class_labels or list(map(str, range(scorer.class_count)))
+        self.chooses_class = scorer.class_count > 2 and not probabilities
+        source = scorer.saved.job.train_data or scorer.saved.job.test_data
+        self.id_columns: Sequence[str] = list(dict.fromkeys(source.options.get("ids", ()))) if source else ()
+        scores = (
+            self.labels
+            if probabilities
+            else ["class", "probability"]
+            if self.chooses_class
+            else scorer.titles
+        )
+        self.titles = [*self.id_columns, *scores]
 
-        label_cells: pa.Array = as_cells(labels) if chooses_class else None
-        for rows in ready:
-            scores, ids = scorer.score(rows.batch), rows.ids()
-            if header:
-                yield (",".join(as_cells([*ids, *titles]).to_pylist()) + "\n").encode()
-                header = False
-            texts = [as_cells(column) for column in ids.values()]
-            if scorer.class_count > 2:
-                scores = scores[:, : len(labels)]  # the data may have had fewer classes than the model
-            elif probabilities:
-                scores = np.hstack([1 - scores, scores])[:, : len(labels)]
-            if chooses_class:
-                texts.append(label_cells.take(scores.argmax(axis=1)))
-                scores = scores.max(axis=1, keepdims=True)
-            yield csv_lines(texts, scores)
-    scorer.finish()
+    def predictions(self, pieces: Iterator[Rows]) -> Iterator[Predictions]:
+        for rows in pieces:
+            ids, start = rows.ids().values(), 0
+            for scores in self._scorer.scores(rows.batch):
+                yield Predictions([each[start : start + len(scores)] for each in ids], *self._chosen(scores))
+                start += len(scores)
+        self._scorer.finish()
+
+    def _chosen(self, scores: Array) -> tuple[Indices | None, Array]:
+        if self._scorer.class_count > 2:
+            scores = scores[:, : len(self.labels)]  # The data may have had fewer classes than the model.
+        elif self._probabilities:
+            scores = np.hstack([1 - scores, scores])[:, : len(self.labels)]
+        return (
+            (scores.argmax(axis=1), scores.max(axis=1, keepdims=True))
+            if self.chooses_class
+            else (None, scores)
+        )

@@ -1,6 +1,6 @@
 """Runs a saved model forwards."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -65,14 +65,20 @@ class Scorer:
                     f"reads no labels; choose another layer, or use {_TEST_JOB}"
                 )
 
-    def score(self, batch: Batch) -> Array:
-        """The outputs side by side, a row for each sample. Of two classes, only the second has a column."""
-        step = self.job.batch_size
-        parts = [between(batch, start, min(start + step, batch.size)) for start in range(0, batch.size, step)]
-        # Pinning BLAS takes as long as scoring a few samples.
-        pinned = single_threaded_blas if batch.size > _FEW_SAMPLES else nullcontext()
-        with np.errstate(all="ignore"), pinned:
-            return np.concatenate([np.empty((0, len(self.titles)), np.float32), *map(self._forward, parts)])
+    def scores(self, batch: Batch) -> Iterator[Array]:
+        """The outputs side by side, a row for each sample. Of two classes, only the second has a column.
+
+        They come a few rows at a time, since a row can be far wider than its sample.
+        """
+        for start in range(0, batch.size, self.job.batch_size):
+            part = between(batch, start, min(start + self.job.batch_size, batch.size))
+            # Pinning BLAS takes as long as scoring a few samples.
+            with (
+                np.errstate(all="ignore"),
+                single_threaded_blas if batch.size > _FEW_SAMPLES else nullcontext(),
+            ):
+                scores = self._forward(part)
+            yield scores
 
     def finish(self) -> None:
         """Call it once all of some data is scored."""

@@ -1,9 +1,11 @@
 """The rows of the files that are to be scored: all of them, in order."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from paddle_lite.config.load import load_config
 from paddle_lite.data.file_reader import Rows
+from paddle_lite.data.files import matches
 from paddle_lite.data.provider_reader import ProviderReader
 from paddle_lite.data.sources import open_for_scoring
 from paddle_lite.errors import ConfigError
@@ -40,6 +42,14 @@ def rows_to_score(
                 "use the config and --config_args that the model was trained with"
             )
     return map(Rows, provider.every_sample())
+
+
+def check_output(output: Path, scorer: Scorer, paths: Sequence[str]) -> None:
+    """Predictions must replace neither the data nor a part of the model."""
+    if output.resolve().is_relative_to(scorer.saved.path.resolve()):
+        raise ConfigError(f"--output={output} lies inside the model's checkpoint; choose another path")
+    if output.resolve() in (Path(path).resolve() for entry in paths for path in matches(entry)):
+        raise ConfigError(f"--output={output} would replace the data; choose another path")
 
 
 def _is_provider(source: DataSource) -> bool:

@@ -38,8 +38,8 @@ def declare(tmp_path, monkeypatch):
 
 @pytest.fixture
 def open_table(declare):
-    def open_table(source, layers, *files, training=False, classes=None, **settings):
+    def open_table(source, layers, *files, training=False, classes=None, layout=None, **settings):
         job = declare(source, layers, *files, **settings)
-        return open_source(job.train_data, job, training=training, seed=1, classes=classes)
+        return open_source(job.train_data, job, training=training, seed=1, classes=classes, layout=layout)
 
     return open_table

@@ -1,18 +1,21 @@
 import json
 import math
 import re
+from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pyarrow import parquet
+from pyarrow import compute, parquet
 from support.data_jobs import samples_of, slot_samples
 from support.keys import cross, key
 from xxhash import xxh64_intdigest
 
 from paddle_lite._kernels.columns import key_of
 from paddle_lite.data import arrow_tables
+from paddle_lite.data.labels import find_classes
 from paddle_lite.data.sources import open_for_checking, open_for_scoring, open_for_tables
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job_json import job_from_json, job_to_json
@@ -86,6 +89,10 @@ def test_weights_groups_and_missing_values(write, open_table):
         ("True false", 2, None, [1, 0]),
         ("10 9 2", 3, [2, 9, 10], [2, 1, 0]),
         ("spam ham Spam. HAM", 2, ["HAM", "Spam."], [1, 0, 1, 0]),
+        ("1.10 007 1.1", 3, ["1.1", "1.10", "007"], [1, 2, 0]),
+        ("1.0 1 +1", 3, ["+1", "1", "1.0"], [2, 1, 0]),
+        ("1.0 1 +1 2 3", 3, [1, 2, 3], [0, 0, 0, 1, 2]),
+        ("9007199254740993 9007199254740992", 2, ["9007199254740992", "9007199254740993"], [1, 0]),
         ("a A b", 3, ["A", "a", "b"], [1, 0, 2]),
         ("no Yes", ["yes", "no"], ["yes", "no"], [1, 0]),
     ],
@@ -94,6 +101,73 @@ def test_class_labels(write, open_table, labels, declared, classes, ids):
     path, layers = write("\n".join(["y", *labels.split()])), f'label_column("y", {declared})'
     assert open_table("CsvData()", layers, path, training=True).classes == classes
     assert [y for (y,) in samples_of(open_table("CsvData()", layers, path, classes=classes))] == ids
+
+
+@pytest.mark.parametrize(
+    ("known", "found", "classes"),
+    [
+        ([1.0, 2.0], ["1.0", "03"], ["1", "2", "03"]),
+        ([1.1, 2.0], ["1.1", "1.10"], ["1.1", "2", "1.10"]),
+        (["a", "b"], ["A.", "c"], ["a", "b", "c"]),
+    ],
+)
+def test_new_labels_follow_the_known_ones(known, found, classes):
+    assert find_classes(found, 3, "the data", known) == classes
+
+
+def test_a_spelling_that_fits_two_classes_is_unknown(write, open_table):
+    with pytest.raises(DataError, match=r"label '1\.100' is unknown"):
+        samples_of(open_table("CsvData()", 'label_column("y")', write("y\n1.100\n"), classes=["1.1", "1.10"]))
+
+
+def test_a_file_name_that_is_not_text_is_no_label(write, open_table):
+    paths = write("a\n", "caf\udce9"), write("b\n", "tea")
+    with pytest.raises(DataError, match="must be plain UTF-8"):
+        open_table(
+            'CsvData(names="t", file_labels="name")',
+            'label_column("y"), key_columns("t")',
+            *paths,
+            training=True,
+        )
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("good\u00a0film\u2009so\u3000far\u200bOK", "good film so far ok"),
+        ("ÉTÉ E\u0301te\u0301 Straße ΟΔΟΣ ＦＩＮＥ ﬁn", "été été strasse οδοσ fine fin"),
+        ("it’s «bon»—5€…", "it ’ s « bon » — 5 € . . ."),
+        ("电影iPhone很好，すごいカメラ", "电 影 iphone 很 好 , す ご い カ メ ラ"),
+        ("ดีมาก 좋은 영화 हिन्दी", "ด ี ม า ก 좋은 영화 हिन्दी"),
+        ("co\u00adop👍👍 ❤\ufe0f", "coop 👍 👍 ❤"),
+    ],
+)
+def test_words_follow_unicode(write, open_table, text, words):
+    layers = 'key_columns(ngrams("t")), key_columns("t", name="whole")'
+    samples = samples_of(open_table('CsvData(names="t")', layers, write(f"A b\n{text}\n好\n")))
+    assert [keys for keys, _ in samples] == [
+        [key("t", x) for x in row.split()] for row in ("a b", words, "好")
+    ]
+    assert samples[0][1] == [key("t", "A b")]
+
+
+@pytest.mark.parametrize(
+    ("values", "texts"),
+    [
+        (pa.array([1e10, 0.5]).dictionary_encode(), ["10000000000", "0.5"]),
+        (compute.run_end_encode([1e10, 1e10]), ["10000000000"] * 2),
+        (pa.array([Decimal(0), Decimal("1.5"), Decimal(100)], pa.decimal128(38, 18)), ["0", "1.5", "100"]),
+        (pa.array([0, 1500], pa.timestamp("ms")), ["1970-01-01 00:00:00", "1970-01-01 00:00:01.5"]),
+        (pa.array([10**10], pa.timestamp("ns", "UTC")), ["1970-01-01 00:00:10Z"]),
+        ([2**64 - 1, -5, 2**70, None], [str(2**64 - 1), "-5", str(2**70), ""]),
+        ([7, "guest", 8.0, math.nan], ["7", "guest", "8", ""]),
+        (np.array([2**63, 1], object), [str(2**63), "1"]),
+    ],
+    ids=range(8),
+)
+def test_equal_values_have_one_key_in_any_container(declare, values, texts):
+    reader = open_for_tables(declare("CsvData()", 'key_columns("x")', "unread"))
+    assert scored(reader, reader.rows_of_table({"x": values})) == [([key("x", text)],) for text in texts]
 
 
 def test_labels_that_do_not_fit(write, open_table):
@@ -214,6 +288,20 @@ def test_libffm(write, open_table):
     ]:
         with pytest.raises(DataError, match=message):
             samples_of(open_table(source, layers, write(line)))
+
+
+def test_libffm_fields_share_no_index_unless_told_to(write, open_table):
+    path, shared = write("1 0:3:1\n0 0:4:1 1:3:1\n"), "LibffmData(shared_indices=True)"
+    keyed, fixed = (f'data_layer("features", {x}), data_layer("label", 2)' for x in ("keyed=True", 10))
+
+    def ids(source, layers):
+        samples = sorted(samples_of(open_table(source, layers, path, training=True)), key=lambda x: -x[1])
+        return [index for pairs, _ in samples for index, _ in pairs]
+
+    assert ids("LibffmData()", keyed) == [cross(0, 3), cross(0, 4), cross(1, 3)]
+    assert ids(shared, keyed) == ids(shared, fixed) == [3, 4, 3]
+    with pytest.raises(DataError, match="line 2: fields 0 and 1 both use index 3"):
+        ids("LibffmData()", fixed)
 
 
 @pytest.mark.parametrize(

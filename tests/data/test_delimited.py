@@ -6,6 +6,7 @@ import lzma
 import re
 import subprocess
 import sys
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -76,11 +77,12 @@ def test_a_line_with_wrong_quotes_spoils_no_other(lines):
         *(BODY.replace(",", separator) for separator in ("\t", ";", "|", "::", ", ", " , ")),
         BODY.replace("\n", ",\n"),
         '"y","n","s"\n"1", "2.5" ,"a b"\n"0","","é"\n1,-1,""',
-        "Clicks of May\n" + BODY,
-        "Clicks of May,,\n,,\n" + BODY,
+        "Clicks of May\ny,n,s\n" + BODY,
         "Clicks, May,\n,,\ny,n,s\n" + BODY + ",,\n , ,\n",
-        "Clicks,,\na,b,c\n" + BODY,
-        "sep=;\n" + BODY.replace(",", ";"),
+        "sep=;\ny;n;s\n" + BODY.replace(",", ";"),
+        BODY.replace(",", ";").replace(".", ","),
+        BODY.replace(",", "\t").replace(".", ","),
+        BODY.replace("é", "e\u0301").replace(" ", "\u00a0"),
         'extra,s,y,n\n"two\n""lines""",a b,1,2.5\n,é,0,NA\n,?,1,-1\n',
     ],
 )
@@ -104,6 +106,14 @@ def test_compression(write, open_table, method):
     assert samples_of(open_table(SOURCE, LAYERS, write(packed + packed))) == SAMPLES * 2
     with pytest.raises(DataError, match=f"the {method} data is (truncated|damaged)"):
         samples_of(open_table(SOURCE, LAYERS, write(packed[:-5])))
+
+
+@pytest.mark.parametrize("method", ["zstd", "lz4"])
+@pytest.mark.parametrize("length", [0, 1, 4, 70_000])
+def test_skippable_frames_come_before_the_data(write, open_table, method, length):
+    frame = b"\x5e\x2a\x4d\x18" + length.to_bytes(4, "little") + bytes(length)
+    packed = 2 * frame + COMPRESSORS[method](BODY.encode())
+    assert samples_of(open_table(SOURCE, LAYERS, write(packed))) == SAMPLES
 
 
 def test_standard_input(write, declare, tmp_path):
@@ -155,7 +165,13 @@ def test_a_bad_line_is_named_or_skipped_and_counted(write, open_table, caplog, l
         ("CsvData()", BODY, "no column 'y' among '1', '2.5', 'a b'. If there is no header"),
         ("CsvData()", "y,num,s\n" + BODY, "no column 'n'"),
         ("CsvData()", "y,n,s,s\n1,2,3,4\n", "2 columns named 's'"),
-        (SOURCE, "n,click,s\n2,1,a\n2,0,a\n", "no column 'y'"),
+        (SOURCE, "n,click,s\n2,1,a\n2,0,a\n", "'n' would be read as 'y'"),
+        (
+            SOURCE,
+            "Clicks of May\n" + BODY,
+            "line 1: expected 3 fields, got 1: 'Clicks of May'. If this line is a title",
+        ),
+        (SOURCE, "Clicks of May,,\n" + BODY, "line 1, field 1: column 'y': label 'Clicks of May' is unknown"),
         (SOURCE, "1,2\n0,1\n", "2 field(s) separated by ',', but the config names 3"),
         (SOURCE, BODY.encode("utf-16"), "save it again as UTF-8"),
         (SOURCE, b"PK\x03\x04", "zip archive"),
@@ -164,11 +180,75 @@ def test_a_bad_line_is_named_or_skipped_and_counted(write, open_table, caplog, l
         (SOURCE, "1,2," + "a" * (17 << 20), "line 1: the line is longer than the limit of 16 MiB"),
         (SOURCE, BODY * 50 + '1,2,"' + "a,b,c\n" * (3 << 20), "line 151: the quotes"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_file_that_does_not_fit_is_explained(write, open_table, source, content, message):
     with pytest.raises(DataError, match=re.escape(message)):
         samples_of(open_table(source, LAYERS, write(content)))
+
+
+def numbers_in(open_table, path, source=SOURCE):
+    return [number for _, (number,), _ in samples_of(open_table(source, LAYERS, path))]
+
+
+@pytest.mark.parametrize("block_bytes", [64, 1 << 20])
+def test_a_decimal_comma_may_first_show_late(write, open_table, monkeypatch, block_bytes):
+    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", block_bytes)
+    path = write("1;7;a,1.5\n" * 9000 + '0;-0,25;b\n0;"1,125";b\n1;,5e1;c\n')
+    assert numbers_in(open_table, path) == [7] * 9000 + [-0.25, 1.125, 5]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "message"),
+    [
+        (["1,250", "3,500"], "line 1, field 2: .*'1,250' is not a finite number.* decimal=','"),
+        (["2,5", "1.250"], "line 2: '1.250' has a point, but this file's decimal mark is a comma"),
+        (["2,5", "1.250,5"], "line 2: '1.250,5' has a point"),
+        (["1.250", "2,5"], "line 2, field 2: .*'2,5' is not a finite number"),
+    ],
+)
+def test_a_mark_that_may_separate_thousands_is_refused(write, open_table, numbers, message):
+    with pytest.raises(DataError, match=message):
+        numbers_in(open_table, write("".join(f"1;{number};a\n" for number in numbers)))
+
+
+def test_the_config_can_name_the_decimal_mark(write, open_table):
+    source = SOURCE.replace("])", '], decimal=",")')
+    assert numbers_in(open_table, write("1;1,250;a\n"), source) == [1.25]
+    assert numbers_in(open_table, write('1,"1,250",a\n'), source) == [1.25]
+
+
+@pytest.mark.parametrize("between", [0, 1, 500])
+def test_stray_quotes_do_not_swallow_rows(write, open_table, between):
+    path = write(BODY + '1,2,"Weird Al\n' + "0,3,b\n" * between + '1,4,Vinyl 12"\n' + BODY)
+    with pytest.raises(DataError, match=f"line 4: a quote opens here and closes on line {5 + between}"):
+        numbers_in(open_table, path)
+    assert len(numbers_in(open_table, path, SOURCE.replace("])", "], quoting=False)"))) == 8 + between
+
+
+def test_a_quoted_text_may_have_commas_on_each_line(write, open_table):
+    text = "Dear all\nyes, it is good, I think\nso, well, thanks"
+    assert samples_of(open_table(SOURCE, LAYERS, write(f'1,2,"{text}"\n'))) == [(1, [2], [key("s", text)])]
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_a_file_that_is_rewritten_while_it_is_read_stops_the_pass(write, open_table, monkeypatch, compress):
+    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 4096)
+    path = write(compress("".join(f"1,{i},{hash((i, 1))}\n" for i in range(50_000)).encode()))
+    batches = open_table(SOURCE, LAYERS, path).batches(0)
+    next(batches)
+    write(compress(BODY.encode()))
+    with pytest.raises(DataError, match="changed while it was being read"):
+        list(batches)
+
+
+def test_a_header_is_searched_once_for_all_columns(write, open_table, monkeypatch):
+    count, calls, normalize = 3000, [], unicodedata.normalize
+    path = write(",".join(names(count)).upper() + "\n" + ",".join(map(str, range(1, count + 1))))
+    reader = open_table("CsvData()", f"numeric_columns({names(count)[::-1]})", path)
+    monkeypatch.setattr(unicodedata, "normalize", lambda *args: calls.append(0) or normalize(*args))
+    assert samples_of(reader) == [(list(range(count, 0, -1)),)]
+    assert count < len(calls) < 10 * count
 
 
 def names(count):
@@ -187,7 +267,7 @@ SMS = r'CsvData(names=["y", "c"], quoting=False)'
         ("criteo/sample-b-5k.csv.gz", CRITEO, "c0", "c39", ",", 39, 1, 1271),
         ("avazu/head-10k.csv.gz", "CsvData()", "click", "id", ",", 0, 1, 1706),
         ("adult/adult.data.gz", ADULT, "c14", "c3", ",", 3, 0, 7841),
-        ("adult/adult.test.gz", ADULT, "c14", "c3", ",", 3, 1, 3846),
+        ("adult/adult.test.gz", ADULT.replace("])", "], skip_rows=1)"), "c14", "c3", ",", 3, 1, 3846),
         ("sms-spam/SMSSpamCollection.gz", SMS, "y", "c", "\t", 1, 0, 747),
     ],
 )

@@ -3,6 +3,8 @@
 import gc
 import gzip
 import os
+import threading
+import time
 import tracemalloc
 
 import numpy as np
@@ -39,6 +41,53 @@ def test_sorted_data_is_mixed(write, open_table, split):
     assert sorted(n for _, (n,), _ in samples) == list(range(40_000))
     shares = np.reshape([y for y, _, _ in samples], (20, -1)).mean(axis=1)
     assert np.abs(shares - 0.25).max() < 0.12
+
+
+@pytest.mark.parametrize("by", ["label", "user"])
+@pytest.mark.parametrize("run", [3, 40])
+@pytest.mark.parametrize("piped", [False, True])
+def test_short_runs_of_a_label_or_a_user_are_spread_over_the_pass(tmp_path, open_table, by, run, piped):
+    count, rng, path = 24_000, np.random.default_rng(0), tmp_path / "data"
+    columns = {"label": rng.integers(2, size=count), "user": rng.integers(500, size=count)}
+    columns[by] = np.arange(count) // run
+    rows = zip(*columns.values(), range(count), strict=True)
+    text = "y,user,n\n" + "".join(f"{y},{user},{n}\n" for y, user, n in rows)
+    if piped:
+        os.mkfifo(path)
+        threading.Thread(target=path.write_text, args=[text], daemon=True).start()
+    else:
+        path.write_text(text)
+    layers = 'label_column("y", 0), numeric_columns("n"), key_columns("user")'
+    order = np.array([n for _, (n,), _ in samples_of(open_table("CsvData()", layers, path, training=True))])
+    assert sorted(order) == list(range(count))
+    # In a true shuffle, two rows of one run are a third of the pass apart on average.
+    times = order.argsort().reshape(-1, run) / count
+    assert np.abs(times[:, 0] - times[:, 1]).mean() == pytest.approx(1 / 3, abs=0.03)
+
+
+def test_shuffled_data_is_not_written_out_to_be_mixed(write, open_table, monkeypatch):
+    monkeypatch.delattr(mixing, "Spill")
+    rows = np.random.default_rng(0).zipf(1.5, (60_000, 3))
+    path = write("y,n,t\n" + "".join(f"{int(y > 50)},{n},{t}\n" for y, n, t in rows))
+    assert len(samples_of(open_table("CsvData()", LAYERS, path, training=True))) == 60_000
+
+
+def test_without_shuffling_the_files_keep_their_order(write, open_table):
+    paths = write(table([0] * 9000), "a"), write(table([1] * 9000, 9000), "b")
+    reader = open_table("CsvData(shuffle=False)", LAYERS, *paths, training=True)
+    assert [n for _, (n,), _ in samples_of(reader, 1)] == list(range(18_000))
+
+
+def test_the_cache_gives_its_disk_back_in_mid_pass(write, open_table, monkeypatch):
+    reader = open_table("CsvData()", LAYERS, write(table([0, 1] * 5000)))
+    expected, batches, file = digests(reader, 0), reader.batches(0), reader._cache._spill._file
+    first = digest(next(batches))
+    monkeypatch.setattr(spill, "SPARE_BYTES", 1 << 62)
+    deadline = time.monotonic() + 30
+    while not file.closed and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert file.closed
+    assert [first, *map(digest, batches)] == expected == digests(reader, 0)
 
 
 def test_files_are_read_in_turns_however_they_are_stored(write, open_table, monkeypatch):
@@ -110,9 +159,10 @@ def test_a_full_disk(write, open_table, monkeypatch, caplog):
     reader = open_table("CsvData()", LAYERS, write(table([0, 1] * 5000)))
     assert digests(reader, 0) == digests(reader, 1)
     assert caplog.text.count("Cannot cache") == 1
-    rare = open_table("CsvData()", LAYERS, write(table(([0] * 999 + [1]) * 9)), training=True)
+    layers = 'label_column("y"), numeric_columns("n")'
+    rare = open_table("CsvData()", layers, write(table(([0] * 999 + [1]) * 9)), training=True)
     assert len(samples_of(rare)) == 9000  # a rare class is not taken for sorting
-    with pytest.raises(ResourceError, match="sorted by label"):
+    with pytest.raises(ResourceError, match="sorted or clustered"):
         samples_of(open_table("CsvData()", LAYERS, write(table([0] * 9000 + [1])), training=True))
 
 

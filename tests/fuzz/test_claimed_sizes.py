@@ -67,7 +67,7 @@ def huge_job(rows):
 
 CLAIMS = [
     (binary_files.shard, struct.pack("<Q", 2**60), "over the limit"),
-    (binary_files.shard, struct.pack("<QQ", 0, 60 * MEBIBYTE), "data is empty"),
+    (binary_files.shard, struct.pack("<QQ", 0, 60 * MEBIBYTE), "cut short"),
     (binary_files.shard, record(sized(5, whole(1, HUGE) * 2 + sized(3, b"x"))), "not an image of shape"),
     (binary_files.shard, record(varint(5 << 3 | 2) + varint(HUGE)), "not a SINGA record"),
     (binary_files.idx_images, struct.pack(">4I", 0x803, 1, HUGE, HUGE), "the limit is"),

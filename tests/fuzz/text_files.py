@@ -16,7 +16,7 @@ from paddle_lite.job import DataSource
 
 
 def _compare(text, read_fields, **syntax):
-    labels, lines, offsets, ids, values, _, _, faults = parse(text, **syntax)
+    labels, lines, offsets, ids, values, *_, faults = parse(text, **syntax)
     samples, bad = references.labelled_lines(text, read_fields)
     items = [1.0] * len(ids) if values is None else values.tolist()
     items = items if ids is None else list(zip(ids.view(np.uint64).tolist(), items, strict=True))

@@ -5,12 +5,19 @@ import io
 import shutil
 import subprocess
 import sys
+import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
+from pyarrow import parquet
 from support.command import run_command, started
 
 import paddle_lite as pl
+from paddle_lite.serving.predict import Predictor
+from paddle_lite.serving.saved import SavedModel
+from paddle_lite.serving.scorer import Scorer
+from paddle_lite.serving.sources import rows_to_score
 
 
 def predict(model, data, *flags, **options):
@@ -61,6 +68,50 @@ def test_ids_pass_through_and_stay_text(shop):
     assert header == ["id", "prediction"]
     assert [line[0] for line in lines] == plain + [f"'{text}" for text in formulas]
     assert np.array_equal(np.float32([line[1] for line in lines]), pl.load(model).predict("ids.csv"))
+
+
+def test_parquet_output_keeps_ids_and_labels_exact(shop):
+    ids = ["-Xy3", "=1+1", "007", 'say "hi"', "e\u0301\u00a0"]
+    path = shop.write("ids.csv", [row | {"id": text} for row, text in zip(shop.test_rows, ids, strict=False)])
+    model = shop.model(ids=1, target="size", classes=3).checkpoint
+    assert predict(model, path, "--output=out.parquet").stdout == ""
+    scores = pl.load(model).predict(path)
+    assert parquet.read_table("out.parquet").to_pydict() == {
+        "id": ids,
+        "class": [["=large", "mid, or so", "small"][best] for best in scores.argmax(axis=1)],
+        "probability": scores.max(axis=1).tolist(),
+    }
+    printed = predict(model, path)
+    assert "--output=FILE.parquet" in printed.stderr
+    predict(model, path, "--output=out.csv")
+    assert Path("out.csv").read_text("utf-8") == printed.stdout
+
+
+def test_the_output_replaces_no_input_and_no_file_unless_it_is_whole(shop):
+    model = shop.model().checkpoint
+    path = shop.write("bad.csv", [*shop.test_rows[:3], shop.test_rows[3] | {"price": "dear"}])
+    Path("out.parquet").write_text("older")
+    predict(model, path, "--output=out.parquet", status=1)
+    assert Path("out.parquet").read_text() == "older"
+    assert "would replace the data" in predict(model, "b*.csv", "--output=./bad.csv", status=1).stderr
+    assert "inside the model" in predict(model, path, f"--output={model}/vectors", status=1).stderr
+
+
+def test_memory_does_not_grow_with_rows_times_classes():
+    Path("train.tsv").write_text("".join(f"c{i}\tw{i}\n" for i in range(2000)))
+    Path("new.txt").write_text("".join(f"w{i % 2000}\n" for i in range(20_000)))
+    arguments = {"classes": 2000, "width": 4}
+    model = pl.train(
+        "text_classifier", config_args=arguments, train_data="train.tsv", num_passes=1
+    ).checkpoint
+    scorer = Scorer(SavedModel(model), (), 1)
+    tracemalloc.start()
+    try:
+        parts = Predictor(scorer, probabilities=False).predictions(rows_to_score(scorer, ["new.txt"]))
+        assert sum(len(part.classes) for part in parts) == 20_000
+        assert tracemalloc.get_traced_memory()[1] < 20_000 * 2000 * 4 / 3
+    finally:
+        tracemalloc.stop()
 
 
 def test_any_layer_can_be_written(shop):

@@ -97,13 +97,16 @@ def LibsvmData(
     group: str | LayerOutput | None = None,
     skip_bad_lines: int = 0,
     cache: bool = True,
+    shuffle: bool = True,
 ) -> DataSource:
     """libsvm files, as paths or globs. The label layer's size is the class count, or 1 for a real value.
 
     `features` may be a keyed data layer, and `group` is a keyed data layer of one field that gets `qid:`.
     """
     layers = _layer_options(**checks.given(features=features, label=label, group=group))
-    return DataSource("libsvm", _entries(paths), options=layers | _reading_options(skip_bad_lines, cache))
+    return DataSource(
+        "libsvm", _entries(paths), options=layers | _reading_options(skip_bad_lines, cache, shuffle)
+    )
 
 
 def LibffmData(
@@ -112,9 +115,13 @@ def LibffmData(
     label: str | LayerOutput = "label",
     skip_bad_lines: int = 0,
     cache: bool = True,
+    shuffle: bool = True,
+    shared_indices: bool = False,
 ) -> DataSource:
-    """Lines of `label field:index:value ...`. As in libffm, the index alone names a feature."""
-    return replace(LibsvmData(paths, features, label, None, skip_bad_lines, cache), format="libffm")
+    """Lines of `label field:index:value ...`. With `shared_indices`, the index alone names a feature."""
+    source = LibsvmData(paths, features, label, None, skip_bad_lines, cache, shuffle)
+    shared = {"shared_indices": True} if checks.boolean("shared_indices", shared_indices) else {}
+    return replace(source, format="libffm", options=source.options | shared)
 
 
 def CsvData(
@@ -129,6 +136,8 @@ def CsvData(
     file_labels: Any = None,
     skip_bad_lines: int = 0,
     cache: bool = True,
+    shuffle: bool = True,
+    decimal: str | None = None,
 ) -> DataSource:
     """Delimited text, for the data layers that `label_column`, `key_columns` and the like declare.
 
@@ -143,6 +152,8 @@ def CsvData(
     file_labels     labels for files that hold none: {"*.pos*": 1, "*.neg*": 0}, or "name" for the file's name
     skip_bad_lines  how many bad lines a pass may skip
     cache           whether later passes read a temporary file of parsed samples
+    shuffle         False trains in the order of the files, as for a log in time order
+    decimal         "." or ","; by default the file's numbers decide, and between commas it is a point
 
     A Parquet file among the paths is read as Parquet.
     """
@@ -163,7 +174,11 @@ def CsvData(
         "ids": [checks.text("an id column", each) for each in checks.as_list(ids)],
         "file_labels": _file_labels(file_labels),
     }
-    return DataSource("table", _entries(paths), options=options | _reading_options(skip_bad_lines, cache))
+    if decimal is not None:
+        options["decimal"] = checks.one_of("decimal mark", decimal, (".", ","))
+    return DataSource(
+        "table", _entries(paths), options=options | _reading_options(skip_bad_lines, cache, shuffle)
+    )
 
 
 def ParquetData(
@@ -173,10 +188,17 @@ def ParquetData(
     file_labels: Any = None,
     skip_bad_lines: int = 0,
     cache: bool = True,
+    shuffle: bool = True,
 ) -> DataSource:
     """Parquet files, with the arguments of `CsvData`. The model can score CSV that has a header, too."""
     return CsvData(
-        paths, missing=missing, ids=ids, file_labels=file_labels, skip_bad_lines=skip_bad_lines, cache=cache
+        paths,
+        missing=missing,
+        ids=ids,
+        file_labels=file_labels,
+        skip_bad_lines=skip_bad_lines,
+        cache=cache,
+        shuffle=shuffle,
     )
 
 
@@ -188,12 +210,13 @@ def _file_labels(labels: Any) -> Any:
     return [[checks.text("a file's pattern", pattern), str(label)] for pattern, label in labels.items()]
 
 
-def _reading_options(skip_bad_lines: int, cache: bool) -> dict[str, Any]:
+def _reading_options(skip_bad_lines: int, cache: bool, shuffle: bool) -> dict[str, Any]:
     if isinstance(skip_bad_lines, bool):
         raise ConfigError("skip_bad_lines is the most lines that a pass may skip, as in skip_bad_lines=100")
     return {
         "skip_bad_lines": checks.whole("skip_bad_lines", skip_bad_lines, least=0),
         "cache": checks.boolean("cache", cache),
+        **({} if checks.boolean("shuffle", shuffle) else {"shuffle": False}),
     }
 
 

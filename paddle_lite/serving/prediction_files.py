@@ -1,0 +1,104 @@
+"""Predictions as lines of CSV or as Parquet, formatted by Arrow."""
+
+import io
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import BinaryIO
+
+import pyarrow as pa
+from pyarrow import csv
+
+from paddle_lite.arrays import Array
+from paddle_lite.errors import ConfigError
+from paddle_lite.serving.predict import Predictions, Predictor
+
+log = logging.getLogger(__name__)
+
+_BARE = csv.WriteOptions(include_header=False, batch_size=1 << 14)
+_ROW_GROUP_BYTES = 32 << 20
+
+
+def write_parquet(predictor: Predictor, parts: Iterable[Predictions], file: BinaryIO) -> None:
+    """Ids and labels are exactly the text that was read."""
+    from pyarrow import parquet
+
+    if twice := [title for title, count in Counter(predictor.titles).items() if count > 1]:
+        raise ConfigError(f"two of the output's columns would be named {twice[0]!r}; write CSV instead")
+    labels, held, held_bytes = pa.array(predictor.labels, pa.string()), [], 0
+    text_count = len(predictor.id_columns) + predictor.chooses_class
+    schema = pa.schema(
+        (x, pa.string() if i < text_count else pa.float32()) for i, x in enumerate(predictor.titles)
+    )
+    with parquet.ParquetWriter(file, schema) as writer:
+        for part in parts:
+            columns = [pa.array(each, pa.string()) for each in part.ids]
+            if part.classes is not None:
+                columns.append(labels.take(_arrow_column(part.classes)))
+            columns += [_arrow_column(column.astype("float32")) for column in part.numbers.T]
+            held.append(pa.RecordBatch.from_arrays(columns, schema=schema))
+            if (held_bytes := held_bytes + held[-1].nbytes) > _ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(held))
+                held, held_bytes = [], 0
+        writer.write_table(pa.Table.from_batches(held, schema))
+
+
+def write_csv(
+    predictor: Predictor, parts: Iterable[Predictions], write: Callable[[bytes], object], *, header: bool
+) -> None:
+    guard = _FormulaGuard()
+    labels = guard.cells(predictor.labels) if predictor.chooses_class else None
+    for part in parts:
+        if header:
+            write((",".join(guard.cells(predictor.titles).to_pylist()) + "\n").encode())
+            header = False
+        texts = list(map(guard.cells, part.ids))
+        if labels is not None and part.classes is not None:
+            texts.append(labels.take(_arrow_column(part.classes)))
+        write(_csv_lines(texts, part.numbers))
+    if guard.example is not None:
+        log.warning(
+            "Text that a spreadsheet would run, such as %r, has a ' in front. "
+            "--output=FILE.parquet keeps it exact",
+            guard.example[:60],
+        )
+
+
+def _csv_lines(texts: Sequence[pa.Array], numbers: Array) -> bytes:
+    """Each number has the fewest digits that read back to the same value."""
+    columns = [_arrow_column(column.copy()) for column in numbers.T]
+    if not texts:
+        file = io.BytesIO()
+        csv.write_csv(pa.RecordBatch.from_arrays(columns, [""] * len(columns)), file, _BARE)
+        return file.getvalue()
+
+    from pyarrow import compute  # Arrow's CSV writer would quote every text
+
+    rows = compute.binary_join_element_wise(*texts, *(each.cast(pa.string()) for each in columns), ",")
+    lines = compute.binary_join_element_wise(rows, "", "\n")
+    return bytes(lines.buffers()[2][: compute.sum(compute.binary_length(lines)).as_py()])
+
+
+def _arrow_column(column: Array) -> pa.Array:
+    """Unlike pa.array, this does not import pandas."""
+    return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, pa.py_buffer(column)])
+
+
+class _FormulaGuard:
+    example: str | None = None  # the first text that it changed
+
+    def cells(self, texts: Sequence[str]) -> pa.Array:
+        """Quotes what CSV needs quoted, and puts ' before what a spreadsheet would run as a formula."""
+        from pyarrow import compute
+
+        cells = pa.array(texts, pa.string())
+        formula = compute.and_not(
+            compute.match_substring_regex(cells, r"^(\s*[=+\-@]|[\t\r])"),
+            compute.match_substring_regex(cells, r"^[+\-]\d+(\.\d+)?$"),
+        )
+        if self.example is None and formula.true_count:
+            self.example = cells.filter(formula)[0].as_py()
+        cells = compute.if_else(formula, compute.binary_join_element_wise("'", cells, ""), cells)
+        # Spreadsheets in some languages split at ; or a tab, and what followed could be a formula.
+        quoted = compute.binary_join_element_wise('"', compute.replace_substring(cells, '"', '""'), '"', "")
+        return compute.if_else(compute.match_substring_regex(cells, r'[",;\t\r\n]'), quoted, cells)
