@@ -73,3 +73,31 @@ def spread(const int64_t[::1] values, const int32_t[::1] numbers):
     for i in range(numbers.shape[0]):
         out[i] = values[numbers[i]]
     return result
+
+
+def fold_repeats(given):
+    """The bags' weights, with those of a repeated id added to its first occurrence in the bag, and 0 for the others.
+
+    Returns None if no bag repeats an id.
+    """
+    cdef BagList bags = bag_list(given)
+    cdef Py_ssize_t bag, i, start, count, longest = 0
+    for bag in range(bags.bag_count):
+        longest = max(longest, bag_start(&bags, bag + 1) - bag_start(&bags, bag))
+    result = np.zeros(bags.id_count, np.float32)
+    cdef float[::1] folded = result
+    cdef int64_t* distinct = <int64_t*>scratch_memory(12 * longest + 4 * numbering_words(longest))
+    cdef int32_t* numbers = <int32_t*>(distinct + longest)
+    cdef int32_t* firsts = numbers + longest  # the numbering's words, once it is done with them
+    cdef bint repeats = False
+    state = release_gil_for(4 * bags.id_count)
+    for bag in range(bags.bag_count):
+        start = bag_start(&bags, bag)
+        count = bag_start(&bags, bag + 1) - start
+        repeats |= number_ids(bags.ids + start, count, distinct, numbers, firsts) < count
+        for i in range(count - 1, -1, -1):
+            firsts[numbers[i]] = i
+        for i in range(count):
+            folded[start + firsts[numbers[i]]] += weight_at(bags.weights, start + i)
+    reclaim_gil(state)
+    return result if repeats else None

@@ -74,6 +74,19 @@ def test_factorization_machine_of_bags(weighted, lengths):
     model.check(lambda w: np.array([pair_sum(bag) for bag in rows(w["w"])], float))
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("lengths", [[2, 0, 9, 1, 100], [1, 0, 1]])
+def test_a_repeated_index_is_one_feature_of_a_factorization_machine(weighted, lengths):
+    model = Model()
+    bags(model, lengths, weighted)
+    slot = model.slots["keys"]
+    x = np.zeros((len(lengths), 7))
+    np.add.at(x, (np.arange(len(lengths)).repeat(lengths), slot.ids), slot.values if weighted else 1)
+    source = LayerInput("keys", model.weight("w", 7, 3, keyed=True), "each", {"fold_repeats": True})
+    model.layer("pairs", "factorization_machine", 1, source, options={"factor_size": 3})
+    model.check(lambda w: np.einsum("ri,ij,rj->r", x, np.triu(w["w"] @ w["w"].T, 1), x)[:, None])
+
+
 @pytest.mark.parametrize("width", [1, 10, 17])
 def test_factorization_machine_of_vectors_side_by_side(width):
     model = Model()

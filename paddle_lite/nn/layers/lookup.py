@@ -5,12 +5,14 @@ it also does the work of the `average` layer that followed it.
 
     fc, table   each bag's sum, or what the projection's own "strategy" makes of it
     fields      the rows of a bag's ids, side by side
-    each        a row for each id; the output keeps the bags' offsets
+    each        a row for each id; the output keeps the bags' offsets. With "fold_repeats", the first row
+                of an id that a bag repeats stands for all of them, and the others are zeros
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+from paddle_lite._kernels.tables import fold_repeats
 from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError, DataError
@@ -59,7 +61,15 @@ def _row_bags(source: LayerInput, slot: Slot) -> Bags:
         lengths, fields = slot.offsets[1:] - slot.offsets[:-1], source.options["fields"]
         if (wrong := lengths[lengths != fields]).size:
             raise DataError(f"{source.layer!r} has {fields} fields, but a sample gives it {wrong[0]} keys")
+    if source.options.get("fold_repeats"):
+        return Bags(slot.ids, None, _folded_values(Bags(slot.ids, slot.offsets, slot.values)))
     return Bags(slot.ids, None, slot.values)
+
+
+def _folded_values(bags: Bags) -> Floats | None:
+    bags.check_size()
+    folded = fold_repeats(bags)
+    return bags.weights if folded is None else folded
 
 
 def _output(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
