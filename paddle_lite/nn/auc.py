@@ -1,12 +1,14 @@
 """The area under the ROC curve, over any number of scores, in bounded memory."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from paddle_lite.arrays import Array, Indices
 
-MAX_BINS = 1 << 14
+MAX_BINS = 1 << 19
+TRAINING_BINS = 1 << 14  # every log line goes through them all
 _MAX_WAITING = 1 << 17
 _MOST_CELLS = 1 << 16
 
@@ -27,11 +29,12 @@ def narrow_bins(scores: Array) -> Indices:
 class ScoreHistogram:
     """The weight of the negatives and of the positives in each occupied bin of scores.
 
-    Bins start as fine as float32, and double in width until at most MAX_BINS are occupied. That width
-    depends on the set of scores alone, so any order of adding and merging gives the same histogram.
+    Bins start as fine as float32, and double in width until at most `most_bins` are occupied. That
+    width depends on the set of scores alone, so any order of adding and merging gives the same histogram.
     """
 
     def __init__(self) -> None:
+        self.most_bins = MAX_BINS
         self._doublings = 0
         self._bins: Indices = np.empty(0, np.int64)  # ascending; each named by the first narrow bin in it
         self._weights: Array = np.empty((2, 0))  # negatives, positives
@@ -41,27 +44,34 @@ class ScoreHistogram:
     def add(self, scores: Array, positive: Array, weights: Array) -> None:
         self._waiting.append((scores.copy(), positive, weights))
         self._waiting_count += len(scores)
-        if self._waiting_count > _MAX_WAITING:
+        if self._waiting_count > max(_MAX_WAITING, self.most_bins):
             self._settle()
 
     def merge(self, other: "ScoreHistogram") -> None:
         other._settle()
+        self.most_bins = min(self.most_bins, other.most_bins)
         self._doublings = max(self._doublings, other._doublings)
         self._absorb(other._bins, other._weights)
 
     def area(self) -> float:
-        """By trapezoids; 0 if a class is absent."""
+        """By trapezoids; NaN if a class is absent."""
         self._settle()
         negatives, positives = self._weights
         pairs = negatives.sum() * positives.sum()
-        return float((positives * (negatives.cumsum() - negatives / 2)).sum() / pairs) if pairs else 0.0
+        return float((positives * (negatives.cumsum() - negatives / 2)).sum() / pairs) if pairs else math.nan
 
     def state(self) -> dict[str, Array]:
         self._settle()
-        return {"doublings": np.array(self._doublings), "bins": self._bins, "weights": self._weights}
+        return {
+            "most_bins": np.array(self.most_bins),
+            "doublings": np.array(self._doublings),
+            "bins": self._bins,
+            "weights": self._weights,
+        }
 
     def restore(self, state: Mapping[str, Array]) -> None:
         self._doublings, self._bins, self._weights = int(state["doublings"]), state["bins"], state["weights"]
+        self.most_bins = int(state.get("most_bins", TRAINING_BINS))
         self._waiting, self._waiting_count = [], 0
 
     def _settle(self) -> None:
@@ -70,7 +80,7 @@ class ScoreHistogram:
         scores, positive, weights = (np.concatenate(part) for part in zip(*self._waiting, strict=True))
         self._waiting, self._waiting_count = [], 0
         bins = narrow_bins(scores)
-        if len(bins) > MAX_BINS and self._count_into_cells(bins, positive, weights):
+        if len(bins) > self.most_bins and self._count_into_cells(bins, positive, weights):
             return
         order = bins.argsort()
         positive, weights = positive.take(order), weights.take(order)
@@ -82,7 +92,7 @@ class ScoreHistogram:
         doublings = max(self._doublings, ((highest - lowest) // _MOST_CELLS).bit_length())
         cells = (bins >> doublings) - (lowest >> doublings)
         occupied = np.flatnonzero(np.bincount(cells))
-        if doublings > self._doublings and len(occupied) <= MAX_BINS:
+        if doublings > self._doublings and len(occupied) <= self.most_bins:
             return False
         totals = np.bincount(2 * cells + positive, weights, 2 * int(occupied[-1]) + 2).reshape(-1, 2)
         self._doublings = doublings
@@ -96,7 +106,7 @@ class ScoreHistogram:
         order = bins.argsort(kind="stable")  # merges the two ascending runs in linear time
         bins = bins.take(order)
         differing_bits = (bins[1:] ^ bins[:-1]).view(np.uint64)
-        while np.count_nonzero(boundaries := differing_bits >= 1 << self._doublings) >= MAX_BINS:
+        while np.count_nonzero(boundaries := differing_bits >= 1 << self._doublings) >= self.most_bins:
             self._doublings += 1
         is_first = np.concatenate([[True], boundaries])
         merged_bin = is_first.cumsum() - 1

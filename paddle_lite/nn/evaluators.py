@@ -65,6 +65,8 @@ class Evaluation:
         self.samples += run.samples
         self.cost += run.cost
         for metric in self._metrics:
+            if run.training:
+                metric.expect_frequent_results()
             names = metric.evaluator.inputs
             slots = [run.on_host(name) for name in names]
             check_aligned(metric.place, names, slots)
@@ -82,7 +84,10 @@ class Evaluation:
             mine.merge(theirs)
 
     def results(self) -> dict[str, float]:
-        """By the names that v1 logs. Where two evaluators share one, each puts its own name first."""
+        """By the names that v1 logs. Where two evaluators share one, each puts its own name first.
+
+        A figure that the rows so far leave undefined is NaN.
+        """
         found = [
             (metric.evaluator.name, *item) for metric in self._metrics for item in metric.results().items()
         ]
@@ -100,4 +105,5 @@ class Evaluation:
     def restore(self, state: Mapping[str, Array]) -> None:
         self.samples, self.cost = int(state["samples"]), float(state["cost"])
         for index, metric in enumerate(self._metrics):
-            metric.restore({key: state[f"{index}.{key}"] for key in metric.state()})
+            prefix = f"{index}."
+            metric.restore({key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)})

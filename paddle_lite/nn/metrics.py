@@ -1,5 +1,6 @@
 """The evaluator types. Each keeps totals that add up exactly across batches and trainers."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, Generic, Self, TypeVar
@@ -10,12 +11,17 @@ from paddle_lite.arrays import Array, Floats
 from paddle_lite.data.batch import Slot
 from paddle_lite.errors import DataError
 from paddle_lite.job import Evaluator
-from paddle_lite.nn.auc import ScoreHistogram
+from paddle_lite.nn.auc import TRAINING_BINS, ScoreHistogram
 from paddle_lite.nn.group_auc import GroupHistograms
 from paddle_lite.nn.log_loss import TINY, binary_log_loss
 from paddle_lite.nn.slots import class_ids, holds_ids, label_matrix
 
 Histogram = TypeVar("Histogram", ScoreHistogram, GroupHistograms)
+Scores = tuple[float, float, float]  # precision, recall and F1
+
+
+def _ratio(numerator: float, denominator: float) -> float:
+    return float(numerator / denominator) if denominator else math.nan
 
 
 class Metric(ABC):
@@ -32,6 +38,9 @@ class Metric(ABC):
 
     @abstractmethod
     def results(self) -> dict[str, float]: ...
+
+    def expect_frequent_results(self) -> None:  # noqa: B027 (most need do nothing)
+        """Training calls this before it adds rows."""
 
     def merge(self, other: Self) -> None:
         self._totals = self._totals + other._totals
@@ -63,7 +72,7 @@ class _Mean(Metric):
         total, weight = np.broadcast_to(self._totals, 2)
         top_k = self.evaluator.options.get("top_k", 1)
         name = f"top_{top_k}_error" if top_k > 1 else self.evaluator.name
-        return {name: float(total / weight) if weight else 0.0}
+        return {name: _ratio(total, weight)}
 
 
 class ClassificationError(_Mean):
@@ -116,7 +125,7 @@ class Calibration(Metric):
 
     def results(self) -> dict[str, float]:
         predicted, true = np.broadcast_to(self._totals, 2)
-        return {self.evaluator.name: float(predicted / true) if true else 0.0}
+        return {self.evaluator.name: _ratio(predicted, true)}
 
 
 class Sum(_Mean):
@@ -155,21 +164,34 @@ class PrecisionRecall(Metric):
         positive = self.evaluator.options.get("positive_label", -1)
         totals = self._totals if self._totals.ndim else np.zeros((3, max(positive, 0) + 1))
         if positive >= 0:
-            return {"positive_label": float(positive), **_scores("", totals[:, positive, None])}
-        micro = totals.sum(axis=1, keepdims=True)
-        return _scores("macro-average-", totals) | _scores("micro-average-", micro)
+            return {"positive_label": float(positive), **_named("", _scores(*totals[:, positive]))}
+        hits, predicted, true = totals[:, totals[1:].any(axis=0)]  # of the classes that occur
+        return {
+            **_named("macro-average-", _v1_macro_scores(totals)),
+            **_named("micro-average-", _scores(*totals.sum(axis=1))),
+            "mean-class-F1": _ratio((2 * hits / (predicted + true)).sum(), len(hits)),
+        }
 
 
-def _scores(prefix: str, totals: Array) -> dict[str, float]:
-    """Averaged over the classes. As in v1, 0/0 is 1, and F1 is that of the averages."""
+def _named(prefix: str, scores: Scores) -> dict[str, float]:
+    return {
+        f"{prefix}{name}": score
+        for name, score in zip(("precision", "recall", "F1-score"), scores, strict=True)
+    }
+
+
+def _scores(hits: float, predicted: float, true: float) -> Scores:
+    return _ratio(hits, predicted), _ratio(hits, true), _ratio(2 * hits, predicted + true)
+
+
+def _v1_macro_scores(totals: Array) -> Scores:
+    """As in v1, a class's 0/0 counts as 1, and F1 is that of the two averages."""
+    if not totals.any():
+        return math.nan, math.nan, math.nan
     hits, attempts = totals[0], totals[1:]
     precision, recall = np.divide(hits, attempts, out=np.ones_like(attempts), where=attempts > 0).mean(axis=1)
     f1 = 2 * precision * recall / (precision + recall) if precision + recall else 0
-    return {
-        f"{prefix}precision": float(precision),
-        f"{prefix}recall": float(recall),
-        f"{prefix}F1-score": float(f1),
-    }
+    return float(precision), float(recall), float(f1)
 
 
 class Ranking(Metric, Generic[Histogram]):
@@ -199,6 +221,9 @@ class Auc(Ranking[ScoreHistogram]):
     def __init__(self, evaluator: Evaluator) -> None:
         super().__init__(evaluator)
         self._histogram = ScoreHistogram()
+
+    def expect_frequent_results(self) -> None:
+        self._histogram.most_bins = TRAINING_BINS
 
     def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
         self._histogram.add(output[:, -1], self._positives(output, references[0]), weights)

@@ -59,6 +59,7 @@ class Run:
         gradients_to_host: bool,
     ) -> None:
         self.slots = slots  # each layer's output, on the device
+        self.training = context.training
         self.samples = samples
         self.cost = cost  # summed over the batch
         self._context = context

@@ -6,8 +6,9 @@ from paddle_lite.data.batch import Slot
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Evaluator
 from paddle_lite.nn import group_auc
-from paddle_lite.nn.auc import MAX_BINS, ScoreHistogram
+from paddle_lite.nn.auc import TRAINING_BINS, ScoreHistogram
 from paddle_lite.nn.evaluators import Evaluation
+from paddle_lite.nn.metrics import METRICS
 
 metrics = pytest.importorskip("sklearn.metrics")
 RANDOM = np.random.default_rng(0)
@@ -76,6 +77,7 @@ def test_precision_and_recall(weights, y, predicted):
         precision, recall, _ = scores(average)
         values = {"precision": precision, "recall": recall, "F1-score": 2 / (1 / precision + 1 / recall)}
         expected |= {f"{average}-average-{key}": value for key, value in values.items()}
+    expected["mean-class-F1"] = scores("macro")[2]
     assert evaluate("precision_recall", P, y, weights) == pytest.approx(expected)
 
 
@@ -143,8 +145,81 @@ def test_group_auc_of_many_rows_is_bounded_and_independent_of_order(monkeypatch,
     assert len(whole.state()["bins"]) <= 5000
 
 
-def test_auc_is_zero_without_both_classes():
-    assert evaluate("last-column-auc", P, np.ones(300, int), None) == {"e": 0}
+def crowded_scores(random, positive, outliers=0.0):
+    """Most lie within 1e-3 of each other in the log odds, and still rank well."""
+    spreads = np.where(random.random(positive.shape) < outliers, 2, 2e-4)
+    return (1 / (1 + np.exp(-3e-4 - spreads * random.normal(positive - 0.5, 0.7)))).astype(np.float32)
+
+
+def test_small_groups_keep_close_scores_apart_when_groups_are_sampled(monkeypatch):
+    monkeypatch.setattr(group_auc, "MAX_ENTRIES", 30_000)
+    positive = np.tile([True, False], (20_000, 1))
+    scores, histograms = crowded_scores(np.random.default_rng(1), positive), group_auc.GroupHistograms()
+    histograms.add(np.arange(20_000).repeat(2), scores.ravel(), positive.ravel(), np.ones(40_000))
+    exact = (np.sign(scores[:, 0] - scores[:, 1]).mean() + 1) / 2
+    assert histograms.area() == pytest.approx(exact, abs=0.008)  # three standard errors of the sample
+
+
+def test_one_huge_group_does_not_cost_the_others_their_scores(monkeypatch):
+    monkeypatch.setattr(group_auc, "MAX_ENTRIES", 5000)
+    random = np.random.default_rng(1)
+    groups, positive = np.maximum(np.arange(-8000, 3000) // 100, -1), random.random(11_000) < 0.5
+    scores, ones = crowded_scores(random, positive, outliers=groups < 0), np.ones(11_000)
+    histograms = group_auc.GroupHistograms()
+    histograms.add(groups, scores, positive, ones)
+    assert histograms.area() == pytest.approx(mean_auc_of_groups(groups, scores, positive, ones), abs=1e-4)
+
+
+@pytest.mark.parametrize(("level", "share"), [(0, 1), (15, 1), (17, 1 / 4)])
+def test_group_auc_goes_on_from_a_state_without_doublings(level, share):
+    """The first release saved these. Its levels above 15 each dropped half of the groups."""
+    saved = {"groups": np.array([5, 5]), "bins": np.array([0, 1 << 15]), "weights": np.eye(2)}
+    histograms = group_auc.GroupHistograms()
+    histograms.restore(saved | {"level": np.array(level)})
+    assert histograms.area() == 1
+    histograms.add(np.arange(4000), np.zeros(4000, np.float32), np.zeros(4000, bool), np.ones(4000))
+    assert histograms.area() == 1
+    assert len(histograms.state()["groups"]) - 2 == pytest.approx(4000 * share, rel=0.1)
+
+
+def test_the_auc_of_a_test_keeps_crowded_scores_apart_among_outliers():
+    random, model = np.random.default_rng(1), Model()
+    positive = random.random(200_000) < 0.3
+    scores = crowded_scores(random, positive, outliers=0.2)
+    model.ids("y", positive, 2)
+    model.dense("p", scores[:, None])
+    model.evaluators.append(Evaluator("auc", "last-column-auc", ("p", "y")))
+    tested, trained = Evaluation(model.job()), Evaluation(model.job())
+    tested.add(model.run(training=False))
+    trained.add(model.run(training=True))
+    assert tested.results()["auc"] == pytest.approx(metrics.roc_auc_score(positive, scores), abs=1e-7)
+    assert len(trained.state()["0.bins"]) <= TRAINING_BINS
+
+
+@pytest.mark.parametrize(
+    ("kind", "label"), [("last-column-auc", 0), ("last-column-auc", 1), ("group_auc", 1), ("calibration", 0)]
+)
+def test_a_figure_that_needs_the_other_class_is_nan(kind, label):
+    groups = Y if kind == "group_auc" else None
+    assert np.isnan(evaluate(kind, P[:, :1], np.full(300, label), None, groups=groups)["e"])
+
+
+@pytest.mark.parametrize("kind", METRICS)
+def test_every_figure_is_nan_when_no_row_has_weight(kind):
+    y, groups = None if kind.endswith("sum") else Y, Y if kind == "group_auc" else None
+    assert np.isnan([*evaluate(kind, P, y, np.zeros(300, np.float32), groups=groups).values()]).all()
+
+
+def test_classes_that_are_never_predicted_or_never_occur():
+    y = np.array([0] * 10 + [1] * 9 + [2])
+    p = np.eye(4, dtype=np.float32)[[0] * 19 + [2]]
+    found = evaluate("precision_recall", p, y, None)
+    assert found["mean-class-F1"] == pytest.approx(metrics.f1_score(y, p.argmax(axis=1), average="macro"))
+    precision, recall = (10 / 19 + 3) / 4, 3 / 4  # v1 counts 0/0 as 1
+    assert found["macro-average-F1-score"] == pytest.approx(2 / (1 / precision + 1 / recall))
+    for label, expected in ((1, [np.nan, 0, 0]), (3, [np.nan] * 3)):
+        found = evaluate("precision_recall", p, y, None, positive_label=label)
+        np.testing.assert_equal([found[name] for name in ("precision", "recall", "F1-score")], expected)
 
 
 @pytest.mark.parametrize("spread", [1e-3, 1, 8])
@@ -153,15 +228,17 @@ def test_auc_of_many_scores_is_bounded_accurate_and_independent_of_order(spread)
     positive = random.random(400_000) < 0.3
     scores = (1 / (1 + np.exp(-spread * random.normal(positive - 0.5, 0.7)))).astype(np.float32)
     whole, merged = ScoreHistogram(), ScoreHistogram()
+    whole.most_bins = TRAINING_BINS
     for rows in np.array_split(np.arange(len(scores)), 40):
         whole.add(scores[rows], positive[rows], np.ones(len(rows)))
     for rows in np.array_split(scores.argsort(), 7):
         part = ScoreHistogram()
+        part.most_bins = TRAINING_BINS
         part.add(scores[rows], positive[rows], np.ones(len(rows)))
         merged.merge(part)
     assert whole.area() == merged.area() == pytest.approx(metrics.roc_auc_score(positive, scores), abs=1e-5)
     np.testing.assert_equal(whole.state(), merged.state())
-    assert len(whole.state()["bins"]) <= MAX_BINS
+    assert len(whole.state()["bins"]) <= TRAINING_BINS
 
 
 def test_evaluators_that_log_the_same_name_are_told_apart():
