@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from paddle_lite.config.draft import Draft
 from paddle_lite.config.graph import input_names, output_names
-from paddle_lite.config.low_level.parameters import KEY_LIMITS
+from paddle_lite.config.linear_weights import linear_weights
+from paddle_lite.config.low_level.parameters import KEY_LIMITS, has_chosen_init
 from paddle_lite.config.optimizers import SettingsReader, optimizer_of
 from paddle_lite.config.sources import resolve_sources
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import ClusterSettings, Job, Keyed, Parameter
+from paddle_lite.job import ClusterSettings, Init, Job, Keyed, Parameter
+from paddle_lite.optim import Ftrl
 
 
 def build_job(draft: Draft, train_data: Sequence[str], test_data: Sequence[str]) -> Job:
@@ -20,9 +22,10 @@ def build_job(draft: Draft, train_data: Sequence[str], test_data: Sequence[str])
     inputs = input_names(draft, outputs)
     unused = [name for name, layer in draft.layers.items() if layer.type == "data" and name not in inputs]
     sources = resolve_sources(draft, train_data, test_data)
+    linear = linear_weights(list(draft.layers.values()))
     job = Job(
         layers=tuple(layer for layer in draft.layers.values() if layer.name not in unused),
-        parameters=tuple(_parameter(name, draft, settings) for name in draft.parameters),
+        parameters=tuple(_parameter(name, draft, settings, name in linear) for name in draft.parameters),
         inputs=tuple(inputs),
         outputs=tuple(outputs),
         batch_size=settings["batch_size"],
@@ -47,7 +50,7 @@ def build_job(draft: Draft, train_data: Sequence[str], test_data: Sequence[str])
     return job
 
 
-def _parameter(name: str, draft: Draft, settings: SettingsReader) -> Parameter:
+def _parameter(name: str, draft: Draft, settings: SettingsReader, is_linear: bool) -> Parameter:
     declared = draft.parameters[name]
     if any(name == file.name for file in draft.files):
         raise ConfigError(
@@ -58,4 +61,7 @@ def _parameter(name: str, draft: Draft, settings: SettingsReader) -> Parameter:
     dtype = declared.attributes.get("dtype", "float32")
     limits = {key: value for key, value in declared.attributes.items() if key in KEY_LIMITS}
     keyed = None if declared.rows else Keyed(**limits)
-    return Parameter(name, declared.rows, declared.width, declared.init, optimizer, dtype, keyed)
+    # FTRL preserves initial values, so L1 gives a sparse model only from a start at 0.
+    starts_at_zero = isinstance(optimizer, Ftrl) and is_linear and not has_chosen_init(declared)
+    init = Init() if starts_at_zero else declared.init
+    return Parameter(name, declared.rows, declared.width, init, optimizer, dtype, keyed)

@@ -6,7 +6,7 @@ from paddle_lite.config import checks
 from paddle_lite.config.draft import LayerOutput, LearningMethod, current
 from paddle_lite.config.helpers.activations import BaseActivation
 from paddle_lite.config.low_level.layers import Layer
-from paddle_lite.config.low_level.parameters import Bias, checked_attributes
+from paddle_lite.config.low_level.parameters import BY_DEFAULT, Bias, checked_attributes
 from paddle_lite.errors import ConfigError
 
 __all__ = ["ExtraAttr", "ExtraLayerAttribute", "ParamAttr", "ParameterAttribute"]
@@ -16,6 +16,7 @@ class ParameterAttribute:
     """With no `initial_*`, values start normal, with a deviation of 1/√(the parameter's first dimension).
 
     A keyed table has no such dimension, and takes 0.01. It alone takes min_count, max_age and max_bytes.
+    Under FTRL, the weights of a model's linear part start at 0.
     """
 
     def __init__(
@@ -64,7 +65,9 @@ def _initial_values(
     normal = checks.given(initial_mean=mean, initial_std=std)
     if low is None and high is None:
         return (
-            {**normal, "initial_strategy": 0, "initial_smart": False} if normal else {"initial_smart": True}
+            {**normal, "initial_strategy": 0, "initial_smart": False}
+            if normal
+            else {"initial_smart": BY_DEFAULT}
         )
     if normal or low is None or high is None or low > high:
         raise ConfigError(

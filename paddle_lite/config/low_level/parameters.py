@@ -29,6 +29,7 @@ __all__ = [
 ]
 
 KEY_LIMITS = ("min_count", "max_age", "max_bytes")
+BY_DEFAULT = "by default"  # the helpers' initial_smart, which counts as True but is no choice of the config's
 _SMALL_SPREAD = 0.01
 
 
@@ -49,7 +50,7 @@ _ATTRIBUTES: dict[str, Check] = {
     "initial_mean": checks.number,
     "initial_std": checks.non_negative,
     "initial_strategy": _strategy,
-    "initial_smart": checks.boolean,
+    "initial_smart": lambda what, value: value if value is BY_DEFAULT else checks.boolean(what, value),
     "learning_rate": checks.non_negative,
     "momentum": fraction,
     "decay_rate": checks.non_negative,
@@ -188,6 +189,13 @@ def _share(name: str, rows: int, width: int, attributes: dict[str, Any]) -> None
         for key, value in attributes.items()
         if key != "initial_smart" and value != first.attributes.get(key)
     ]
+
+
+def has_chosen_init(parameter: DeclaredParameter) -> bool:
+    """Whether the config said how it starts."""
+    if smart := parameter.attributes.get("initial_smart"):
+        return smart is not BY_DEFAULT
+    return not parameter.attributes.keys().isdisjoint(("initial_mean", "initial_std", "initial_strategy"))
 
 
 def _init(rows: int, attributes: dict[str, Any]) -> Init:
