@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import Counter
 from functools import cache
 from typing import Any
 
@@ -16,26 +17,42 @@ def _pools() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _release_control() -> None:
+    """threadpoolctl lets only the thread that last limited OpenBLAS do so again, and ignores the others."""
+    from threadpoolctl import OpenBLASController
+
+    OpenBLASController.clear_controlling_thread(force=True)
+
+
 class _Pin:
-    """The limit holds for the whole process, so the first user sets it and the last one lifts it."""
+    """Each thread sets the limit, which some libraries keep by thread. The last one to leave lifts it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._users = 0
+        self._depths: Counter[int] = Counter()  # of the threads that are inside
         release = self._lock.release
         os.register_at_fork(before=self._lock.acquire, after_in_parent=release, after_in_child=release)
 
     def __enter__(self) -> None:
+        thread = threading.get_ident()
         with self._lock:
-            if not self._users:
-                self._limit = _pools().limit(limits=1)
-            self._users += 1
+            if thread not in self._depths:
+                _release_control()
+                limit = _pools().limit(limits=1)
+                if not self._depths:
+                    self._first_limit = limit
+            self._depths[thread] += 1
 
     def __exit__(self, *error: object) -> None:
+        thread = threading.get_ident()
         with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limit.restore_original_limits()
+            self._depths[thread] -= 1
+            if not self._depths[thread]:
+                del self._depths[thread]
+            if not self._depths:
+                _release_control()
+                self._first_limit.restore_original_limits()
+                _release_control()
 
 
 single_threaded_blas = _Pin()
