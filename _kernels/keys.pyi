@@ -6,9 +6,10 @@ def admit(
     keys: Indices,
     counts: Indices | None,
     min_count: int,
-    row_keys: Indices,
     next_row: int,
+    arrivals: Array,
     rows: Indices,
+    admitted: Indices,
 ) -> tuple[int, int]: ...
 def stamp(index: Array, keys: Indices, step: int) -> None: ...
 def fetch(index: Array, keys: Indices, out: Array) -> None: ...

@@ -2,6 +2,7 @@
 
 include "intrinsics.pxi"
 include "random.pxi"
+include "dealing.pxi"
 include "parallel.pxi"
 
 cdef enum:
@@ -63,28 +64,31 @@ def find(Entry[::1] index, const int64_t[::1] keys, int64_t[::1] rows, int64_t[:
     return missing
 
 
-def admit(Entry[::1] index, const int64_t[::1] keys, const int64_t[::1] counts, int64_t min_count,
-          int64_t[::1] row_keys, int32_t next_row, int64_t[::1] rows):
+def admit(Entry[::1] index, const int64_t[::1] keys, const int64_t[::1] counts, int64_t min_count, int32_t next_row,
+          Entry[::1] arrivals, int64_t[::1] rows, int64_t[::1] admitted):
     """Counts keys that have no row, then gives one, in their order, to each that has reached `min_count`.
 
-    Writes each key's row, or 0 if it still waits. Returns the number of new entries, and the next free row.
+    Only reads `index`: their entries go to `arrivals`, an empty index. Writes each key's row, or 0 if it still waits,
+    and lists the keys that get one. Returns how many keys are new to `index`, and how many get a row.
     """
-    cdef Entry* entries = &index[0]
     cdef Entry* entry
-    cdef uint64_t mask = index.shape[0] - 1
-    cdef Py_ssize_t i, added = 0
+    cdef uint64_t mask = arrivals.shape[0] - 1
+    cdef Py_ssize_t i, added = 0, given = 0
     for i in range(keys.shape[0]):
-        entry = entry_for(entries, mask, keys[i])
-        added += entry.row == 0
-        entry.key = keys[i]
+        entry = entry_for(&arrivals[0], mask, keys[i])
+        if not entry.row:
+            if min_count > 1:
+                entry[0] = entry_for(&index[0], index.shape[0] - 1, keys[i])[0]
+            added += entry.row == 0
+            entry.key = keys[i]
         entry.row = -min(min_count, (1 if counts is None else max(1, min(counts[i], min_count))) - entry.row)
     for i in range(keys.shape[0]):
-        entry = entry_for(entries, mask, keys[i])
+        entry = entry_for(&arrivals[0], mask, keys[i])
         if entry.row == -min_count:
-            entry.row, row_keys[next_row] = next_row, keys[i]
-            next_row += 1
+            entry.row, admitted[given] = next_row + given, keys[i]
+            given += 1
         rows[i] = max(entry.row, 0)
-    return added, next_row
+    return added, given
 
 
 def stamp(Entry[::1] index, const int64_t[::1] keys, uint32_t step):
@@ -114,10 +118,6 @@ def place(Entry[::1] index, const Entry[::1] given):
     return added
 
 
-cdef inline uint64_t mixed_below(uint64_t value, uint64_t limit) noexcept nogil:
-    return (subkey(0, value) >> 32) * limit >> 32
-
-
 def deal_keys(const int64_t[::1] keys, uint64_t count, int64_t[::1] servers):
     cdef Py_ssize_t i
     for i in range(keys.shape[0]):
@@ -125,7 +125,6 @@ def deal_keys(const int64_t[::1] keys, uint64_t count, int64_t[::1] servers):
 
 
 def deal_rows(const int64_t[::1] rows, uint64_t count, int64_t[::1] servers, int64_t[::1] local_rows):
-    """Each run of `count` rows is dealt round the servers, starting at one that a hash of the run chooses."""
     cdef Py_ssize_t i
     cdef uint64_t run, server
     for i in range(rows.shape[0]):
@@ -137,4 +136,4 @@ def deal_rows(const int64_t[::1] rows, uint64_t count, int64_t[::1] servers, int
 def undeal_rows(int64_t start, uint64_t server, uint64_t count, int64_t[::1] rows):
     cdef Py_ssize_t i
     for i in range(rows.shape[0]):
-        rows[i] = (start + i) * count + (server + count - mixed_below(start + i, count)) % count
+        rows[i] = global_row(start + i, server, count)

@@ -159,6 +159,8 @@ cdef inline void update_rows(const Task* task, int index, int count, int path, P
         coming = part.rows[min(i + ahead, part.distinct - 1)]
         if path == GENERAL:
             prefetch_row(table.rows + coming * table.layout.stride, table.layout.size, True)
+            if table.keys and (table.layout.half_weights or table.layout.half_a):
+                prefetch(table.keys + coming)
             update_row(table, &worker, &task.update, part.rows[i])
         else:
             update_plain_row(table, rule, &worker, step, part.rows[i], coming, width)

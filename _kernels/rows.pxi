@@ -17,6 +17,15 @@ cdef struct Storage:
     bint plain  # float32 with no average, and every gap has a closed form
     Windows windows
     uint64_t rounding_key
+    int64_t* keys  # of each row of a keyed table, or NULL
+    uint64_t shard, shard_count
+
+
+cdef inline uint64_t id_of(const Storage* table, int64_t index) noexcept nogil:
+    """What the whole parameter calls a row, wherever it is stored."""
+    if table.keys:
+        return table.keys[index]
+    return index if table.shard_count == 1 else global_row(index, table.shard, table.shard_count)
 
 
 cdef inline uint32_t* clock_at(const Storage* table, const uint8_t* stored) noexcept nogil:
@@ -46,9 +55,10 @@ cdef inline Row open_row(const Storage* table, Worker* worker, const uint8_t* st
 cdef inline void close_row(const Storage* table, Row row, int64_t index, uint64_t key, Py_ssize_t width) noexcept nogil:
     cdef uint8_t* stored = table.rows + index * table.layout.stride
     if table.layout.half_weights:
-        round_stochastically(<uint16_t*>stored, row.w, width, subkey(key, 2 * index))
+        round_stochastically(<uint16_t*>stored, row.w, width, subkey(key, 2 * id_of(table, index)))
     if table.layout.half_a:
-        round_stochastically(<uint16_t*>(stored + table.layout.a), row.a, width, subkey(key, 2 * index + 1))
+        round_stochastically(<uint16_t*>(stored + table.layout.a), row.a, width,
+                             subkey(key, 2 * id_of(table, index) + 1))
 
 
 cdef const float* read_row(const Storage* table, Worker* worker, int64_t index, bint averaged) noexcept nogil:

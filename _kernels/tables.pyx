@@ -15,6 +15,7 @@ cdef extern from "<math.h>" nogil:
 include "intrinsics.pxi"
 include "inlining.pxi"
 include "random.pxi"
+include "dealing.pxi"
 include "parallel.pxi"
 include "rules.py"
 include "half.pxi"
@@ -40,14 +41,18 @@ STEPS_PER_BLOCK, STEPS_PER_ROUND = BLOCK, ROUND
 
 
 cdef class Kernel:
-    """The loops of one table, over memory that the caller owns."""
+    """The loops of one table, over memory that the caller owns.
+
+    After `reserve`, the methods that change the table cannot fail, and they run no Python code.
+    """
 
     cdef Storage table
-    cdef object memory, records  # keep the buffers alive
+    cdef object memory, keys, records  # keep the buffers alive
 
-    def __init__(self, Layout layout, Settings settings, idle, Py_ssize_t period, uint64_t rounding_key):
+    def __init__(self, Layout layout, Settings settings, idle, Py_ssize_t period, uint64_t rounding_key, shard):
         cdef Dynamics* dynamics = &self.table.dynamics
         self.table.layout, self.table.rounding_key = layout, rounding_key
+        self.table.shard, self.table.shard_count = shard.index, shard.count
         self.table.catches_up, self.table.weights_move = idle.changes_row, idle.moves_weights
         dynamics.settings, dynamics.rule = settings, rule_of(&settings, idle.coasts)
         dynamics.window = min(idle.window, period)
@@ -65,8 +70,15 @@ cdef class Kernel:
         dynamics.history.steps = <Step*>(dynamics.history.between + period // BLOCK + 1)
         restart_history(&dynamics.history, 0)
 
-    def use(self, memory):
+    def use(self, memory, int64_t[::1] keys):
+        """`keys` has the key of each row of a keyed table, and is otherwise empty."""
         self.memory, self.table.rows = memory, address_of(memory)
+        self.keys, self.table.keys = keys, &keys[0] if keys.shape[0] else NULL
+
+    def reserve(self, Py_ssize_t ids, Py_ssize_t height, int threads):
+        """Allocates this thread's working memory for a step with that many ids, on that many rows."""
+        cdef Py_ssize_t width = self.table.layout.width
+        scratch_memory(useful_threads(max(ids, height), width, threads) * scratch_size(width))
 
     @property
     def height(self):
@@ -169,7 +181,7 @@ cdef class Kernel:
             self.run(update_part, &task, plan.part_count, plan.distinct)
         self.record(&task.update, rate)
 
-    def update_all(self, const float[:, ::1] gradient, double rate, int64_t old_start, int64_t start, int threads):
+    def update_all(self, const float[:, ::1] gradient, int threads, double rate, int64_t old_start, int64_t start):
         cdef Task task
         task.update, task.values = self.next_update(rate, Windows(old_start, start)), <float*>&gradient[0, 0]
         self.run_on_rows(update_all_part, &task, self.table.height, threads)
@@ -180,6 +192,13 @@ cdef class Kernel:
         cdef Task task
         task.start, task.count, task.update.step.rate = start, count, rate
         self.run_on_rows(start_part, &task, count, threads)
+
+    def move_rows(self, const int64_t[::1] sources, const int64_t[::1] targets):
+        """With their keys. No row is both a source and a target."""
+        cdef Py_ssize_t i, stride = self.table.layout.stride
+        for i in range(sources.shape[0]):
+            memmove(self.table.rows + targets[i] * stride, self.table.rows + sources[i] * stride, stride)
+            self.table.keys[targets[i]] = self.table.keys[sources[i]]
 
     def sweep(self, int threads):
         """Brings every row up to now, so that the records can start again."""

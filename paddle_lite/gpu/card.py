@@ -1,9 +1,11 @@
 """One NVIDIA card, through CuPy."""
 
 import importlib
+import math
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,8 @@ from paddle_lite.gpu.table_kernel import CardKernel
 from paddle_lite.machine import format_bytes
 from paddle_lite.optim.idle import IdleSteps
 from paddle_lite.tables.bags import Bags
-from paddle_lite.tables.devices import Device
+from paddle_lite.tables.changes import Change
+from paddle_lite.tables.devices import Device, Result
 from paddle_lite.tables.memory import SMALLER_TABLE
 
 _THREADS_PER_BLOCK = 256
@@ -32,8 +35,8 @@ class CardPages:
         with card.active(problem, SMALLER_TABLE):
             self.bytes: Array = card.xp.zeros(size + -size % 8, np.uint8)  # kernels also view it as float64
 
-    def move_to(self, larger: "CardPages", size: int) -> None:
-        self._card.assign(larger.bytes[:size], self.bytes[:size])
+    def plan_move(self, larger: "CardPages", size: int) -> list[Change]:
+        return [partial(self._card.assign, larger.bytes[:size], self.bytes[:size])]
 
 
 class Card(Device):
@@ -41,6 +44,7 @@ class Card(Device):
 
     def __init__(self, xp: Any, index: int) -> None:
         self.xp, self.index, self.name = xp, index, f"cuda:{index}"
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="paddle-lite GPU")
 
     @contextmanager
     def active(self, problem: str = "", remedy: str = "use a smaller batch or model") -> Iterator[None]:
@@ -71,6 +75,21 @@ class Card(Device):
         with self.active():
             self.xp.cuda.get_current_stream().synchronize()
 
+    def uninterrupted(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """A GPU's changes are launched by Python code, so they go to a thread that gets no signals."""
+        with self.active():
+            stream = self.xp.cuda.get_current_stream()
+
+        def on_stream() -> Result:
+            with self.active(), stream:
+                return work(*arguments)
+
+        outcome = self._worker.submit(on_stream)
+        try:
+            return outcome.result()
+        finally:
+            outcome.exception()  # after Ctrl-C, waits for the work to end
+
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
         with self.active():
             array: Array = self.xp.empty(shape, dtype)
@@ -95,6 +114,10 @@ class Card(Device):
         with self.active():  # one condition, because each makes the host wait
             return bool((offsets[0] == 0) & (offsets[-1] == count) & (offsets[1:] >= offsets[:-1]).all())
 
+    def all_finite(self, values: Floats, threads: int) -> bool:
+        with self.active():  # no sum of finite float32 values overflows float64
+            return math.isfinite(float(values.sum(dtype=np.float64)))
+
     def view(self, tensor: Any) -> Array:
         with self.active():
             array: Array = tensor if isinstance(tensor, self.xp.ndarray) else self.xp.from_dlpack(tensor)
@@ -117,9 +140,12 @@ class Card(Device):
     ) -> CardKernel:
         return CardKernel(self, host, layout, idle, rounding_key)
 
-    def plan(self, bags: Bags, d_pooled: Floats, height: int, threads: int) -> merging.Runs:
+    def plan(
+        self, bags: Bags, d_pooled: Floats, height: int, threads: int
+    ) -> tuple[merging.Runs, merging.Addends]:
         with self.active():
-            return merging.sort_bags(self, bags, height)
+            runs = merging.sort_bags(self, bags, height)
+            return runs, merging.with_pieces(self, runs, d_pooled)
 
     def merge(self, rows: Indices, values: Floats, threads: int) -> tuple[Indices, Floats]:
         with self.active():

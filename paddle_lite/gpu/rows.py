@@ -16,12 +16,13 @@ SQUARE_SUMS = 8  # threads that share a row's sum of squares
 
 
 class Memory(NamedTuple):
-    """The rows' bytes, viewed as each type."""
+    """The rows' bytes, viewed as each type; and their keys, of which a table of fixed rows has none."""
 
     floats: Any
     halves: Any
     doubles: Any
     clocks: Any
+    keys: Any
 
 
 class Windows(NamedTuple):
@@ -62,7 +63,8 @@ class Rows:
 
     def put(self, memory: Memory, row: Any, j: Any, offset: Any, is_half: Any, value: Any, key: Any) -> None:
         if is_half:
-            key = random_numbers.subkey(key, u64(2 * row + i64(offset > 0)))
+            name = u64(memory.keys[row] if len(memory.keys) > 0 else row)
+            key = random_numbers.subkey(key, u64(2) * name + u64(offset > 0))
             rounded = half.to_half(value, random_numbers.random_bits(key, u32(j)))
             memory.halves[((row * self.layout.stride + offset) >> 1) + j] = rounded
         else:
@@ -146,6 +148,14 @@ class Rows:
         row, j = thread // self.layout.width, thread % self.layout.width
         w, m, a, b = self.brought_up(memory, history, windows, row, j)
         self.store(memory, row, j, w, m, a, b, key)
+
+    def move(self, thread: Any, memory: Memory, sources: Any, targets: Any) -> None:
+        """No row is both a source and a target."""
+        size = self.layout.stride // 2
+        source, target, j = sources[thread // size], targets[thread // size], thread % size
+        memory.halves[target * size + j] = memory.halves[source * size + j]
+        if j == 0:
+            memory.keys[target] = memory.keys[source]
 
     def reset_clocks(self, thread: Any, memory: Memory) -> None:
         self.set_clock(memory, thread, 0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from paddle_lite._kernels.intrinsics import f32, f64, i64, u64
 from paddle_lite._kernels.tables import RULES, STEPS_PER_BLOCK, Kernel
-from paddle_lite.arrays import Array, Floats
+from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.gpu import merging
 from paddle_lite.gpu.elements import History, Rule, Step
 from paddle_lite.gpu.gaps import GAP_COLUMNS, work_out_gaps
@@ -33,7 +33,10 @@ def _rule_of(host: Kernel, idle: IdleSteps) -> Rule:
 
 
 class CardKernel:
-    """`host` has no rows. It works out each step's scalars and keeps the records, which are mirrored here."""
+    """`host` has no rows. It works out each step's scalars and keeps the records, which are mirrored here.
+
+    It holds a whole parameter: only servers have shards, and they use no GPU.
+    """
 
     def __init__(
         self, card: "Card", host: Kernel, layout: Mapping[str, Any], idle: IdleSteps, rounding_key: int
@@ -45,10 +48,16 @@ class CardKernel:
         self._spans, self._between, steps = (card.empty(each.shape, each.dtype) for each in host.history)
         self._history = History(card.empty((len(steps), GAP_COLUMNS)), steps, i64(0), i64(0))
         self._windows = Windows(i64(0), i64(0))
+        self._squares = card.empty(0)
 
-    def use(self, memory: Array) -> None:
+    def use(self, memory: Array, keys: Indices) -> None:
         self._bytes = memory
-        self._memory = Memory(*map(memory.view, (np.float32, np.uint16, np.float64, np.uint32)))
+        views = map(memory.view, (np.float32, np.uint16, np.float64, np.uint32))
+        self._memory = Memory._make([*views, keys])
+
+    def reserve(self, ids: int, height: int, threads: int) -> None:
+        if self._rows.rule.kind == "rowwise_adagrad":
+            self._squares = self._card.empty(ids * SQUARE_SUMS)
 
     @property
     def _state(self) -> tuple[Memory, History, Windows]:
@@ -74,12 +83,14 @@ class CardKernel:
                 card.launch(kernel, part.size, *self._state, i64(start + first), part.ravel())
                 out[first : first + chunk] = card.download(part)
 
-    def update(self, plan: Runs, d_pooled: Floats, rate: float, old_start: int, start: int) -> None:
+    def update(
+        self, plan: tuple[Runs, Addends], d_pooled: Floats, rate: float, old_start: int, start: int
+    ) -> None:
+        runs, addends = plan
         with self._card.active():
-            addends = merging.with_pieces(self._card, plan, d_pooled)
-            self._step(Merged(self._width), len(plan.rows), plan, addends, rate, old_start, start)
+            self._step(Merged(self._width), len(runs.rows), runs, addends, rate, old_start, start)
 
-    def update_all(self, gradient: Floats, rate: float, old_start: int, start: int, threads: int) -> None:
+    def update_all(self, gradient: Floats, threads: int, rate: float, old_start: int, start: int) -> None:
         with self._card.active():
             addends = Addends(self._card.upload(gradient).ravel(), self._card.empty(0))
             no_runs = merging.empty_runs(self._card, 0)
@@ -96,8 +107,7 @@ class CardKernel:
         start: int,
     ) -> None:
         launch, kernels = self._card.launch, Updating(self._rows, gradient, merging.lanes_for(self._width))
-        rowwise = self._rows.rule.kind == "rowwise_adagrad"
-        squares = self._card.empty(count * SQUARE_SUMS * rowwise)
+        rowwise, squares = self._rows.rule.kind == "rowwise_adagrad", self._squares
         scalars = self._host.advance(rate, old_start, start)
         step, later = (
             Step(*(f32(scalars[name]) for name in Step._fields)),
@@ -136,6 +146,11 @@ class CardKernel:
             rows = self._bytes[start * layout.stride : (start + count) * layout.stride]
             rows.reshape(count, layout.stride)[:, layout.weights_size :] = 0
             self._card.launch(self._rows.start, count * self._width, *self._state, i64(start), f32(rate))
+
+    def move_rows(self, sources: Indices, targets: Indices) -> None:
+        threads = len(sources) * self._rows.layout.stride // 2
+        with self._card.active():
+            self._card.launch(self._rows.move, threads, self._memory, sources, targets)
 
     def sweep(self, threads: int) -> None:
         steps = self._history.base + self._history.now

@@ -1,7 +1,7 @@
 """Model averaging: its settings, and which steps the average covers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from paddle_lite.optim.ranges import check_positive
 
@@ -25,7 +25,7 @@ class ModelAverage:
             check_positive("max_window (max_average_window)", self.max_window)
 
 
-@dataclass
+@dataclass(frozen=True)
 class AverageWindows:
     """The old window covers steps (old_start, start], and the current one those after `start`."""
 
@@ -35,12 +35,13 @@ class AverageWindows:
     last_pass_steps: int | None = None
     last_pass_end: int = 0
 
-    def advance(self, settings: ModelAverage, step: int) -> None:
+    def after_step(self, settings: ModelAverage, step: int) -> "AverageWindows":
         longest = settings.max_window or self.last_pass_steps or math.inf
         shortest = min(_DEFAULT_SHORTEST, settings.max_window or math.inf, self.first_pass_steps or math.inf)
         if step - self.start >= max(shortest, min(longest, math.floor(settings.window * step))):
-            self.old_start, self.start = self.start, step
+            return replace(self, old_start=self.start, start=step)
+        return self
 
-    def finish_pass(self, step: int) -> None:
-        self.first_pass_steps = self.first_pass_steps or step
-        self.last_pass_steps, self.last_pass_end = step - self.last_pass_end, step
+    def after_pass(self, step: int) -> "AverageWindows":
+        first, last = self.first_pass_steps or step, step - self.last_pass_end
+        return replace(self, first_pass_steps=first, last_pass_steps=last, last_pass_end=step)

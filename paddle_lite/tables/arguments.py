@@ -78,6 +78,18 @@ def checked_floats(
     return device_of(array).upload(array, np.float32)
 
 
+def check_finite(name: str, values: Floats, threads: int, first_row: int = 0) -> None:
+    """`values` come from `checked_floats`, and begin at that row of what the caller passed."""
+    home = device_of(values)
+    if not home.all_finite(values, threads):
+        on_host = home.download(values)
+        place = np.unravel_index(np.isfinite(on_host).argmin(), on_host.shape)
+        subscript = ", ".join(map(str, [first_row + place[0], *place[1:]]))
+        raise DataError(
+            f"{name}[{subscript}] is {on_host[place]} in float32; a table takes only finite numbers"
+        )
+
+
 def _checked_offsets(given: ArrayLike, count: int, device: Device) -> Indices:
     offsets = checked_indices("offsets", given, None, device)
     home = device_of(offsets)

@@ -1,9 +1,9 @@
 """Where a table's rows lie, and whose loops work on them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,6 +15,8 @@ from paddle_lite.errors import ConfigError
 from paddle_lite.optim.idle import IdleSteps
 from paddle_lite.tables.bags import Bags
 from paddle_lite.tables.memory import Pages
+
+Result = TypeVar("Result")
 
 _DLPACK_CUDA = (2, 13)  # a card's own memory, and managed memory
 
@@ -38,6 +40,10 @@ class Device:
 
     def wait(self) -> None:
         """Returns once all queued work is done."""
+
+    def uninterrupted(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """Calls `work` so that no signal can split a `commit` in it. The host's changes need no help."""
+        return work(*arguments)
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
         return np.empty(shape, dtype)
@@ -66,6 +72,9 @@ class Device:
     def rises_to(self, offsets: Indices, count: int) -> bool:
         """From 0, without falling."""
         return kernels.rises_to(offsets, count)
+
+    def all_finite(self, values: Floats, threads: int) -> bool:
+        return kernels.all_finite(values.ravel(), threads)
 
     def pages(self, size: int, parameter: str) -> Any:
         return Pages(size, parameter)

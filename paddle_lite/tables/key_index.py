@@ -1,9 +1,13 @@
 """A hash table from 64-bit keys to rows. Whole keys are kept, so two never share a row."""
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
 from paddle_lite._kernels import keys as kernels
 from paddle_lite.arrays import Array, Indices
+from paddle_lite.tables.changes import Change, assignment
 from paddle_lite.tables.memory import Pages
 
 # `row` is above 0, or minus the occurrences of a key that still waits for one. `seen` is a step.
@@ -16,6 +20,14 @@ def entries_of(keys: Array, rows: Array, seen: Array | int = 0) -> Array:
     entries = np.empty(len(keys), ENTRY)
     entries["key"], entries["row"], entries["seen"] = keys, rows, seen
     return entries
+
+
+class Admission(NamedTuple):
+    rows: Indices  # of each key; 0 if it still waits
+    admitted: Indices  # the keys that get a row, in the order of the rows
+    entries: Array  # for the index, with free ones among them
+    known: int  # the length of the index with them
+    changes: list[Change]  # these store them
 
 
 class KeyIndex:
@@ -36,26 +48,37 @@ class KeyIndex:
         while self._count + more > size * _FULLEST:
             size *= 2
         if size > len(self._slots):
-            old, self._slots = self._slots, Pages(size * ENTRY.itemsize, self._parameter).bytes.view(ENTRY)
-            kernels.place(self._slots, old)
+            larger = Pages(size * ENTRY.itemsize, self._parameter).bytes.view(ENTRY)
+            kernels.place(larger, self._slots)
+            self._slots = larger
 
     def find(self, keys: Indices, threads: int = 1) -> tuple[Indices, Indices]:
         """Each key's row, or 0; and the positions of those with none."""
         rows, absent = np.empty((2, len(keys)), np.int64)
         return rows, absent[: kernels.find(self._slots, keys, rows, absent, threads)]
 
-    def admit(
-        self, keys: Indices, counts: Indices | None, min_count: int, row_keys: Indices, next_row: int
-    ) -> tuple[Indices, int]:
-        """Counts keys that have no row. Returns their rows now, or 0, and the next free row."""
+    def plan_admission(
+        self, keys: Indices, counts: Indices | None, min_count: int, next_row: int
+    ) -> Admission:
+        """Counts keys that have no row. Those that reach `min_count` get one, from `next_row` on."""
         self._make_room(len(keys))
-        rows = np.empty_like(keys)
-        added, next_row = kernels.admit(self._slots, keys, counts, min_count, row_keys, next_row, rows)
-        self._count += added
-        return rows, next_row
+        entries = np.zeros(2 << len(keys).bit_length(), ENTRY)
+        rows, admitted = np.empty_like(keys), np.empty_like(keys)
+        added, given = kernels.admit(self._slots, keys, counts, min_count, next_row, entries, rows, admitted)
+        count = self._count + added
+        changes: list[Change] = [partial(kernels.place, self._slots, entries), assignment(self, _count=count)]
+        return Admission(rows, admitted[:given], entries, count, changes)
 
-    def stamp(self, keys: Indices, step: int) -> None:
-        kernels.stamp(self._slots, keys, step)
+    def plan_stamp(self, keys: Indices, step: int) -> Change:
+        return partial(kernels.stamp, self._slots, keys, step)
+
+    def entries_after(self, arrivals: Array, keys: Indices, step: int) -> Array:
+        """All entries as they will be once the planned `arrivals` are stored, and `keys` are stamped."""
+        slots = self._slots.copy()
+        kernels.place(slots, arrivals)
+        kernels.stamp(slots, keys, step)
+        entries: Array = slots[slots["row"] != 0]
+        return entries
 
     def add(self, entries: Array) -> bool:
         """Whether every key was new."""
@@ -69,6 +92,5 @@ class KeyIndex:
         kernels.fetch(self._slots, keys, entries)
         return entries
 
-    def entries(self, waiting_only: bool = False) -> Array:
-        rows = self._slots["row"]
-        return self._slots[rows < 0 if waiting_only else rows != 0]
+    def waiting_entries(self) -> Array:
+        return self._slots[self._slots["row"] < 0]

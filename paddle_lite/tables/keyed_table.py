@@ -1,5 +1,6 @@
 """A table that takes any 64-bit key, and grows as keys arrive."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from paddle_lite.job import Parameter
 from paddle_lite.machine import memory_limit
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.changes import Change, assignment, commit
 from paddle_lite.tables.devices import HOST, Device
-from paddle_lite.tables.key_index import MOST_BYTES_PER_KEY, KeyIndex, entries_of
+from paddle_lite.tables.key_index import ENTRY, MOST_BYTES_PER_KEY, KeyIndex, entries_of
+from paddle_lite.tables.layout import parts_of
 from paddle_lite.tables.shards import WHOLE, Shard
 from paddle_lite.tables.table import ROWS, Table
 
@@ -21,6 +24,8 @@ MAX_KEYS = 2**31 - 1
 # A key with no row reads row 0, which stays zero, and sends its gradient to row 1, which nothing reads.
 _SINK, _FIRST = 1, 2
 _WAITING_KEY = np.dtype([("count", "i4"), ("key", "i8"), ("seen", "u4")])
+_KEY_BYTES = 8
+_NO_ARRIVALS = np.empty(0, ENTRY)
 _ROOMY_BYTES = 1 << 28
 _SMALL_BYTES = 1 << 19  # below this, a table should not be given a huge page
 _AGE_CHECKS = 8  # in each max_age steps
@@ -34,13 +39,27 @@ class KeyedTable(Table):
     """
 
     def __init__(
-        self, parameter: Parameter, *, seed: int, threads: int, shard: Shard = WHOLE, device: Device = HOST
+        self,
+        parameter: Parameter,
+        *,
+        seed: int,
+        threads: int,
+        shard: Shard = WHOLE,
+        device: Device = HOST,
+        keyed_tables: int = 1,
     ) -> None:
         assert parameter.keyed
-        super().__init__(parameter, dense=False, seed=seed, threads=threads, shard=shard, device=device)
+        super().__init__(
+            parameter,
+            dense=False,
+            seed=seed,
+            threads=threads,
+            shard=shard,
+            device=device,
+            keyed_tables=keyed_tables,
+        )
         self._limits = parameter.keyed
         self._index = KeyIndex(parameter.name)
-        self._keys = np.zeros(0, np.int64)  # of each row
         self._end = 0
         self._reserve(_FIRST)
         self._end = self._kernel.height = _FIRST
@@ -53,11 +72,11 @@ class KeyedTable(Table):
     @property
     def bytes_per_key(self) -> int:
         """At most, with its share of the index."""
-        return int(self._row_dtype.itemsize + self._keys.itemsize + MOST_BYTES_PER_KEY)
+        return int(self._row_dtype.itemsize + _KEY_BYTES + MOST_BYTES_PER_KEY)
 
     @property
     def nbytes(self) -> int:
-        return int(self._end * (self._row_dtype.itemsize + self._keys.itemsize) + self._index.nbytes)
+        return int(self._end * (self._row_dtype.itemsize + _KEY_BYTES) + self._index.nbytes)
 
     def _reserve(self, more: int) -> None:
         needed, name, stride = self._end + more, self.parameter.name, self._row_dtype.itemsize
@@ -73,11 +92,13 @@ class KeyedTable(Table):
         is_roomy = self.device is HOST and needed * stride >= _SMALL_BYTES
         roomy = min(32 * needed, _ROOMY_BYTES // stride) if is_roomy else 0
         capacity = min(max(2 * needed, roomy, 1024), most)
-        pages, keys = self.device.pages(capacity * stride, name), np.empty(capacity, np.int64)
-        self._pages.move_to(pages, self._end * stride)
-        keys[: self._end] = self._keys[: self._end]
-        self._keys = keys
-        self._use(pages)
+        pages, keys = self.device.pages(capacity * stride, name), self.device.empty(capacity, np.int64)
+        self.device.assign(keys[: self._end], self._keys[: self._end])
+        switch: list[Change] = [
+            partial(self._kernel.use, pages.bytes, keys),
+            assignment(self, _pages=pages, _keys=keys, rows=parts_of(pages.bytes, self._row_dtype)),
+        ]
+        commit([*self._pages.plan_move(pages, self._end * stride), *switch])
 
     def _keys_of(self, bags: Bags) -> Indices:
         return bags.distinct.ids if bags.distinct else self.device.download(bags.ids)
@@ -92,9 +113,10 @@ class KeyedTable(Table):
             self._found = keys, *self._index.find(keys, self.threads)
         return self._found[1:]
 
-    def _start_rows(self, start: int, keys: Indices, rate: float) -> None:
-        self._draw(start, keys)
-        self._kernel.start_rows(start, len(keys), rate, self.threads)
+    def _draw_spare_rows(self, keys: Indices) -> None:
+        """Puts initial weights in the rows past the end, where nothing sees them."""
+        self._reserve(len(keys))
+        self._draw(self._end, keys)
 
     def lookup(self, bags: Bags, scoring: bool = False) -> Floats:
         """An unseen key reads as zeros, but in training as the values that it is about to start with."""
@@ -102,71 +124,84 @@ class KeyedTable(Table):
         rows, absent = self._find(keys)
         init = self.parameter.init
         if len(absent) and not scoring and self._limits.min_count == 1 and (init.spread or init.mean):
-            self._reserve(len(absent))  # spare rows past the end hold those values for now
-            self._start_rows(self._end, keys[absent], rate=1)
+            self._draw_spare_rows(keys[absent])
+            self._kernel.start_rows(self._end, len(absent), 1, self.threads)
             rows = rows.copy()
             rows[absent] = np.arange(self._end, self._end + len(absent))
         return super().lookup(bags.renamed(rows), scoring)
 
-    def update(self, bags: Bags, d_pooled: Floats, progress: Progress) -> None:
-        keys = self._keys_of(bags)
+    def plan_update(self, bags: Bags, d_pooled: Floats, progress: Progress) -> list[Change]:
+        if (rate := self._next_rate(progress)) is None:
+            return []
+        keys, limits, threads = self._keys_of(bags), self._limits, self.threads
         rows, absent = self._find(keys)
-        self._reserve(len(absent))
-        if not (step := self._begin_step(progress)):
-            return
         self._found = self._waiting = None
+        start = end = self._end
+        entries, known = _NO_ARRIVALS, len(self._index)
+        arrivals: list[Change] = []
         if len(absent):
-            counts = None if self._limits.min_count == 1 else self._counts_of(bags, absent)
-            start = self._end
-            admitted, self._end = self._index.admit(
-                keys[absent], counts, self._limits.min_count, self._keys, start
+            counts = None if limits.min_count == 1 else self._counts_of(bags, absent)
+            given, admitted, entries, known, arrivals = self._index.plan_admission(
+                keys[absent], counts, limits.min_count, start
             )
-            self._start_rows(start, self._keys[start : self._end], rate=step[0])
-            self._kernel.height = self._end
-            rows[absent] = np.maximum(admitted, _SINK)
+            end += len(admitted)
+            self._draw_spare_rows(admitted)
+            self.device.assign(self._keys[start:end], admitted)
+            arrivals += [
+                partial(self._kernel.start_rows, start, end - start, rate, threads),
+                *self._plan_end(end),
+            ]
+            rows[absent] = np.maximum(given, _SINK)
         by_row = bags.renamed(rows)
-        if by_row.distinct and len(absent) and self._limits.min_count > 1:  # keys that wait share a row
+        if by_row.distinct and len(absent) and limits.min_count > 1:  # keys that wait share a row
             by_row = Bags(by_row.distinct.each(), bags.offsets, bags.weights)
-        self._kernel.update(self._plan(by_row, d_pooled), d_pooled, *step)
-        if self._limits.max_age or self._limits.max_bytes:
-            self._index.stamp(keys, self.step)
-            self._evict()
+        changes = self._plan_rows(by_row, d_pooled, rate, end, threads, arrivals)
+        if limits.max_age or limits.max_bytes:
+            changes.append(self._index.plan_stamp(keys, self.step + 1))
+            changes += self._plan_eviction(entries, keys, end - _FIRST, known)
+        return changes
 
-    def _evict(self) -> None:
-        max_age, max_bytes = self._limits.max_age, self._limits.max_bytes
-        if max_age and self.step >= max_age and self.step % max(1, max_age // _AGE_CHECKS) == 0:
-            entries = self._index.entries()
-            if (stale := entries["seen"] <= self.step - max_age).any():
-                self._keep_only(entries[~stale])
-        waiting = len(self._index) - len(self)
-        budget = (max_bytes or np.inf) / self._shard.count
-        if len(self) * self.bytes_per_key + waiting * MOST_BYTES_PER_KEY > budget:
-            entries = self._index.entries()
-            entries = entries[np.lexsort((entries["key"], entries["seen"]))[::-1]]
-            totals = np.where(entries["row"] > 0, self.bytes_per_key, MOST_BYTES_PER_KEY).cumsum()
-            self._keep_only(entries[totals <= budget * _FILL_AFTER_EVICTION])
+    def _plan_end(self, end: int) -> list[Change]:
+        return [partial(setattr, self._kernel, "height", end), assignment(self, _end=end)]
 
-    def _keep_only(self, entries: Array) -> None:
-        """The last rows move into the gaps."""
+    def _plan_eviction(self, arrivals: Array, keys: Indices, rows: int, known: int) -> list[Change]:
+        """For the end of the coming step, when `rows` of the `known` keys will have a row."""
+        step, max_age = self.step + 1, self._limits.max_age
+        budget = (self._limits.max_bytes or np.inf) / self._shard.count
+        checks_ages = max_age and step >= max_age and step % max(1, max_age // _AGE_CHECKS) == 0
+        if not checks_ages and rows * self.bytes_per_key + (known - rows) * MOST_BYTES_PER_KEY <= budget:
+            return []
+        entries = self._index.entries_after(arrivals, keys, step)
+        if max_age and checks_ages:
+            entries = entries[entries["seen"] > step - max_age]
+        sizes = np.where(entries["row"] > 0, self.bytes_per_key, MOST_BYTES_PER_KEY)
+        if sizes.sum() > budget:
+            order = np.lexsort((entries["key"], entries["seen"]))[::-1]
+            entries = entries[order[sizes[order].cumsum() <= budget * _FILL_AFTER_EVICTION]]
+        return self._plan_keeping(entries) if len(entries) < known else []
+
+    def _plan_keeping(self, entries: Array) -> list[Change]:
+        """Only these stay. The last rows move into the gaps."""
         places = entries["row"]
-        self._end = self._kernel.height = _FIRST + int(np.count_nonzero(places > 0))
-        movers = np.flatnonzero(places >= self._end)
+        end = _FIRST + int(np.count_nonzero(places > 0))
+        movers = np.flatnonzero(places >= end)
         movers = movers[np.argsort(places[movers])]
-        gaps = np.setdiff1d(np.arange(_FIRST, self._end), places[places > 0], assume_unique=True)
-        sources, targets = self.device.upload(places[movers]), self.device.upload(gaps)
-        with self.device.active():
-            for part in self.rows.values():
-                part[targets] = part[sources]
-        self._keys[gaps] = entries["key"][movers]
+        gaps = np.setdiff1d(np.arange(_FIRST, end), places[places > 0], assume_unique=True)
+        sources, targets = self.device.upload(places[movers], np.int64), self.device.upload(gaps)
         places[movers] = gaps
-        self._index = KeyIndex(self.parameter.name)
-        self._index.add(entries)
+        index = KeyIndex(self.parameter.name)
+        index.add(entries)
+        return [
+            partial(self._kernel.move_rows, sources, targets),
+            *self._plan_end(end),
+            assignment(self, _index=index),
+        ]
 
     def _stored(self, start: int, stop: int) -> range:
         return range(_FIRST, self._end)[start:stop]
 
     def read_keys(self, start: int, stop: int) -> Indices:
-        return self._keys[_FIRST : self._end][start:stop].copy()
+        return np.array(self.device.download(self._keys[_FIRST : self._end][start:stop]))
 
     def _add_entries(self, entries: Array) -> None:
         self._found = self._waiting = None
@@ -178,7 +213,7 @@ class KeyedTable(Table):
         self._reserve(len(keys))
         first, rows = len(self), np.arange(self._end, self._end + len(keys))
         self._add_entries(entries_of(keys, rows, seen))
-        self._keys[rows] = keys
+        self.device.assign(self._keys[self._end : self._end + len(keys)], keys)
         self._end = self._kernel.height = self._end + len(keys)
         return first
 
@@ -189,7 +224,7 @@ class KeyedTable(Table):
     def _waiting_keys(self) -> Array:
         """In the order of the keys, which unlike that of the index does not depend on the past."""
         if self._waiting is None:
-            entries = self._index.entries(waiting_only=True)
+            entries = self._index.waiting_entries()
             entries = entries[np.argsort(entries["key"])]
             self._waiting = np.empty(len(entries), _WAITING_KEY)
             self._waiting["count"] = -entries["row"]
@@ -222,8 +257,17 @@ class KeyedTable(Table):
 
 
 def make_table(
-    parameter: Parameter, *, dense: bool, seed: int, threads: int, shard: Shard = WHOLE, device: Device = HOST
+    parameter: Parameter,
+    *,
+    dense: bool,
+    seed: int,
+    threads: int,
+    shard: Shard = WHOLE,
+    device: Device = HOST,
+    keyed_tables: int = 1,
 ) -> Table:
     if parameter.keyed:
-        return KeyedTable(parameter, seed=seed, threads=threads, shard=shard, device=device)
+        return KeyedTable(
+            parameter, seed=seed, threads=threads, shard=shard, device=device, keyed_tables=keyed_tables
+        )
     return Table(parameter, dense=dense, seed=seed, threads=threads, shard=shard, device=device)

@@ -2,12 +2,15 @@
 
 import contextlib
 import mmap
+import operator
+from functools import partial
 
 import numpy as np
 
 from paddle_lite.arrays import Array
 from paddle_lite.errors import ResourceError
 from paddle_lite.machine import format_bytes, memory_limit
+from paddle_lite.tables.changes import Change
 
 SMALLER_TABLE = "use fewer or narrower rows, float16, or a rule with less state"
 _MOVE_BYTES = 32 << 20
@@ -38,9 +41,11 @@ class Pages:
             ) from None
         self.bytes: Array = np.frombuffer(self._map, np.uint8)
 
-    def move_to(self, larger: "Pages", size: int) -> None:
-        """Releases each piece once it is copied, so that growing does not double the memory in use."""
+    def plan_move(self, larger: "Pages", size: int) -> list[Change]:
+        """Each piece is released once it is copied, so that growing does not double the memory in use."""
+        changes: list[Change] = []
         for start in range(0, size, _MOVE_BYTES):
-            stop = min(start + _MOVE_BYTES, size)
-            larger.bytes[start:stop] = self.bytes[start:stop]
-            self._map.madvise(mmap.MADV_DONTNEED, start, stop - start)
+            piece = slice(start, min(start + _MOVE_BYTES, size))
+            changes.append(partial(operator.setitem, larger.bytes, piece, self.bytes[piece]))
+            changes.append(partial(self._map.madvise, mmap.MADV_DONTNEED, start, piece.stop - start))
+        return changes

@@ -8,22 +8,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from paddle_lite.arrays import Floats, Indices
+from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.job import Init, Keyed, Parameter
+from paddle_lite.machine import idle_threads
 from paddle_lite.optim import OPTIMIZERS, Optimizer, Progress
 from paddle_lite.tables.arguments import (
+    check_finite,
     checked_bags,
     checked_floats,
     shaped_numbers,
     thread_count,
     whole_number,
 )
+from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.changes import assignment, commit
 from paddle_lite.tables.devices import open_device
 from paddle_lite.tables.keyed_table import WAITING, KeyedTable, make_table
 from paddle_lite.tables.table import MAX_WIDTH, ROWS, Table
 
 _DEFAULT_INIT = Init("normal", 0.0, 0.01)
+_VALUES_PER_CHECK = 2**22
 
 
 class SparseTable:
@@ -34,6 +39,8 @@ class SparseTable:
     bit-identical at any number of `threads`, which defaults to the usable cores.
 
     With `rows=Keyed()`, ids are any 64-bit keys, and `update` adds the new ones.
+
+    Each call happens whole or not at all, even if Ctrl-C arrives or memory runs out.
 
     With `device="cuda"` or "cuda:N" the rows lie on that card, and `lookup` returns a CuPy array. Arguments
     that lie there too, as CuPy arrays or any DLPack tensors, are used without a copy.
@@ -76,9 +83,17 @@ class SparseTable:
             parameter, dense=False, seed=self._seed, threads=self._threads, device=self._device
         )
         if values is not None:
-            self._table.write(0, values)
+            self._write(values)
         self._progress = Progress(samples=0, passes=0)
         self._lock = threading.Lock()  # the kernels release the GIL
+
+    def _write(self, values: Array) -> None:
+        """In pieces, so that converting them does not take as much memory as the table."""
+        count = max(1, _VALUES_PER_CHECK // values.shape[1])
+        for start in range(0, len(values), count):
+            piece = checked_floats("values", values[start : start + count], (None, None), self._device)
+            check_finite("values", piece, self._table.threads, start)
+            self._table.write(start, piece)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -104,6 +119,11 @@ class SparseTable:
         optimizer's model average if it keeps one, and gives zeros for unseen keys.
         """
         bags = checked_bags(ids, offsets, weights, self._id_limit, self._device)
+        if self._id_limit is None:  # a keyed table may move its rows, to make room for those of unseen keys
+            return self._device.uninterrupted(self._lookup, bags, scoring)
+        return self._lookup(bags, scoring)
+
+    def _lookup(self, bags: Bags, scoring: bool) -> Floats:
         with self._lock:
             return self._table.lookup(bags, scoring)
 
@@ -115,19 +135,28 @@ class SparseTable:
         *,
         weights: ArrayLike | None = None,
     ) -> None:
-        """One optimizer step, given the gradient of `lookup`'s result. Each bag counts as a sample."""
+        """One optimizer step, given the gradient of `lookup`'s result. Each bag counts as a sample.
+
+        NaN and infinity are refused.
+        """
         bags = checked_bags(ids, offsets, weights, self._id_limit, self._device)
         gradient = checked_floats("d_pooled", d_pooled, (len(bags), self.shape[1]), self._device)
+        threads = idle_threads(self._threads)
+        check_finite("d_pooled", gradient, threads)
+        if bags.weights is not None:
+            check_finite("weights", bags.weights, threads)
+        self._device.uninterrupted(self._update, bags, gradient)
+
+    def _update(self, bags: Bags, gradient: Floats) -> None:
         with self._lock:
             progress = Progress(self._progress.samples + len(bags), self._progress.passes)
-            self._table.update(bags, gradient, progress)
-            self._progress = progress
+            commit([*self._table.plan_update(bags, gradient, progress), assignment(self, _progress=progress)])
 
     def finish_pass(self) -> None:
         """Marks the end of a pass over the data, for the `pass_manual` schedule and for model averaging."""
         with self._lock:
-            self._table.finish_pass()
-            self._progress = Progress(self._progress.samples, self._progress.passes + 1)
+            progress = Progress(self._progress.samples, self._progress.passes + 1)
+            commit([*self._table.plan_end_of_pass(), assignment(self, _progress=progress)])
 
     def to_numpy(self, *, scoring: bool = False) -> Floats:
         """A float32 copy of every row, caught up."""
@@ -152,24 +181,28 @@ class SparseTable:
 
     def load_state(self, state: Mapping[str, Any]) -> None:
         """Continues from the `state()` of a table that was made with the same arguments."""
+        if not isinstance(state, Mapping):
+            raise CheckpointError(f"the state must be a dict from state(), not a {type(state).__name__}")
+        for name, part in state.items():
+            if isinstance(part, np.ndarray) and part.dtype.kind == "f" and not np.isfinite(part).all():
+                raise CheckpointError(f"the state's {name!r} holds NaN or infinity; load an earlier state")
         with self._lock:
             self._restore(self._table.parameter, state)
 
     def _restore(self, parameter: Parameter, state: Mapping[str, Any]) -> None:
         blank = parameter if parameter.keyed else replace(parameter, init=Init())
         try:
-            table = make_table(
-                blank, dense=False, seed=state["seed"], threads=self._threads, device=self._device
-            )
+            seed = whole_number("seed", state["seed"], 0)
+            progress = Progress(*(whole_number("progress", count, 0) for count in state["progress"]))
+            table = make_table(blank, dense=False, seed=seed, threads=self._threads, device=self._device)
             for section in _sections(table):
                 _fill(table, section, state)
             table.restore(state["scalars"], state["step_rates"])
-            progress = Progress(*state["progress"])
-        except (KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise CheckpointError(
                 f"the state does not fit this table ({error}); make the table with the same arguments"
             ) from error
-        self._table, self._seed, self._progress = table, state["seed"], progress
+        commit([assignment(self, _table=table, _seed=seed, _progress=progress)])
 
     def __getstate__(self) -> tuple[Parameter, int, str, dict[str, Any]]:
         return self._table.parameter, self._threads, self._device.name, self.state()

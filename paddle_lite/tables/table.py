@@ -1,7 +1,10 @@
 """A parameter with its optimizer state. Arguments are trusted; `SparseTable` is the checked interface."""
 
 import hashlib
-from dataclasses import asdict, replace
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,7 @@ from paddle_lite.optim.averaging import AverageWindows
 from paddle_lite.optim.coefficients import coefficients_of
 from paddle_lite.optim.idle import IdleSteps, idle_steps
 from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.changes import Change, assignment, commit
 from paddle_lite.tables.devices import HOST, Device
 from paddle_lite.tables.layout import RowLayout, parts_of, row_layout
 from paddle_lite.tables.shards import WHOLE, Shard
@@ -24,9 +28,12 @@ ROWS = "rows"  # the section of the saved state that every table has
 MAX_WIDTH = 2**24
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 2**12, 2**20
 _KEYED_PERIOD = 2**18
+_KEYED_RECORDS = 2**22  # for all of a model's keyed tables together
 _VALUES_PER_DRAW = 2**18  # a chunk that stays in the cache
 _VALUES_PER_WRITE = 2**24  # what a card must have room for beside the table
 _LARGEST_HALF = 65504.0
+_SMALLEST_RATE, _LARGEST_RATE = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+_NO_KEYS = np.empty(0, np.int64)
 
 
 def _describe(parameter: Parameter, dense: bool) -> tuple[IdleSteps, RowLayout]:
@@ -51,6 +58,12 @@ def _sweep_period(parameter: Parameter) -> int:
     return min(max(parameter.rows * parameter.width // 512, _SHORTEST_PERIOD), _LONGEST_PERIOD)
 
 
+def _shared_period(parameter: Parameter, keyed_tables: int) -> int:
+    """A keyed table's size is unknown, so many of them sweep sooner. Their steps cost more anyway."""
+    share = max(_KEYED_RECORDS // keyed_tables, _SHORTEST_PERIOD) if parameter.keyed else _LONGEST_PERIOD
+    return min(_sweep_period(parameter), share)
+
+
 def _is_history(scalars: dict[str, Any], step_rates: Array) -> bool:
     """Whether `Table.scalars` and `Table.step_rates` could have given these."""
     step, windows, fresh = scalars.get("step"), scalars.get("average_windows"), asdict(AverageWindows())
@@ -62,7 +75,7 @@ def _is_history(scalars: dict[str, Any], step_rates: Array) -> bool:
         and windows["old_start"] <= windows["start"]
         and step_rates.dtype == np.float64
         and step_rates.ndim == 1
-        and bool(np.isfinite(step_rates).all())
+        and bool((abs(step_rates) <= _LARGEST_RATE).all())
     )
 
 
@@ -76,7 +89,7 @@ class Table:
     """A `dense` one has every row updated at every step, so that its weights can be used where they lie.
 
     `weights` and the result of `lookup` lie on the `device`. Bags and gradients may lie there or on the
-    host. What is read for saving is always on the host.
+    host. What is read for saving is always on the host. `keyed_tables` counts those of the whole model.
     """
 
     def __init__(
@@ -88,6 +101,7 @@ class Table:
         threads: int,
         shard: Shard = WHOLE,
         device: Device = HOST,
+        keyed_tables: int = 1,
     ) -> None:
         if dense and parameter.dtype != "float32":
             raise ConfigError(
@@ -102,36 +116,43 @@ class Table:
         self._initial_key = _key(seed, "initial", parameter.name)
         self.step = 0
         self._swept_at = 0
-        self._rates = np.empty(_sweep_period(parameter))
+        self._period = _shared_period(parameter, keyed_tables)
         self._windows = AverageWindows()
 
-        idle, layout = _describe(parameter, dense)
-        self._row_dtype = layout.dtype
-        rule = coefficients_of(self._optimizer)
-        settings = rule._asdict() | {"rule": kernels.RULES.index(rule.rule)}
-        rounding_key = _key(seed, "rounding", parameter.name, *([] if shard == WHOLE else [shard.index]))
-        on_host = kernels.Kernel(layout.for_kernel, settings, idle, len(self._rates), rounding_key)
-        self._kernel: kernels.Kernel = device.table_kernel(on_host, layout.for_kernel, idle, rounding_key)
+        self._rounding_key = _key(seed, "rounding", parameter.name)
+        self._idle, self._layout = _describe(parameter, dense)
+        self._row_dtype = self._layout.dtype
         height = shard.height(parameter.rows)
-        self._use(device.pages(max(height, 1) * layout.dtype.itemsize, parameter.name))
-        self._kernel.height = height
+        self._pages = device.pages(max(height, 1) * self._row_dtype.itemsize, parameter.name)
+        self._keys = device.upload(_NO_KEYS)  # of each row of a keyed table
+        self.rows = parts_of(self._pages.bytes, self._row_dtype)
+        self._make_kernel(self._period, height)
         if parameter.init != Init():
             chunk = max(1, _VALUES_PER_DRAW // parameter.width)
             for start in range(0, height, chunk):
                 self._draw(start, shard.global_rows(start, min(start + chunk, height)))
 
-    def _use(self, pages: Any) -> None:
-        self._pages = pages
-        self.rows = parts_of(pages.bytes, self._row_dtype)
-        self.weights: Array = self.rows["weights"]
-        self._kernel.use(pages.bytes)
+    def _make_kernel(self, records: int, height: int) -> None:
+        rule, layout = coefficients_of(self._optimizer), self._layout.for_kernel
+        settings = rule._asdict() | {"rule": kernels.RULES.index(rule.rule)}
+        on_host = kernels.Kernel(layout, settings, self._idle, records, self._rounding_key, self._shard)
+        self._kernel: kernels.Kernel = self.device.table_kernel(
+            on_host, layout, self._idle, self._rounding_key
+        )
+        self._kernel.use(self._pages.bytes, self._keys)
+        self._kernel.height = height
+        self._rates = np.empty(records)
 
     @staticmethod
-    def bytes_needed(parameter: Parameter, dense: bool, shard: Shard = WHOLE) -> int:
+    def bytes_needed(parameter: Parameter, dense: bool, shard: Shard = WHOLE, keyed_tables: int = 1) -> int:
         """For a keyed table, before any key has arrived."""
         idle, layout = _describe(parameter, dense)
-        records = _sweep_period(parameter) * (8 + kernels.RECORD_BYTES * idle.changes_row)
+        records = _shared_period(parameter, keyed_tables) * (8 + kernels.RECORD_BYTES * idle.changes_row)
         return shard.height(parameter.rows) * layout.dtype.itemsize + records
+
+    @property
+    def weights(self) -> Array:
+        return self.rows["weights"]
 
     @property
     def threads(self) -> int:
@@ -182,43 +203,74 @@ class Table:
     def _has_average(self) -> bool:
         return self._optimizer.average is not None and self.step > 0
 
-    def _plan(self, bags: Bags, d_pooled: Floats) -> Any:
-        return self.device.plan(bags, d_pooled, self._kernel.height, self.threads)
-
     def update(self, bags: Bags, d_pooled: Floats, progress: Progress) -> None:
-        d_pooled = self.device.upload(d_pooled)  # what may run out of memory comes before the step counts
-        plan = self._plan(bags, d_pooled)
-        if step := self._begin_step(progress):
-            self._kernel.update(plan, d_pooled, *step)
+        commit(self.plan_update(bags, d_pooled, progress))
+
+    def plan_update(self, bags: Bags, d_pooled: Floats, progress: Progress) -> list[Change]:
+        rate = self._next_rate(progress)
+        return (
+            [] if rate is None else self._plan_rows(bags, d_pooled, rate, self._kernel.height, self.threads)
+        )
 
     def update_dense(self, gradient: Floats, progress: Progress) -> None:
-        if step := self._begin_step(progress):
-            self._kernel.update_all(gradient, *step, self.threads)
+        if (rate := self._next_rate(progress)) is not None:
+            threads = self.threads
+            self._kernel.reserve(len(self), len(self), threads)
+            commit(self._plan_step(partial(self._kernel.update_all, gradient, threads), rate, threads))
 
-    def _begin_step(self, progress: Progress) -> tuple[float, int, int] | None:
-        """Counts a step, and returns its rate and averaging windows, or None if it changes nothing."""
+    def _next_rate(self, progress: Progress) -> float | None:
+        """None for a step that changes nothing, and does not count."""
         try:
             rate = self._optimizer.rate(self.step + 1, progress)
         except OverflowError:
+            rate = np.inf
+        if not rate <= _LARGEST_RATE:
             raise TrainingError(
                 f"the learning rate of {self.parameter.name!r} overflowed; check its schedule"
-            ) from None
-        if isinstance(self._optimizer, Ftrl):
-            if rate < np.finfo(np.float32).tiny:  # FTRL divides by it
-                return None
-            if not self.step:
-                self._kernel.start_rows(0, self._kernel.height, rate, self.threads)
-        if self.step - self._swept_at == len(self._rates):
-            self._kernel.sweep(self.threads)
-            self._swept_at = self.step
-        self._rates[self.step - self._swept_at] = rate
-        self.step += 1
-        if self._optimizer.average:
-            self._windows.advance(self._optimizer.average, self.step)
-        return rate, self._windows.old_start, self._windows.start
+            )
+        return None if isinstance(self._optimizer, Ftrl) and rate < _SMALLEST_RATE else rate  # it divides
 
-    def finish_pass(self) -> None:
-        self._windows.finish_pass(self.step)
+    def _plan_rows(
+        self,
+        bags: Bags,
+        d_pooled: Floats,
+        rate: float,
+        height: int,
+        threads: int,
+        arrivals: Sequence[Change] = (),
+    ) -> list[Change]:
+        """A step on these rows. The `arrivals` bring the table to that height."""
+        d_pooled = self.device.upload(d_pooled)
+        plan = self.device.plan(bags, d_pooled, height, threads)
+        self._kernel.reserve(len(bags.ids), height, threads)
+        return self._plan_step(partial(self._kernel.update, plan, d_pooled), rate, threads, arrivals)
+
+    def _plan_step(
+        self,
+        update: Callable[[float, int, int], None],
+        rate: float,
+        threads: int,
+        arrivals: Sequence[Change] = (),
+    ) -> list[Change]:
+        step, swept_at, windows = self.step + 1, self._swept_at, self._windows
+        changes: list[Change] = []
+        if step == 1 and isinstance(self._optimizer, Ftrl):
+            changes.append(partial(self._kernel.start_rows, 0, self._kernel.height, rate, threads))
+        if self.step - swept_at >= self._period:
+            changes.append(partial(self._kernel.sweep, threads))
+            swept_at = self.step
+        if self._optimizer.average:
+            windows = windows.after_step(self._optimizer.average, step)
+        return [
+            *changes,
+            *arrivals,
+            partial(update, rate, windows.old_start, windows.start),
+            partial(operator.setitem, self._rates, self.step - swept_at, rate),
+            assignment(self, step=step, _swept_at=swept_at, _windows=windows),
+        ]
+
+    def plan_end_of_pass(self) -> list[Change]:
+        return [assignment(self, _windows=self._windows.after_pass(self.step))]
 
     def state_dtype(self, section: str = ROWS) -> np.dtype[Any]:
         """A saved row: named fields with no padding, so that it does not depend on the layout in memory."""
@@ -255,13 +307,15 @@ class Table:
         with self.device.active():
             clocked = "clock" in self.rows and self._kernel.height
             latest = int(self.rows["clock"][: self._kernel.height].max()) if clocked else 0
-        if not latest <= count <= min(step, len(self._rates)):
+        if not latest <= count <= min(step, _sweep_period(self.parameter)):
             raise CheckpointError(
                 f"the clocks of parameter {self.parameter.name!r} do not match its step records"
             )
+        if count > len(self._rates):  # it was saved with a longer period
+            self._make_kernel(count, self._kernel.height)
         self.step, self._swept_at = step, step - count
         self._rates[:count] = step_rates
-        self._windows = replace(self._windows, **scalars["average_windows"])
+        self._windows = AverageWindows(**scalars["average_windows"])
         self._kernel.rebuild_records(
             self._swept_at, self.step_rates, self._windows.old_start, self._windows.start
         )

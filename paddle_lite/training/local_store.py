@@ -11,6 +11,7 @@ from paddle_lite.job import Parameter
 from paddle_lite.machine import format_bytes
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags, Lookup, join
+from paddle_lite.tables.changes import commit
 from paddle_lite.tables.devices import HOST, open_device
 from paddle_lite.tables.keyed_table import KeyedTable, make_table
 from paddle_lite.tables.shards import WHOLE, Shard
@@ -20,6 +21,11 @@ from paddle_lite.training.store import History
 _NO_BAGS = Bags(np.empty(0, np.int64))
 
 
+def _count_keyed(parameters: Sequence[Parameter]) -> int:
+    """Every server holds a shard of each, so all count the same."""
+    return sum(parameter.keyed is not None for parameter in parameters)
+
+
 def check_memory(
     parameters: Sequence[Parameter],
     tables: Collection[str] | None = None,
@@ -27,9 +33,10 @@ def check_memory(
     device: str = "cpu",
 ) -> None:
     """Until the data has shown which parameters are `tables`, each counts in its smaller form."""
+    keyed_tables = _count_keyed(parameters)
     needs = {
         parameter: min(
-            Table.bytes_needed(parameter, dense, shards.get(parameter.name, WHOLE))
+            Table.bytes_needed(parameter, dense, shards.get(parameter.name, WHOLE), keyed_tables)
             for dense in ((False, True) if tables is None else (parameter.name not in tables,))
         )
         for parameter in parameters
@@ -38,11 +45,12 @@ def check_memory(
     if (total := sum(needs.values())) > (limit := home.memory_limit()):
         place = "" if home is HOST else f" on {home.name}"
         largest = max(needs, key=needs.__getitem__)
+        shape = "keyed" if largest.keyed else f"{largest.rows} x {largest.width}"
+        remedy = "Use fewer keyed tables" if largest.keyed else "Use fewer or narrower rows, float16"
         raise ResourceError(
             f"the model and its optimizer state need {format_bytes(total)} of memory, but there is only "
-            f"{format_bytes(limit)}{place}; parameter {largest.name!r} ({largest.rows} x {largest.width}) "
-            f"takes {format_bytes(needs[largest])}. "
-            "Use fewer or narrower rows, float16, or a rule with less state"
+            f"{format_bytes(limit)}{place}; parameter {largest.name!r} ({shape}) "
+            f"takes {format_bytes(needs[largest])}. {remedy}, or a rule with less state"
         )
 
 
@@ -64,6 +72,7 @@ class LocalStore:
     ):
         check_memory(parameters, tables, shards, device)
         self._device = open_device(device)
+        keyed_tables = _count_keyed(parameters)
         self._tables = {
             p.name: make_table(
                 p,
@@ -72,6 +81,7 @@ class LocalStore:
                 threads=threads,
                 shard=shards.get(p.name, WHOLE),
                 device=self._device,
+                keyed_tables=keyed_tables,
             )
             for p in parameters
         }
@@ -128,7 +138,7 @@ class LocalStore:
 
     def finish_pass(self) -> None:
         for parameter in self._trained_tables + self._trained_dense:
-            self._tables[parameter.name].finish_pass()
+            commit(self._tables[parameter.name].plan_end_of_pass())
 
     def _keyed(self, name: str) -> KeyedTable:
         table = self._tables[name]

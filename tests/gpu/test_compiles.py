@@ -92,6 +92,7 @@ def card():
         table = use_table(card, pl.Adagrad(state_dtype="float16", l2=0.1), "float16")
         table.read(0, 2)
         table._kernel.sweep(1)
+        table._kernel.move_rows(*(card.upload(np.array([row])) for row in (0, 1)))
         ids, values = np.zeros(1, np.int64), np.zeros((1, 3), np.float32)
         card.merge(ids, values, 1)
         for operation in SCATTER_OPERATIONS:

@@ -127,8 +127,9 @@ def test_dense_parameter(name, simulated_card):
     [pl.Momentum(), pl.Ftrl(), pl.Adam(l2=0.1), pl.Adagrad(state_dtype="float16", l1=0.01)],
     ids=["sgd", "ftrl", "adam", "half-state"],
 )
-def test_float16_draws_the_same_noise_as_the_cpu(optimizer, short_period):
-    card, host = on_both(7, 3, optimizer, dtype="float16")
+@pytest.mark.parametrize("rows", [7, pl.Keyed(max_age=3)], ids=["fixed", "keyed"])
+def test_float16_draws_the_same_noise_as_the_cpu(rows, optimizer, short_period):
+    card, host = on_both(rows, 3, optimizer, dtype="float16")
     train([card, host], 20, 7)
     assert_array_equal(card.state()["rows.weights"], host.state()["rows.weights"])
 

@@ -58,9 +58,11 @@ def test_float16_rounds_to_a_neighbour_without_bias(device, start, spacing):
 
 
 def test_float16_saturates_and_keeps_nan(device):
-    table = TableOn(device, 1, 3, pl.Momentum(learning_rate=1), dtype="float16")
-    table.update([0], [[1e9, -1e9, np.nan]])
-    assert_array_equal(table.to_numpy(), [[-65504, 65504, np.nan]])
+    """Training that diverges must show in the cost."""
+    parameter = Parameter("w", 1, 3, Init(), pl.Momentum(learning_rate=1), "float16")
+    table = Table(parameter, dense=False, seed=1, threads=1, device=open_device(device))
+    table.update(Bags(np.array([0])), np.array([[1e9, -1e9, np.nan]], np.float32), Progress(0, 0))
+    assert_array_equal(table.read(0, 1), [[-65504, 65504, np.nan]])
 
 
 @pytest.mark.parametrize(

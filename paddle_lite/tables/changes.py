@@ -1,0 +1,22 @@
+"""Changes to a table that happen whole or not at all.
+
+The code that plans a change does all that can fail or allocate, touches nothing that can be seen, and returns
+a list of compiled calls. Python runs signal handlers only between bytecodes, and `commit` runs none between
+those calls, so Ctrl-C arrives before the first or after the last.
+"""
+
+import operator
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+Change: TypeAlias = Callable[[], object]
+
+
+def assignment(target: object, **attributes: object) -> Change:
+    return partial(vars(target).update, attributes)
+
+
+def commit(changes: list[Change]) -> None:
+    deque(map(operator.call, changes), maxlen=0)
