@@ -50,6 +50,12 @@ def test_a_factorization_machine_has_vectors_of_its_own_only_for_data(load, sour
     assert not [note for note in loaded.ignored if "no weight" in note]
 
 
+@pytest.mark.parametrize(("source", "folds"), [("bag", True), ("x", True), ("fields", False)])
+def test_a_factorization_machine_folds_repeats_except_across_fields(load, source, folds):
+    job = load(f"outputs(factorization_machine({source}, 4))", preamble=KEYS).job
+    assert job.layers[-1].inputs[0].options.get("fold_repeats", False) == folds
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -74,7 +74,9 @@ def factorization_machine(layer: Declaration, factor_size: int | None = None) ->
     """A data layer's features get vectors of their own. Any other input is vectors side by side."""
     source, width = layer.inputs[0].layer, checks.whole("factor_size", factor_size)
     if source.type == "data":
-        layer.connections[0] = LayerInput(source.name, layer.weight(0, source.size, width), "each")
+        # Two fields are two features even if they hold the same key.
+        options = {} if source.options.get("fields") else {"fold_repeats": True}
+        layer.connections[0] = LayerInput(source.name, layer.weight(0, source.size, width), "each", options)
     elif source.size % width or source.size == width:
         raise ConfigError(f"{source.name!r} has size {source.size}, which is not several vectors of {width}")
     return 1, {"factor_size": width}
