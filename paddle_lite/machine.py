@@ -1,7 +1,8 @@
-"""The cores and memory that this process may use, containers' limits included."""
+"""The cores, memory and open files that this process may use, containers' limits included."""
 
 import math
 import os
+import resource
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,20 +10,28 @@ from functools import cache
 from pathlib import Path
 
 from paddle_lite._kernels.processor import thread_limit
+from paddle_lite.errors import ResourceError
 
 MAX_THREADS = 1024
 _CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = "/proc/self/cgroup"
+_MOST_OPEN_FILES = 1 << 16
+_SPARE_FILES = 128  # for data, checkpoints and libraries
 _most_threads = thread_limit()
 _busy_threads: set[int] = set()
 
 
-def _cgroup_values(relative_path: str) -> Iterator[list[str]]:
-    """The words of a control file, in this process's cgroup and in each one above it."""
-    membership = Path("/proc/self/cgroup")
-    lines = membership.read_text().splitlines() if membership.exists() else []
-    group = next((Path(line[4:]) for line in lines if line.startswith("0::/")), Path())
+def _cgroup_values(name: str, controller: str = "") -> Iterator[list[str]]:
+    """The words of a control file, in this process's cgroup and in each one above it.
+
+    In version 1, each controller has a hierarchy of its own. Version 2 has one, which names no controller.
+    """
+    membership = Path(_MEMBERSHIP)
+    lines = membership.read_text(errors="surrogateescape").splitlines() if membership.exists() else []
+    entries = (line.split(":", 2) for line in lines)
+    group = Path(next((path[1:] for _, names, path in entries if controller in names.split(",")), ""))
     for folder in (group, *group.parents):
-        file = _CGROUPS / folder / relative_path
+        file = _CGROUPS / controller / folder / name
         if os.access(file, os.R_OK):
             yield file.read_text().split()
 
@@ -32,7 +41,7 @@ def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = list(_cgroup_values("cpu.max"))
     version_1 = zip(
-        _cgroup_values("cpu/cpu.cfs_quota_us"), _cgroup_values("cpu/cpu.cfs_period_us"), strict=False
+        _cgroup_values("cpu.cfs_quota_us", "cpu"), _cgroup_values("cpu.cfs_period_us", "cpu"), strict=False
     )
     quotas += [quota + period for quota, period in version_1]
     limits = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit()]
@@ -78,8 +87,21 @@ def idle_threads(threads: int) -> int:
 def memory_limit() -> int:
     """Bytes of physical memory, or the container's limit where that is lower."""
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    limits = [*_cgroup_values("memory.max"), *_cgroup_values("memory/memory.limit_in_bytes")]
+    limits = [*_cgroup_values("memory.max"), *_cgroup_values("memory.limit_in_bytes", "memory")]
     return min([physical, *(int(limit) for (limit,) in limits if limit.isdigit())])
+
+
+def allow_open_files(count: int, purpose: str) -> None:
+    """Raises the soft limit, which is often 1,024, towards the hard one. That must leave room for `count`."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed = _MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_OPEN_FILES)
+    if count + _SPARE_FILES > allowed:
+        raise ResourceError(
+            f"{purpose} need {count + _SPARE_FILES} open files, but the system allows {allowed}; "
+            "raise the limit that `ulimit -Hn` shows"
+        )
+    if 0 <= soft < allowed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
 
 
 def format_bytes(count: float) -> str:
