@@ -5,7 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from unittest.mock import patch
 
@@ -14,6 +14,7 @@ from paddle_lite.cluster.errors import ClusterError, LostPeer
 from paddle_lite.cluster.processes import Event, Host, LocalEngine
 from paddle_lite.errors import ConfigError, ResourceError
 
+_INSTALL_RAY = "run `pip install 'ray>=2.61,<2.62'`"
 _OWN_RAY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this keeps Ray on loopback
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -28,15 +29,13 @@ def ray_engine(secret: bytes, timeout: int) -> Iterator["RayEngine"]:
         try:
             import ray
         except ImportError:
-            raise ResourceError("--engine=ray needs Ray; run `pip install ray`") from None
+            raise ResourceError(f"--engine=ray needs Ray; {_INSTALL_RAY}") from None
         handler = signal.getsignal(signal.SIGTERM)
         try:
             if address:
                 ray.init(address, logging_level=logging.ERROR)
             else:
-                # Even with the dashboard and usage reports off, Ray starts its API server, which asks
-                # cloud metadata addresses where it runs. No option prevents that, and we need no such server.
-                with patch("ray._private.node.Node.start_api_server"):
+                with _without_api_server(ray.__version__):
                     ray.init(
                         "local",
                         include_dashboard=False,
@@ -52,6 +51,21 @@ def ray_engine(secret: bytes, timeout: int) -> Iterator["RayEngine"]:
             yield RayEngine(ray, secret, timeout)
         finally:
             ray.shutdown()
+
+
+def _without_api_server(version: str) -> ExitStack:
+    """Even with the dashboard and usage reports off, Ray starts its API server, which asks cloud metadata
+    addresses where it runs. No option prevents that, and we need no such server.
+    """
+    patched = ExitStack()
+    try:
+        patched.enter_context(patch("ray._private.node.Node.start_api_server"))
+    except (AttributeError, ImportError):
+        raise ResourceError(
+            f"cannot start Ray {version} without its API server; {_INSTALL_RAY}, or start Ray yourself and "
+            "set RAY_ADDRESS"
+        ) from None
+    return patched
 
 
 class _Keeper(LocalEngine):
