@@ -56,6 +56,7 @@ class LocalEngine:
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
 
     def place(self, names: Sequence[str]) -> dict[str, Host]:
+        machine.allow_open_files(2 * len(names), f"the pipes of {len(names)} processes")
         return dict.fromkeys(names, Host(LOOPBACK, machine.default_threads()))
 
     def count_cards(self, name: str) -> int:
@@ -83,6 +84,8 @@ class LocalEngine:
             process = self._processes[name] = subprocess.Popen(
                 command,
                 cwd=self._folder,
+                # A provider's hash() of a word, and the order of its sets, must agree between trainers.
+                env={"PYTHONHASHSEED": "0", **os.environ},
                 stdin=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 errors="replace",

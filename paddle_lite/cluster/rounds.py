@@ -50,8 +50,8 @@ class Rounds:
         if digest != expected:
             raise DataError(
                 f"trainers {min(first, trainer)} and {max(first, trainer)} were taken to have the same data, "
-                f"but it differs in round {number} of this run; give them the same files, or pass "
-                "--split_data=0 for each to read all of its own"
+                f"but it differs in round {number} of this run; give them the same files and seed any "
+                "generator that a provider makes, or pass --split_data=0 for each to read all of its own"
             )
         self._compared[number] += 1
         if self._compared[number] == len(self._announced):

@@ -1,7 +1,5 @@
 """One trainer's view of a cluster: its share of the data, and its meetings with the others at server 0."""
 
-import glob
-import os
 import signal
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,10 +15,10 @@ from paddle_lite.cluster.local_steps import LocalStepsStore, as_centres
 from paddle_lite.cluster.modes import Mode
 from paddle_lite.cluster.protocol import Message
 from paddle_lite.cluster.remote_store import RemoteStore, Routed
+from paddle_lite.cluster.shared_data import Fingerprint, is_shared
 from paddle_lite.cluster.watchdog import watched
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.batch_digest import digest
-from paddle_lite.data.files import entries_of
 from paddle_lite.data.labels import Classes
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
@@ -154,14 +152,11 @@ class ClusterTeam(Team):
         )
         reader = watched(opening, self._wait_for_opening)
         split, role = self._flags.split_data, "training" if training else "test"
-        prints = self.gather(_fingerprint(source, reader, self) if split != "0" and self.size > 1 else None)
-        same = prints[0] is not None and all(each == prints[0] for each in prints)
-        if split == "1" and not same and any(prints):
-            raise ConfigError(
-                f"--split_data=1, but the trainers' {role} data differs in its first batch or file sizes; "
-                "give them the same files, or pass --split_data=0"
-            )
-        shared = self._shared[training] = self.size > 1 and (same or split == "1")
+        shared = False
+        if split != "0" and self.size > 1:
+            prints = self.gather(_fingerprint(source, reader, self))
+            shared = is_shared([each and Fingerprint(*each) for each in prints], split, role)
+        self._shared[training] = shared
         if shared:
             reader.batch_size *= self.size
             self._log.info(f"All trainers have the same {role} data, so each takes a share")
@@ -248,12 +243,9 @@ def _read_pass(reader: Reader, pass_id: int) -> Iterator[Batch]:
     return reader.read_pass(reader.generator(pass_id))
 
 
-def _fingerprint(source: DataSource, reader: Reader, team: Team) -> list[int] | None:
-    """The first batch's digest and the files' sizes. None for a stream, which cannot be read twice."""
+def _fingerprint(source: DataSource, reader: Reader, team: Team) -> Fingerprint | None:
+    """None for a stream, which cannot be read twice."""
     if reader.one_pass_only:
         return None
     with team.read_ahead(_read_pass(reader, 0), ahead=1) as batches:
-        first = next(batches, _NO_BATCH)
-    entries = [entry.strip() for entry in entries_of(source)]
-    paths = [path for entry in entries for path in sorted({entry, *glob.glob(entry, recursive=True)})]
-    return [digest(first), *(os.path.getsize(path) for path in paths if os.path.isfile(path))]
+        return Fingerprint.of(source, next(batches, _NO_BATCH))
