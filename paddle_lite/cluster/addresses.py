@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+from contextlib import suppress
 from typing import NamedTuple
 
 from paddle_lite.errors import ConfigError
@@ -79,7 +80,13 @@ def is_loopback(place: str) -> bool:
 def listening_places(flags: ClusterFlags) -> list[str]:
     """Addresses or interface names; ZeroMQ binds either."""
     if flags.host:
-        return [resolve(_unbracketed(flags.host))]
+        address = resolve(host := _unbracketed(flags.host))
+        if is_loopback(address) and not is_loopback(host) and "localhost" not in host.lower():
+            raise ConfigError(
+                f"--host={host} means {address} on this host, which no other can reach; name an interface "
+                f"with --nics, or give its address. For trainers on this host alone, pass --host={address}"
+            )
+        return [address]
     if flags.nics is None:
         return [LOOPBACK]
     names = [name.strip() for name in flags.nics.split(",") if name.strip()]
@@ -88,3 +95,16 @@ def listening_places(flags: ClusterFlags) -> list[str]:
         if name not in known:
             raise ConfigError(f"--nics names {name!r}, but this host's interfaces are {', '.join(known)}")
     return names or [_EVERYWHERE]
+
+
+def loopback_alias(places: list[str], own_name: str) -> str | None:
+    """Where trainers on this host look for a server that listens on the network, if that is on loopback.
+
+    Debian gives a host's own name the address 127.0.1.1, while other hosts know it by its real one.
+    """
+    if all(map(is_loopback, places)) or places in ([_EVERYWHERE], ["::"]):
+        return None
+    with suppress(ConfigError):
+        if is_loopback(address := resolve(own_name)):
+            return address
+    return None

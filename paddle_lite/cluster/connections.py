@@ -10,15 +10,22 @@ from typing import NamedTuple
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from paddle_lite import machine
 from paddle_lite.cluster.addresses import Address, bracketed, is_ipv6, is_loopback, resolve
+from paddle_lite.cluster.admission import mechanism_at, offer_key
 from paddle_lite.cluster.errors import BadMessage, ClusterError, LostPeer
 from paddle_lite.cluster.handshake import server_has_key
 from paddle_lite.cluster.job_key import JobKey
-from paddle_lite.cluster.protocol import Message, Socket, decode, encode, open_socket
+from paddle_lite.cluster.protocol import Message, Socket, decode, encode, frame_size, open_socket
 
 _ERRORS = {kind.__name__: kind for kind in (LostPeer, BadMessage)}
 _LAST_WORDS_MILLISECONDS = 100
 _IDLE_MILLISECONDS = 200
+_RETRY_SECONDS = 0.1
+_REFUSALS = 3  # in a row, since a server that is just ending can also greet and then hang up
+_FILES_EACH = 4  # the TCP connection, and one for each of its ZeroMQ sockets
+_SOCKETS_EACH = 3  # the connection's own, and the two ends of its monitor
+_CLOSING_SOCKETS = 1000  # those of failed attempts count until ZeroMQ has disposed of them
 
 
 class Ticket(NamedTuple):
@@ -31,7 +38,8 @@ class Connection:
 
     def __init__(self, name: str, socket: Socket, peer_timeout: int) -> None:
         self.name, self.socket = name, socket
-        self.monitor = socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_HANDSHAKE_SUCCEEDED)
+        events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | zmq.EVENT_CLOSED
+        self.monitor = socket.get_monitor_socket(events)
         self.answers: dict[int, Message] = {}
         self._peer_timeout = peer_timeout
         self._requests = 0
@@ -39,7 +47,7 @@ class Connection:
     def send(self, message: Message) -> int:
         self._requests += 1
         numbered = Message(message.fields | {"id": self._requests}, message.arrays)
-        self.socket.send_multipart(encode(numbered), copy=False)
+        self.socket.send_multipart(encode(numbered, frame_size(self._peer_timeout)), copy=False)
         return self._requests
 
     def receive(self) -> None:
@@ -66,7 +74,9 @@ class Connections:
     """Any wait ends as soon as any server is lost, or reports that the job has failed."""
 
     def __init__(self, addresses: Sequence[Address], key: JobKey, peer_timeout: int, start_timeout: int):
+        machine.allow_open_files(_FILES_EACH * len(addresses), f"connections to {len(addresses)} server(s)")
         self._context: zmq.Context[Socket] = zmq.Context()
+        self._context.set(zmq.MAX_SOCKETS, _SOCKETS_EACH * len(addresses) + _CLOSING_SOCKETS)
         self._key, self._peer_timeout, self._start_timeout = key, peer_timeout, start_timeout
         self._deadline = time.monotonic() + start_timeout
         self._poller = zmq.Poller()
@@ -134,27 +144,36 @@ class Connections:
         self._context.term()
 
     def _connect(self, name: str, address: Address) -> None:
-        host = resolve(address.host)
-        # A server that listens on every interface encrypts on loopback too.
-        for encrypted in (False, True) if is_loopback(host) else (True,):
-            socket = open_socket(self._context, zmq.DEALER, self._peer_timeout)
-            socket.routing_id = secrets.token_hex(16).encode()
-            socket.rcvhwm = socket.handshake_ivl = 0
-            socket.ipv6 = is_ipv6(host)
-            if encrypted:
-                socket.curve_serverkey = self._key.curve_keys()[0]
-                socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
-            connection = Connection(name, socket, self._peer_timeout)
-            self._connections.append(connection)
-            socket.connect(f"tcp://{Address(host, address.port)}")
-            while not connection.monitor.poll(_IDLE_MILLISECONDS):
-                self._check_deadline(name)
-            if recv_monitor_message(connection.monitor)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED:
-                self._poller.register(connection.socket, zmq.POLLIN)
-                self._poller.register(connection.monitor, zmq.POLLIN)
+        resolved, refusals = Address(resolve(address.host), address.port), 0
+        while True:
+            patience = min(self._peer_timeout, max(self._deadline - time.monotonic(), _RETRY_SECONDS))
+            if (mechanism := mechanism_at(resolved, patience)) is None:
+                refusals = 0
+            elif self._shake_hands(name, resolved, _encrypts(name, resolved, mechanism)):
                 return
+            elif (refusals := refusals + 1) == _REFUSALS:
+                raise self._wrong_key(name, bracketed(address.host))
+            self._check_deadline(name)
+            time.sleep(_RETRY_SECONDS)
+
+    def _shake_hands(self, name: str, address: Address, encrypted: bool) -> bool:
+        """Keeps the connection if ZeroMQ's handshake succeeds."""
+        socket = open_socket(self._context, zmq.DEALER, self._peer_timeout)
+        socket.routing_id = secrets.token_hex(16).encode()
+        socket.rcvhwm = socket.handshake_ivl = 0
+        socket.ipv6 = is_ipv6(address.host)
+        offer_key(socket, self._key, encrypted)
+        connection = Connection(name, socket, self._peer_timeout)
+        self._connections.append(connection)
+        socket.connect(f"tcp://{address}")
+        while not connection.monitor.poll(_IDLE_MILLISECONDS):
+            self._check_deadline(name)
+        if recv_monitor_message(connection.monitor)["event"] != zmq.EVENT_HANDSHAKE_SUCCEEDED:
             self._connections.pop().close(0)
-        raise self._wrong_key(name, bracketed(address.host))
+            return False
+        self._poller.register(connection.socket, zmq.POLLIN)
+        self._poller.register(connection.monitor, zmq.POLLIN)
+        return True
 
     def _check_deadline(self, name: str) -> None:
         if time.monotonic() > self._deadline:
@@ -168,3 +187,18 @@ class Connections:
             f"{name} does not have the job key in {self._key.path}. Give every host the same key, as with "
             f"`scp -p {host}:.config/paddle-lite/job.key {self._key.path}`, or name one with --key_file"
         )
+
+
+def _encrypts(name: str, address: Address, mechanism: bytes) -> bool:
+    """A server that listens on every interface encrypts on loopback too."""
+    if mechanism not in (b"CURVE", b"PLAIN"):
+        raise ClusterError(
+            f"{name} is another program, or another version of paddle-lite; check --pservers and --port, and "
+            "run the same version on every host"
+        )
+    if mechanism == b"PLAIN" and not is_loopback(address.host):
+        raise ClusterError(
+            f"{name} listens on its loopback, so it does not encrypt, but it is reached over the network; "
+            "start it with --nics= to encrypt on all interfaces"
+        )
+    return mechanism == b"CURVE"

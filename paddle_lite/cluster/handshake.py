@@ -1,4 +1,8 @@
-"""A trainer and a server prove the job key to each other, over a fresh nonce from each."""
+"""A trainer and a server prove the job key to each other, over a fresh nonce from each.
+
+The password that admits a trainer on loopback is not enough: it says nothing about the server, and whatever
+listens on the port is shown it.
+"""
 
 import secrets
 from collections.abc import Callable

@@ -47,8 +47,12 @@ class JobKey:
     def is_proof(self, claim: str, role: str, trainer_nonce: str, server_nonce: str) -> bool:
         return claim.isascii() and hmac.compare_digest(claim, self.proof(role, trainer_nonce, server_nonce))
 
+    def password(self) -> bytes:
+        """What a trainer shows to be let in on loopback. The key cannot be found from it."""
+        return hmac.digest(self.secret, b"password", "sha256").hex().encode()
+
     def curve_keys(self) -> tuple[bytes, bytes]:
-        """The public and secret key that every server of the job encrypts with."""
+        """The public and secret key that every process of the job encrypts with."""
         secret: bytes = z85.encode(hmac.digest(self.secret, b"curve", "sha256"))
         return zmq.curve_public(secret), secret
 

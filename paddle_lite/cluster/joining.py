@@ -4,10 +4,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
-from paddle_lite.cluster.addresses import server_addresses
+from paddle_lite.cluster.addresses import Address, server_addresses
 from paddle_lite.cluster.agreement import common_settings, overruled_flags
 from paddle_lite.cluster.connections import Connections
 from paddle_lite.cluster.errors import ClusterError
+from paddle_lite.cluster.job_identity import JobIdentity
 from paddle_lite.cluster.job_key import JobKey
 from paddle_lite.cluster.protocol import Message
 from paddle_lite.cluster.server import Server
@@ -22,7 +23,7 @@ from paddle_lite.training.stopping import Stopped
 def joined(job: Job, flags: TrainFlags, log: Log) -> Iterator[ClusterTeam]:
     addresses, trainer = server_addresses(flags.pservers, flags.port), flags.trainer_id
     runs_server = flags.start_pserver and trainer < len(addresses)
-    with _own_server(flags, addresses[trainer].port, log) if runs_server else nullcontext():
+    with _own_server(flags, addresses[trainer], log) if runs_server else nullcontext():
         log.info(f"Trainer {trainer} is connecting to {', '.join(map(str, addresses))}")
         connections = Connections(addresses, JobKey(flags.key_file), flags.peer_timeout, flags.start_timeout)
         failure = None
@@ -51,6 +52,7 @@ def joined(job: Job, flags: TrainFlags, log: Log) -> Iterator[ClusterTeam]:
 
 def _join(connections: Connections, job: Job, flags: TrainFlags) -> None:
     fields = {"op": "join", "trainer": flags.trainer_id, "start_timeout": flags.start_timeout}
+    fields |= JobIdentity.of(job, flags)._asdict()
     settings, requests = common_settings(job, flags), {}
     for server in range(len(connections)):
         place = {"this server's place in --pservers": f"{server + 1} of {len(connections)}"}
@@ -59,8 +61,8 @@ def _join(connections: Connections, job: Job, flags: TrainFlags) -> None:
 
 
 @contextmanager
-def _own_server(flags: TrainFlags, port: int, log: Log) -> Iterator[None]:
-    server, done = Server(flags, port, log), threading.Event()
+def _own_server(flags: TrainFlags, address: Address, log: Log) -> Iterator[None]:
+    server, done = Server(flags, address.port, log, address.host), threading.Event()
 
     def serve() -> None:
         with suppress(ClusterError):  # the trainers report it

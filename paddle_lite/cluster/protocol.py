@@ -1,8 +1,12 @@
-"""A message is a JSON header, then one raw frame for each array that the header lists."""
+"""A message is a JSON header, then the raw bytes of each array that the header lists.
+
+Each of these takes one frame, or several if it is large. A newline ends each header frame but the last.
+"""
 
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -12,13 +16,26 @@ import zmq
 from paddle_lite.arrays import Array
 from paddle_lite.cluster.errors import BadMessage
 
-VERSION = 1
+VERSION = 2
+MAX_FRAME_BYTES = 8 << 20
 MAX_HEADER_BYTES = 16 << 20
 MAX_MESSAGE_BYTES = 2 << 30
+_FRAME_BYTES_A_SECOND = 128 << 10  # of --peer_timeout
 _DTYPES = {name: np.dtype(name) for name in ("<f4", "<f8", "<i8", "|u1")}
 
 Socket = zmq.Socket[bytes]
 Value = TypeVar("Value")
+
+
+def end_to_end(parts: Sequence[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+class _Received(UserDict[str, Any]):
+    """Keeps each array as the blocks of rows that its frames held, until it is wanted whole."""
+
+    def __getitem__(self, name: str) -> Array:
+        return end_to_end(self.data[name])
 
 
 @dataclass(slots=True)
@@ -26,7 +43,7 @@ class Message:
     """Its methods give a field or an array only if it is what the receiver expects."""
 
     fields: dict[str, Any] = field(default_factory=dict)
-    arrays: dict[str, Array] = field(default_factory=dict)
+    arrays: MutableMapping[str, Array] = field(default_factory=dict)
 
     def value(self, name: str, kind: type[Value]) -> Value:
         value = self.fields.get(name)
@@ -47,14 +64,18 @@ class Message:
 
     def array(self, name: str, dtype: type, *shape: int | None) -> Array:
         """None in `shape` allows any size."""
-        array = self.arrays.get(name)
-        if (
-            array is None
-            or (array.dtype, array.ndim) != (np.dtype(dtype), len(shape))
-            or any(size not in (None, found) for size, found in zip(shape, array.shape, strict=True))
-        ):
-            raise BadMessage(f"array {name!r} must hold {np.dtype(dtype)} in the shape {shape}")
-        return array
+        return end_to_end(self.blocks(name, dtype, *shape))
+
+    def blocks(self, name: str, dtype: type, *shape: int | None) -> list[Array]:
+        """The same in blocks of rows, which saves a copy for a caller that joins them with others anyway."""
+        if name in self.arrays:
+            blocks = self.arrays.data[name] if isinstance(self.arrays, _Received) else [self.arrays[name]]
+            found = blocks[0].shape and (sum(map(len, blocks)), *blocks[0].shape[1:])
+            if (blocks[0].dtype, len(found)) == (np.dtype(dtype), len(shape)) and all(
+                wanted in (None, size) for wanted, size in zip(shape, found, strict=True)
+            ):
+                return blocks
+        raise BadMessage(f"array {name!r} must hold {np.dtype(dtype)} in the shape {shape}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,37 +87,69 @@ class Request:
     answer: Callable[[Message], None]
 
 
-def encode(message: Message) -> list[Any]:
+def frame_size(peer_timeout: int) -> int:
+    """Only a whole frame is a sign of life, so one must cross a slow link within the timeout.
+
+    Frames are no smaller than that demands, because joining them may cost the receiver a copy.
+    """
+    return min(peer_timeout * _FRAME_BYTES_A_SECOND, MAX_FRAME_BYTES)
+
+
+def encode(message: Message, frame_bytes: int = MAX_FRAME_BYTES) -> list[Any]:
     """The frames share the arrays' memory, which must not change until they are sent."""
     arrays = {name: np.asarray(array, order="C") for name, array in message.arrays.items()}
     layout = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
     header = json.dumps({"version": VERSION, "fields": message.fields, "arrays": layout}).encode()
     _check_size(len(header), {name: array.nbytes for name, array in arrays.items()})
-    return [header, *arrays.values()]
+    *leading, last = _split(header, frame_bytes)
+    frames = [*(piece + b"\n" for piece in leading), last]
+    for array in arrays.values():
+        if array.nbytes <= frame_bytes:
+            frames.append(array)
+        else:
+            rows = array if array[0].nbytes <= frame_bytes else array.ravel()
+            frames += _split(rows, frame_bytes // rows[0].nbytes)
+    return frames
+
+
+def _split(data: bytes | Array, size: int) -> list[Any]:
+    return [data[start : start + size] for start in range(0, len(data), size)]
 
 
 def decode(frames: Sequence[zmq.Frame]) -> Message:
-    _check_size(len(frames[0]), {"arrays": sum(map(len, frames[1:]))})
+    unread = iter(frames)
     try:
-        header = json.loads(frames[0].bytes)
+        pieces = [next(unread).bytes]
+        while pieces[-1].endswith(b"\n"):
+            pieces.append(next(unread).bytes)
+        text = b"".join(piece.removesuffix(b"\n") for piece in pieces)
+        _check_size(len(text), {"arrays": sum(map(len, frames[len(pieces) :]))})
+        header = json.loads(text)
         if header["version"] != VERSION:
             raise BadMessage(
                 f"protocol version {header['version']!r:.20} met version {VERSION}; "
                 "every host must run the same version"
             )
-        described = zip(header["arrays"].items(), frames[1:], strict=True)
-        return Message(
-            dict(header["fields"]), {name: _array(frame, *layout) for (name, layout), frame in described}
-        )
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        arrays = _Received({name: _blocks(unread, *layout) for name, layout in header["arrays"].items()})
+        if next(unread, None) is not None:
+            raise ValueError("the header does not list every frame")
+        return Message(dict(header["fields"]), arrays)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, StopIteration) as error:
         raise BadMessage(f"malformed message ({type(error).__name__}: {error!s:.100})") from None
 
 
-def _array(frame: zmq.Frame, dtype: str, shape: list[int]) -> Array:
-    array = np.frombuffer(frame.buffer, _DTYPES[dtype]).reshape(shape)
-    if array.size != math.prod(shape):  # NumPy fills in a size of -1
+def _blocks(frames: Iterator[zmq.Frame], dtype: str, shape: list[int]) -> list[Array]:
+    if not all(type(size) is int and size >= 0 for size in shape):  # NumPy would fill in a size of -1
         raise ValueError(f"{shape} is not a shape")
-    return array if array.flags.aligned else array.copy()  # small frames lie anywhere in a shared buffer
+    pieces: list[Array] = []
+    missing, row_size = math.prod(shape), math.prod(shape[1:])
+    while missing > 0 or not pieces:
+        piece = np.frombuffer(next(frames).buffer, _DTYPES[dtype])
+        pieces.append(piece if piece.flags.aligned else piece.copy())  # small frames lie anywhere in a buffer
+        missing -= len(piece)
+    if len(pieces) == 1 or missing or not shape or any(len(piece) % row_size for piece in pieces):
+        return [end_to_end(pieces).reshape(shape)]
+    return [piece.reshape(-1, *shape[1:]) for piece in pieces]
 
 
 def _check_size(header_bytes: int, array_bytes: Mapping[str, int]) -> None:
@@ -115,6 +168,9 @@ def open_socket(context: zmq.Context[Socket], kind: int, peer_timeout: int) -> S
     socket = context.socket(kind)
     milliseconds = min(peer_timeout * 1000, 2**31 - 1)
     socket.heartbeat_ivl, socket.heartbeat_timeout = milliseconds // 10, milliseconds * 7 // 10
-    socket.maxmsgsize = MAX_MESSAGE_BYTES + 1024  # encryption adds a few bytes to a frame
+    socket.tcp_maxrt = (
+        socket.heartbeat_timeout
+    )  # no heartbeat can follow a frame that a lost peer never takes
+    socket.maxmsgsize = MAX_FRAME_BYTES + 1024  # encryption adds a few bytes to a frame
     socket.linger = 1000  # milliseconds for last words to leave
     return socket

@@ -86,7 +86,9 @@ class RemoteStore(RemoteCheckpoints):
         for name, route in routed.routes.items():
             width = self._parameters[name].width
             rows = [
-                answers[server].array(name, np.float32, len(ids), width) for server, ids in route.ids.items()
+                block
+                for server, ids in route.ids.items()
+                for block in answers[server].blocks(name, np.float32, len(ids), width)
             ]
             pooled[name] = iter(route.pooled(rows or [np.empty((0, width), np.float32)]))
         return [next(pooled[name]) for name, _ in routed]

@@ -7,6 +7,7 @@ import numpy as np
 
 from paddle_lite._kernels.tables import merge
 from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.cluster.protocol import end_to_end
 from paddle_lite.job import Parameter
 from paddle_lite.tables.bags import Bags, join, pool
 from paddle_lite.tables.shards import locate
@@ -33,9 +34,9 @@ class Route:
         parts = np.split(numbers, np.cumsum([len(use.ids) for use in uses[:-1]], dtype=np.int64))
         self._uses = [Bags(part, use.offsets, use.weights) for part, use in zip(parts, uses, strict=True)]
 
-    def pooled(self, rows_by_server: Sequence[Floats]) -> list[Floats]:
-        """For each use of the table, from the answers to `ids`."""
-        rows = _end_to_end(rows_by_server)
+    def pooled(self, blocks: Sequence[Floats]) -> list[Floats]:
+        """For each use of the table, from the rows that answer `ids`, in their order."""
+        rows = end_to_end(blocks)
         return [pool(rows, use, self._threads) for use in self._uses]
 
     def gradients(self, d_pooled: Sequence[Floats | None]) -> dict[int, Floats]:
@@ -45,13 +46,9 @@ class Route:
             for use, gradient in zip(self._uses, d_pooled, strict=True)
         ]
         merged = np.empty((len(self._places), self._width), np.float32)
-        merge(self._plan, _end_to_end(by_bag), self._places, merged)
+        merge(self._plan, end_to_end(by_bag), self._places, merged)
         return self._by_server(merged)
 
     def _by_server(self, values: Array) -> dict[int, Array]:
         slices = zip(self._homes, pairwise(self._bounds), strict=True)
         return {server: values[start:stop] for server, (start, stop) in slices if stop > start}
-
-
-def _end_to_end(parts: Sequence[Floats]) -> Floats:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)

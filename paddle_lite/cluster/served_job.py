@@ -4,11 +4,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from paddle_lite import machine
 from paddle_lite.cluster.errors import BadMessage, ClusterError, LostPeer
+from paddle_lite.cluster.job_identity import JobIdentity
 from paddle_lite.cluster.protocol import Message, Request
 from paddle_lite.cluster.rounds import Rounds
 from paddle_lite.cluster.served_checkpoints import ServedCheckpoints
 from paddle_lite.cluster.served_steps import ServedSteps
+from paddle_lite.errors import ResourceError
 from paddle_lite.training.flags import MAX_TRAINERS, ClusterFlags
 from paddle_lite.training.log import Log
 
@@ -23,6 +26,11 @@ class ServedJob:
             theirs, ours = self._settings.get(f"--{name}"), getattr(flags, name)
             if ours not in (None, theirs):
                 raise BadMessage(f"--{name} is {theirs} on the trainer, but {ours} on the server")
+        try:
+            machine.allow_open_files(self._trainers, f"the connections of {self._trainers} trainer(s)")
+        except ResourceError as error:
+            raise BadMessage(str(error)) from None
+        self._identity = JobIdentity.received(first_join)
         self._first = first_join.number("trainer")
         self._start_timeout = first_join.number("start_timeout")
         self._deadline = time.monotonic() + self._start_timeout
@@ -38,11 +46,13 @@ class ServedJob:
             "stopping": self._answer_whether_stopping,
         }
 
-    def check_free(self, trainer: int) -> None:
+    def check_admissible(self, join: Request) -> None:
+        """A refusal leaves the job as it is."""
         if not self._absent:
             raise BadMessage("it is busy with another job; wait for that to end, or use another --port")
-        if trainer not in self._absent:
-            raise BadMessage(f"--trainer_id={trainer} is taken, or not below {self._trainers}")
+        self._identity.check_same(JobIdentity.received(join.message))
+        if join.trainer not in self._absent:
+            raise BadMessage(f"--trainer_id={join.trainer} is taken, or not below {self._trainers}")
 
     def join(self, request: Request) -> None:
         settings = request.message.fields.get("settings")
@@ -54,6 +64,8 @@ class ServedJob:
                     f"{self._first}; give all trainers the same config and flags"
                 )
         self._absent.remove(request.trainer)
+        if self._absent and request.trainer == self._first:
+            self._log.info(f"Waiting for the other trainers of the job with {self._identity.model}")
         self._meet(request, self._start)
 
     def handle(self, operation: str, request: Request) -> None:

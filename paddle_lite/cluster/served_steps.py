@@ -127,8 +127,12 @@ class ServedSteps:
                 counts = message.array(f"counts/{name}", np.int64, len(ids))
                 if counts.min(initial=1) < 1 or counts.max(initial=1) >= 2**31:
                     raise BadMessage(f"a count for {name!r} is out of range")
-            push.lookups.append(Lookup(name, Bags(ids, counts=counts)))
-            push.d_rows.append(message.array(f"gradient/{name}", np.float32, len(ids), width))
+            stop = 0
+            for block in message.blocks(f"gradient/{name}", np.float32, len(ids), width):
+                rows_of_block = slice(stop, stop := stop + len(block))
+                bags = Bags(ids[rows_of_block], counts=None if counts is None else counts[rows_of_block])
+                push.lookups.append(Lookup(name, bags))
+                push.d_rows.append(block)
         return push
 
     def _named(self, message: Message, kind: str) -> list[str]:

@@ -1,5 +1,7 @@
 """A parameter server's socket: it admits peers that prove the key, and passes their requests to the job."""
 
+import gc
+import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -10,11 +12,12 @@ import numpy as np
 import zmq
 
 from paddle_lite import machine
-from paddle_lite.cluster.addresses import bracketed, is_ipv6, is_loopback, listening_places
+from paddle_lite.cluster.addresses import bracketed, is_ipv6, is_loopback, listening_places, loopback_alias
+from paddle_lite.cluster.admission import check_peers, demand_key
 from paddle_lite.cluster.errors import BadMessage, ClusterError, LostPeer
 from paddle_lite.cluster.handshake import KEY_FIRST, Challenges
 from paddle_lite.cluster.job_key import JobKey
-from paddle_lite.cluster.protocol import Message, Request, Socket, decode, encode, open_socket
+from paddle_lite.cluster.protocol import Message, Request, Socket, decode, encode, frame_size, open_socket
 from paddle_lite.cluster.served_job import ServedJob
 from paddle_lite.errors import ConfigError, PaddleLiteError
 from paddle_lite.training.flags import MAX_TRAINERS, ClusterFlags, read_server_flags
@@ -36,7 +39,9 @@ class _Peer:
 
 
 class Server:
-    def __init__(self, flags: ClusterFlags, port: int, log: Log) -> None:
+    def __init__(self, flags: ClusterFlags, port: int, log: Log, own_name: str = "") -> None:
+        """`own_name` is what trainers call this host, if not by its host name."""
+        machine.allow_open_files(flags.num_gradient_servers or 1, "the trainers' connections")
         self._flags, self._log, self._key = flags, log, JobKey(flags.key_file)
         self._threads = min(flags.pserver_num_threads or machine.default_threads(), machine.usable_cores())
         self._challenges = Challenges(self._key)
@@ -50,14 +55,15 @@ class Server:
         self._socket.sndhwm = 0
         self._socket.backlog = MAX_TRAINERS
         try:
-            log.info(SERVER_READY + ", ".join(self._listen(port)))
+            check_peers(self._context, self._key, self._log_refusal)
+            log.info(SERVER_READY + ", ".join(self._listen(port, own_name or socket.gethostname())))
         except BaseException:
-            self._context.destroy(0)
+            self._close()
             raise
 
     def serve(self, one_job: bool, stopping: Callable[[], bool]) -> None:
         """Once `stopping`, asks the job to save and stop, and returns when it has."""
-        next_tick = 0.0
+        next_tick, jobs_freed = 0.0, 0
         try:
             with np.errstate(all="ignore"):
                 while self._job or not (stopping() or (one_job and self._jobs_ended)):
@@ -66,32 +72,45 @@ class Server:
                     if time.monotonic() > next_tick:
                         self._tick(stopping())
                         next_tick = time.monotonic() + _TICK_SECONDS
+                    if jobs_freed < self._jobs_ended and not one_job:
+                        gc.collect()  # a job's objects form cycles, which an idle server would never collect
+                        jobs_freed = self._jobs_ended
         finally:
-            self._context.destroy()
+            self._close()
         if one_job and self._failure:
             raise self._failure
 
-    def _listen(self, first_port: int) -> list[str]:
+    def _close(self) -> None:
+        self._socket.close()
+        self._context.term()
+
+    def _log_refusal(self, host: str) -> None:
+        self._log.warning(f"Refused a peer on {host}: its job key is not the one in {self._key.path}")
+
+    def _listen(self, first_port: int, own_name: str) -> list[str]:
         count = self._flags.ports_num + self._flags.ports_num_for_sparse
         if first_port + count > 2**16:
             raise ConfigError(f"{count} port(s) from --port={first_port} go past the last port, 65535")
-        endpoints = []
-        # A listener keeps the options that it was bound with, so those without encryption go first.
-        for place in sorted(listening_places(self._flags), key=is_loopback, reverse=True):
-            if not is_loopback(place):
-                self._socket.curve_secretkey, self._socket.curve_server = self._key.curve_keys()[1], True
-            self._socket.ipv6 = is_ipv6(place)
-            for port in range(first_port, first_port + count) if first_port else ["*"]:
-                endpoint = f"{bracketed(place)}:{port}"
-                try:
-                    self._socket.bind(f"tcp://{endpoint}")
-                except zmq.ZMQError as error:
-                    raise ConfigError(
-                        f"cannot listen on {endpoint}: {zmq.strerror(error.errno or 0)}; "
-                        "change --port, or --nics or --host"
-                    ) from None
-                endpoints.append(self._socket.getsockopt_string(zmq.LAST_ENDPOINT).removeprefix("tcp://"))
+        places = listening_places(self._flags)
+        ports = range(first_port, first_port + count) if first_port else [0]
+        endpoints = [self._bind(place, port) for place in places for port in ports]
+        if first_port and (alias := loopback_alias(places, own_name)):
+            with suppress(ConfigError):  # a server on another of this host's addresses may have taken it
+                endpoints.append(self._bind(alias, first_port))
         return endpoints
+
+    def _bind(self, place: str, port: int) -> str:
+        demand_key(self._socket, self._key, encrypted=not is_loopback(place))
+        self._socket.ipv6 = is_ipv6(place)
+        endpoint = f"{bracketed(place)}:{port or '*'}"
+        try:
+            self._socket.bind(f"tcp://{endpoint}")
+        except zmq.ZMQError as error:
+            raise ConfigError(
+                f"cannot listen on {endpoint}: {zmq.strerror(error.errno or 0)}; "
+                "change --port, or --nics or --host"
+            ) from None
+        return self._socket.getsockopt_string(zmq.LAST_ENDPOINT).removeprefix("tcp://")
 
     def _receive(self) -> None:
         sender, *frames = self._socket.recv_multipart(copy=False)
@@ -120,7 +139,7 @@ class Server:
         if proven:
             self._peers[identity] = _Peer(host, number)
         elif proven is not None:
-            self._log.warning(f"Refused a peer on {host}: its job key is not the one in {self._key.path}")
+            self._log_refusal(host)
         self._answer(identity, number, answer)
 
     def _handle(self, identity: bytes, peer: _Peer, message: Message) -> None:
@@ -141,7 +160,7 @@ class Server:
     def _join(self, peer: _Peer, request: Request) -> None:
         self._drop(self._unreachable())  # the last job's trainers may have died a moment ago
         job = self._job or ServedJob(request.message, self._flags, self._threads, self._log)
-        job.check_free(request.trainer)
+        job.check_admissible(request)
         self._job, peer.trainer = job, request.trainer
         job.join(request)
 
@@ -172,7 +191,8 @@ class Server:
             if failure and peer.trainer is not None:
                 self._send_error(identity, failure)
             peer.trainer = None
-        self._job, self._failure = None, failure
+        # A copy has no traceback, which would keep the job's model in memory.
+        self._job, self._failure = None, failure and type(failure)(*failure.args)
         self._jobs_ended += 1
         if failure:
             self._log.warning(f"The job failed: {failure}")
@@ -189,8 +209,9 @@ class Server:
         self._send(identity, Message({"error": str(error)[:4000], "kind": type(error).__name__}))
 
     def _send(self, identity: bytes, message: Message) -> bool:
+        frames = encode(message, frame_size(self._flags.peer_timeout))
         with suppress(zmq.ZMQError):
-            self._socket.send_multipart([identity, *encode(message)], zmq.NOBLOCK, copy=False)
+            self._socket.send_multipart([identity, *frames], zmq.NOBLOCK, copy=False)
             return True
         return False
 

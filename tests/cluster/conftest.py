@@ -30,3 +30,9 @@ def namespaces():
     command = ["unshare", "--map-root-user", "--net", "ip", "link", "set", "lo", "up"]
     if not shutil.which("unshare") or subprocess.run(command, env=os.environ).returncode:
         pytest.skip("network namespaces cannot be made here")
+
+
+@pytest.fixture
+def inside(cluster, namespaces):
+    """Starts a command in the test's namespace."""
+    return cluster.network()

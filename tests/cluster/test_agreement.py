@@ -14,9 +14,9 @@ from paddle_lite.training.flags import TrainFlags
 def test_flags_that_give_way_to_trainer_0s_are_named(cluster, model):
     servers, job = cluster.servers(1), {"config": model, "seed": 5, "save_dir": "same"}
     cluster.train_each(3, servers, [job])
-    own = [{"save_dir": "out", "save_only_one": 1}, {"seed": 6}, {"save_dir": "out"}]
+    job, own = job | {"save_dir": "out"}, [{"save_only_one": 1}, {"seed": 6}, {}]
     logs = [trainer.ends() for trainer in cluster.trainers(3, servers, own.__getitem__, **job)]
-    assert "no effect, because the job takes trainer 0's: --seed, --save_dir\n" in logs[1]
+    assert "no effect, because the job takes trainer 0's: --seed\n" in logs[1]
     assert "no effect" not in logs[0] + logs[2]
     assert contents("out/pass-00001") == contents("same/pass-00001")
 

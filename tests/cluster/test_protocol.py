@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zmq
+from support.cluster import JOIN_ALONE
 
 from paddle_lite.cluster import protocol
-from paddle_lite.cluster.addresses import LOOPBACK, Address
-from paddle_lite.cluster.connections import Connections
-from paddle_lite.cluster.errors import BadMessage, LostPeer
+from paddle_lite.cluster.admission import offer_key
+from paddle_lite.cluster.errors import BadMessage
 from paddle_lite.cluster.job_key import JobKey
 from paddle_lite.cluster.placement import check_dense_size, place
 from paddle_lite.cluster.protocol import Message, decode, encode
@@ -28,11 +28,12 @@ IDS, ONES = {"ids/table": np.array([1, 3])}, np.ones((2, 2), np.float32)
 
 
 class Peer:
-    """A bare socket to the test's own server."""
+    """A bare socket to the test's own server. It has the password, but has yet to prove the key."""
 
     def __init__(self, context, server):
         self.socket, self.requests = context.socket(zmq.DEALER), 0
         self.socket.rcvtimeo = 300_000
+        offer_key(self.socket, JobKey(), encrypted=False)
         self.socket.connect(f"tcp://{server.address}")
 
     def send(self, frames):
@@ -62,8 +63,7 @@ def trainer(connect):
     """It is in a job with a table of zeros, and has pulled rows 1 and 3."""
     peer, table = connect(), Parameter("table", 4, 2, Init(), Momentum(learning_rate=1))
     assert peer.prove(JobKey())
-    settings = {"--num_gradient_servers": 1, "--ports_num": 1, "--ports_num_for_sparse": 0}
-    peer.ask({"op": "join", "trainer": 0, "start_timeout": 300, "settings": settings})
+    peer.ask(JOIN_ALONE)
     create = {
         "op": "create",
         "job": job_to_json(Job((), (table,), (), (), 1)),
@@ -82,7 +82,7 @@ def assert_one_step_works(trainer):
     assert trainer.ask(READ).arrays["rows"][:, 0].tolist() == [0, -1, 0, -1]
 
 
-def test_a_peer_without_the_key_reads_and_changes_nothing(connect, trainer):
+def test_a_peer_with_only_the_password_reads_and_changes_nothing(connect, trainer):
     Path("other.key").write_text("another key, long enough")
     keyless, wrong = connect(), connect()
     assert not wrong.prove(JobKey("other.key"))
@@ -94,7 +94,7 @@ def test_a_peer_without_the_key_reads_and_changes_nothing(connect, trainer):
     assert_one_step_works(trainer)
 
 
-def test_a_large_message_without_the_key_is_refused_unread(connect, trainer):
+def test_a_large_message_before_the_proof_is_refused_unread(connect, trainer):
     frames = encode(Message({"id": 1, "op": "hello", "nonce": "n"}, {"rows": np.zeros(1 << 20, np.uint8)}))
     assert connect().send(frames).fields["error"] == "prove the job key first"
     assert_one_step_works(trainer)
@@ -102,16 +102,19 @@ def test_a_large_message_without_the_key_is_refused_unread(connect, trainer):
 
 def test_bad_messages_get_an_error_and_the_job_goes_on(trainer):
     def header(**parts):
-        return json.dumps({"version": 1, "fields": PULL, "arrays": {}} | parts).encode()
+        return json.dumps({"version": protocol.VERSION, "fields": PULL, "arrays": {}} | parts).encode()
 
     for frames, error in [
         ([b""], "malformed"),
         ([b"[" * 100_000], "malformed"),
-        ([header(version=2)], "protocol version 2"),
+        ([header(version=1)], "protocol version 1"),
         ([header(), b"unlisted"], "malformed"),
         ([header(arrays={"ids/table": ["|O", [1]]}), bytes(8)], "malformed"),
         ([header(arrays={"ids/table": ["<i8", [2]]}), bytes(8)], "malformed"),
-        ([header() + b" " * protocol.MAX_HEADER_BYTES], "over the limit"),
+        ([header(arrays={"ids/table": ["<i8", [2]]}), bytes(8), bytes(16)], "malformed"),
+        ([header(arrays={"ids/table": ["<i8", [-1]]}), bytes(8)], "malformed"),
+        ([header() + b"\n"], "malformed"),
+        ([b" " * protocol.MAX_FRAME_BYTES + b"\n"] * 2 + [header()], "over the limit"),
     ]:
         assert error in trainer.send(frames).fields["error"]
     write = READ | {"method": "write"}
@@ -130,6 +133,18 @@ def test_bad_messages_get_an_error_and_the_job_goes_on(trainer):
     ]:
         assert error in trainer.ask(fields, arrays).fields["error"]
     assert_one_step_works(trainer)
+
+
+@pytest.mark.parametrize("values", [0, 1, 15, 16, 17, 32, 100])
+def test_a_message_of_any_size_comes_back_from_small_frames(values):
+    arrays = {"ids": np.arange(values), "rows": np.arange(values * 3, dtype=np.float32).reshape(-1, 3)}
+    arrays |= {"wide": arrays["rows"].T, "scalar": np.array(1.5)}
+    frames = [zmq.Frame(bytes(frame)) for frame in encode(Message({"text": "é\n" * values}, arrays), 64)]
+    assert max(map(len, frames)) <= 64 + len("\n")
+    message = decode(frames)
+    assert message.fields == {"text": "é\n" * values}
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(message.arrays[name], array, strict=True)
 
 
 def test_too_much_is_refused_before_it_is_sent():
@@ -164,13 +179,6 @@ def test_dense_parameters_that_no_message_could_carry_are_refused_by_name():
     check_dense_size(dense, place(dense, [], servers=2))
     with pytest.raises(ConfigError, match="use more servers, or make 'wide' smaller"):
         check_dense_size(dense, place(dense, [], servers=1))
-
-
-def test_a_socket_that_never_answers_is_given_up():
-    with zmq.Context() as context, context.socket(zmq.ROUTER) as silent:
-        address = Address(LOOPBACK, silent.bind_to_random_port(f"tcp://{LOOPBACK}"))
-        with pytest.raises(LostPeer, match="did not answer within --start_timeout=1"):
-            Connections([address], JobKey(), peer_timeout=60, start_timeout=1)
 
 
 def test_a_batch_whose_rows_pass_the_limit_names_its_table(cluster, model):

@@ -22,15 +22,6 @@ TEST = """train --job=test --test_pass=0 --test_wait=1 --distribute_test=0 --sta
     --config=conf/trainer_config.conf --save_dir=./output"""
 
 
-@pytest.fixture
-def inside(cluster, namespaces):
-    """Starts a command in the test's namespace."""
-    holder = cluster.isolated("sh", "-c", "echo ready >&2; exec sleep 900")
-    holder.until("ready")
-    enter = ["nsenter", f"--target={holder.popen.pid}", "--user", "--net", "--preserve-credentials"]
-    return lambda *command: cluster.start(*enter, *command)
-
-
 @pytest.mark.parametrize(
     "more", ["", "--start_pserver=1 --loadsave_parameters_in_pserver --distribute_test=1"]
 )

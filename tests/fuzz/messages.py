@@ -2,6 +2,7 @@
 
 import copy
 from functools import cache
+from itertools import dropwhile
 from unittest.mock import Mock
 
 import numpy as np
@@ -26,7 +27,8 @@ def received(frames):
 
 def frames(data):
     message = received(data.split(_FRAME_END))
-    assert [array.tobytes() for array in message.arrays.values()] == data.split(_FRAME_END)[1:]
+    _, *after_header = dropwhile(lambda frame: frame.endswith(b"\n"), data.split(_FRAME_END))
+    assert b"".join(array.tobytes() for array in message.arrays.values()) == b"".join(after_header)
 
 
 @cache
@@ -110,4 +112,4 @@ def served_job(data):
 
 
 _PULL = Message({"op": "pull", "id": 1}, {"ids/table": np.array([1, 3]), "rows": np.ones((1, 2), np.float32)})
-SEEDS = {frames: [_FRAME_END.join(map(bytes, encode(_PULL)))], served_job: [b""]}
+SEEDS = {frames: [_FRAME_END.join(map(bytes, encode(_PULL, size))) for size in (8, 1024)], served_job: [b""]}

@@ -13,6 +13,12 @@ import numpy as np
 from support.command import COMMAND, as_flags
 
 TIMEOUT = 300
+JOIN_ALONE = {
+    "op": "join",
+    "trainer": 0,
+    "start_timeout": TIMEOUT,
+    "settings": {"--num_gradient_servers": 1, "--ports_num": 1, "--ports_num_for_sparse": 0},
+}
 # Several jobs in one process, which saves its start-up.
 _TRAIN_EACH = """
 import json, sys
@@ -56,6 +62,10 @@ class Process:
         assert "Traceback" not in self.log, self.log
         return self.log
 
+    def megabytes(self, kind="VmRSS"):
+        status = Path(f"/proc/{self.popen.pid}/status").read_text()
+        return int(re.search(rf"{kind}:\s+(\d+)", status)[1]) / 1024
+
     @property
     def address(self):
         return self.until(r"Server ready on ([^\s,]+)")[1]
@@ -76,6 +86,13 @@ class Cluster(ExitStack):
     def isolated(self, *command, **options):
         """In a network namespace of its own, where nothing but its own loopback can be reached."""
         return self.start(*_LOOPBACK_ONLY, *command, **options)
+
+    def network(self):
+        """Returns a function that starts a command in one new network namespace, which has only loopback."""
+        holder = self.isolated("sh", "-c", "echo ready >&2; exec sleep 900")
+        holder.until("ready")
+        enter = ["nsenter", f"--target={holder.popen.pid}", "--user", "--net", "--preserve-credentials"]
+        return lambda *command: self.start(*enter, *command)
 
     def servers(self, count, **flags):
         return [self.command("pserver", **{"port": 0} | flags) for _ in range(count)]
