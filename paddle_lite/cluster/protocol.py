@@ -168,9 +168,8 @@ def open_socket(context: zmq.Context[Socket], kind: int, peer_timeout: int) -> S
     socket = context.socket(kind)
     milliseconds = min(peer_timeout * 1000, 2**31 - 1)
     socket.heartbeat_ivl, socket.heartbeat_timeout = milliseconds // 10, milliseconds * 7 // 10
-    socket.tcp_maxrt = (
-        socket.heartbeat_timeout
-    )  # no heartbeat can follow a frame that a lost peer never takes
+    # No heartbeat can follow a frame that a lost peer never takes, so TCP must give up too.
+    socket.tcp_maxrt = socket.heartbeat_timeout
     socket.maxmsgsize = MAX_FRAME_BYTES + 1024  # encryption adds a few bytes to a frame
     socket.linger = 1000  # milliseconds for last words to leave
     return socket
