@@ -120,11 +120,13 @@ def test_a_message_may_take_longer_than_the_peer_timeout(cluster):
     np.testing.assert_array_equal(answer.arrays["0/values"], values)
 
 
-def test_a_server_that_freezes_under_a_large_message_is_lost(cluster):
+def test_a_server_that_freezes_under_a_large_message_is_lost(cluster, monkeypatch):
+    # As at the default timeout, a frame is more than TCP's buffers can take.
+    monkeypatch.setattr("paddle_lite.cluster.connections.frame_size", lambda _: MAX_FRAME_BYTES)
     (server,) = cluster.servers(1)
     connections = Connections([address_of(server)], JobKey(), 3, TIMEOUT)
     connections.ask(0, JOIN)
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 30
 
     def give_up():
         assert time.monotonic() < deadline
