@@ -16,6 +16,7 @@ from support.singa import sized, varint, whole
 
 from fuzz import binary_files, checkpoints, messages, tables_of_text, text_files
 from fuzz.inputs import saved
+from paddle_lite.cluster.protocol import VERSION
 from paddle_lite.data.sources import open_for_scoring
 from paddle_lite.errors import DataError, PaddleLiteError
 from paddle_lite.training.checkpoint.files import npy_header
@@ -46,7 +47,9 @@ def xz_with_a_dictionary_of_4_gib():
 
 
 def header_of(shape):
-    return json.dumps({"version": 1, "fields": {}, "arrays": {"a": ["<f4", shape]}}).encode() + b"|#|1234"
+    return (
+        json.dumps({"version": VERSION, "fields": {}, "arrays": {"a": ["<f4", shape]}}).encode() + b"|#|1234"
+    )
 
 
 def huge_checkpoint(part):
