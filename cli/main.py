@@ -20,6 +20,7 @@ from paddle_lite.cli.pserver import pserver
 from paddle_lite.cli.train import train
 from paddle_lite.cluster.errors import LOST_PEER_STATUS, LostPeer
 from paddle_lite.errors import PaddleLiteError
+from paddle_lite.training.log import one_line
 from paddle_lite.training.stopping import Stopped
 
 
@@ -43,7 +44,7 @@ def commands() -> None:
 
 def _fail(message: str, status: int = 1) -> int:
     with suppress(OSError):
-        click.echo(f"paddle-lite: {message}", err=True)
+        click.echo(f"paddle-lite: {one_line(message)}", err=True)
     return status
 
 

@@ -29,8 +29,10 @@ def non_negative(what: str, value: Any) -> float:
 
 def whole(what: str, value: Any, least: int = 1) -> int:
     """Takes 64.0 too, because configs written for Python 2 halve a size with `/`."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < 2**63:
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value):
         raise ConfigError(f"{what} must be a whole number, {least} or more, not {value!r}")
+    if float(value) >= 2**63:
+        raise ConfigError(f"{what} must be a whole number below 2^63, not {value!r}")
     result: int = math.floor(value)  # type: ignore[assignment]
     if result != value:
         raise ConfigError(f"{what} must be a whole number, not {value!r}; divide with // to round down")

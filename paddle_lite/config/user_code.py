@@ -2,6 +2,7 @@
 
 import inspect
 import site
+import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
@@ -17,6 +18,10 @@ def is_ours(module_name: str) -> bool:
     return module_name.partition(".")[0] == "paddle_lite"
 
 
+def _is_standard(module_name: str) -> bool:
+    return module_name.partition(".")[0] in sys.stdlib_module_names
+
+
 def is_library(file: str) -> bool:
     return any(Path(file).is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
 
@@ -26,9 +31,11 @@ def place_in(frames: Iterable[tuple[FrameType, int]]) -> str:
     foreign = [
         (frame.f_code.co_filename, line)
         for frame, line in frames
-        if not is_ours(frame.f_globals.get("__name__", "")) and not frame.f_code.co_filename.startswith("<")
+        if not is_ours(module := frame.f_globals.get("__name__", ""))
+        and not (_is_standard(module) and is_library(frame.f_code.co_filename))
+        and not frame.f_code.co_filename.startswith("<")
     ]
-    # A provider may itself be installed as a library.
+    # A shipped config is installed as a library, and a provider may be.
     places = [place for place in foreign if not is_library(place[0])] or foreign
     return "{}:{}".format(*places[0]) if places else ""
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 import threading
 import time
@@ -15,9 +16,16 @@ if TYPE_CHECKING:
 
 # Lines that `launch` reads.
 SERVER_READY = "Server ready on "  # its addresses follow
-TRAINING_BEGINS = "Training begins"  # save_dir now holds this run alone
+TRAINING_BEGINS = "Training begins"  # from now on, a request to stop saves first
+RESUMABLE = "A restart would resume this run"  # and not another that used save_dir
 
 _SECONDS_BETWEEN_DOT_WRITES = 0.2
+_CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def one_line(message: str) -> str:
+    """Escapes what would let a name from outside forge a line, or steer the terminal."""
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], message)
 
 
 class Log:
@@ -81,7 +89,7 @@ class Log:
     def line(self, severity: str, source: str, message: str) -> None:
         prefix = f"{severity}{datetime.now():%m%d %H:%M:%S.%f} {threading.get_native_id():5} {source}]"
         with nullcontext() if self._bar is None else self._bar.external_write_mode(file=sys.stderr):
-            self._write(f"{self._end_dots()}{prefix} {message}\n")
+            self._write(f"{self._end_dots()}{prefix} {one_line(message)}\n")
 
     @staticmethod
     def _write(text: str) -> None:

@@ -22,6 +22,9 @@ class Stopped(KeyboardInterrupt):
         self.signal_number = signal_number
         self.checkpoint = checkpoint
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.signal_number, self.checkpoint)
+
 
 class _WaitInterrupted(BaseException):
     pass

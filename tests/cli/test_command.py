@@ -1,10 +1,17 @@
 import os
+import pickle
 import resource
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 from support.command import run_command
+
+from paddle_lite.config import user_code
+from paddle_lite.config.load import load_config, shipped_configs
+from paddle_lite.errors import ConfigError
+from paddle_lite.training.checkpoint.files import DamagedCheckpoint
+from paddle_lite.training.stopping import Stopped
 
 SMALL = ["train", "--config=sparse_mlp", "--save_dir=out", "--train_data=data", "--config_args=features=9"]
 GOOD = "1 3:1\n0 4:1\n"
@@ -111,3 +118,24 @@ def test_a_closed_pipe_costs_only_the_output(closed_pipe):
     assert Path("out/pass-00001/done").exists()
     run_command(*SMALL, "--resume", preexec_fn=lambda: os.close(2))
     assert Path("out/pass-00002/done").exists()
+
+
+def test_a_name_cannot_forge_a_line():
+    name = "a\nI0102 forged\x1b[2J"
+    log = run_command(*SMALL, f"--save_dir={name}", "--num_passes=1").stderr
+    Path(f"{name}.svm").write_text("oops\n")
+    log += run_command(*SMALL, f"--train_data={name}.svm", status=1).stderr
+    assert log.count("forged") == log.count(r"a\nI0102 forged\x1b[2J") == 2
+
+
+def test_a_mistake_in_an_installed_config_names_its_line(monkeypatch):
+    folder = shipped_configs()["sparse_mlp"].parent
+    monkeypatch.setattr(user_code, "_LIBRARY_FOLDERS", (*user_code._LIBRARY_FOLDERS, folder))
+    with pytest.raises(ConfigError, match=r"sparse_mlp\.py:\d+: .* below 2\^63"):
+        load_config("sparse_mlp", {"features": "9" * 20})
+
+
+@pytest.mark.parametrize("error", [Stopped(2, Path("out")), DamagedCheckpoint(Path("out"), "it is missing")])
+def test_errors_can_cross_between_processes(error):
+    copy = pickle.loads(pickle.dumps(error))
+    assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))

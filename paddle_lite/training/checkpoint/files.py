@@ -1,5 +1,6 @@
 """Checksummed files, and arrays that pass through them a chunk at a time."""
 
+import errno
 import io
 import math
 import os
@@ -17,12 +18,18 @@ from paddle_lite.errors import CheckpointError
 
 CHUNK_BYTES = 4 << 20
 _EARLY_WRITE_BYTES = 1 << 20
+# How a file system says that it lacks an operation.
+UNSUPPORTED = (errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 RESUME_LATER = "; once that is mended, --resume continues from the newest checkpoint"
 
 
 class DamagedCheckpoint(CheckpointError):
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(f"{path} is damaged: {cause}; restore it, or use another checkpoint")
+        self._arguments = path, cause
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self._arguments
 
 
 class Checksum(NamedTuple):
@@ -67,6 +74,10 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        # Some network and FUSE file systems cannot sync a folder. Each file in it has been synced.
+        if error.errno not in UNSUPPORTED or not path.is_dir():
+            raise
     finally:
         os.close(descriptor)
 
