@@ -6,7 +6,7 @@ import click
 
 
 @click.command()
-@click.option("--model", required=True, type=Path, help="A checkpoint, or a save_dir for its newest one.")
+@click.option("--model", required=True, type=Path, help="A checkpoint, or a save_dir for its best or newest.")
 @click.option("--output", default="model.npz", type=Path, show_default=True, help="The .npz file to write.")
 @click.option("--parameter", multiple=True, help="Write only this parameter. Repeatable.")
 def export(model: Path, output: Path, parameter: tuple[str, ...]) -> None:

@@ -9,7 +9,7 @@ from paddle_lite.errors import ConfigError
 
 
 @click.command()
-@click.option("--model", required=True, type=Path, help="A checkpoint, or a save_dir for its newest one.")
+@click.option("--model", required=True, type=Path, help="A checkpoint, or a save_dir for its best or newest.")
 @click.option("--key", type=int, multiple=True, help="A key or a row's number to look up. Repeatable.")
 @click.option("--column", multiple=True, help="A column whose --value to look up. Repeat both for a cross.")
 @click.option("--value", multiple=True, help="Text, as the data has it.")
@@ -37,9 +37,9 @@ def inspect(
         raise ConfigError("--parameter needs a --key, or a --column and --value, to look up")
     if not all(-(2**63) <= each < 2**64 for each in key):
         raise ConfigError("--key must fit in 64 bits, signed or unsigned")
-    saved = SavedModel(model)
     if key or column:
+        saved = SavedModel(model)
         hashed = keys_of_values(saved, dict(zip(column, value, strict=True))) if column else []
         show("the rows", look_up(saved, [*key, *hashed], parameter))
     else:
-        show("the description", describe(saved))
+        show("the description", describe(model))

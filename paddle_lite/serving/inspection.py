@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,21 +14,39 @@ from paddle_lite.machine import format_bytes
 from paddle_lite.serving.jobs import prediction_layers
 from paddle_lite.serving.report import aligned, printable
 from paddle_lite.serving.saved import SavedModel
-from paddle_lite.training.checkpoint.load import open_whole
+from paddle_lite.training.checkpoint.choice import read_chosen
+from paddle_lite.training.checkpoint.files import verify
+from paddle_lite.training.checkpoint.layout import KEYS, STATE
+from paddle_lite.training.departures import departures
 
 _MOST_CLASSES_SHOWN = 20
 
 
-def describe(saved: SavedModel) -> str:
+def describe(model: Path) -> str:
     """Checks every file first."""
-    open_whole(saved.path)
+    return read_chosen(model, lambda chosen: _description(SavedModel(chosen.path)))
+
+
+def _description(saved: SavedModel) -> str:
+    has_state = (saved.path / STATE).is_dir()  # a model may be shipped without it
+    files = {
+        name: checksum
+        for name, checksum in saved.manifest.files.items()
+        if has_state or not name.startswith(f"{STATE}/")
+    }
+    already_checked = {KEYS, *(parameter.name for parameter in saved.job.parameters)}
+    for name in (name for name in files if name.partition("/")[0] not in already_checked):
+        verify(saved.path / name, files[name])
     job, position, labels = saved.job, saved.manifest.position, saved.class_labels or []
-    size = format_bytes(sum(checksum.size for checksum in saved.manifest.files.values()))
+    size = format_bytes(sum(checksum.size for checksum in files.values()))
     where = "the end" if position.end_of_pass else f"batch {position.batches:,}"
     facts = {
         "Checkpoint": f"{saved.path} ({size}; every file matches its checksum)",
         "Saved at": f"{where} of pass {position.pass_id}",
         "Trained": f"{position.step:,} steps, {position.total_samples:,} samples",
+        "Best pass": position.best_metric
+        and f"{position.best_pass}, with {position.best_metric}={position.best_score:g}",
+        "Optimizer state": "" if has_state else "left out, so it cannot be resumed",
         "Batch size": str(job.batch_size),
         "Data": job.train_data.format if job.train_data else "",
         "Classes": ", ".join(labels[:_MOST_CLASSES_SHOWN]) + ", ..." * (len(labels) > _MOST_CLASSES_SHOWN),
@@ -36,10 +55,11 @@ def describe(saved: SavedModel) -> str:
         "Build": ", ".join(f"{name} {value}" for name, value in saved.setup.build.items()),
     }
     parameters = [_parameter_row(saved, parameter) for parameter in job.parameters]
+    departs = "Departs from dense" if any(row[-1] for row in parameters) else ""
     tables: list[list[tuple[object, ...]]] = [
         [(name, fact) for name, fact in facts.items() if fact],
         [("Layer", "Type", "Size", "Activation", "Reads"), *_layer_rows(job)],
-        [("Parameter", "Kind", "Rows", "Width", "Rule"), *parameters],
+        [("Parameter", "Kind", "Rows", "Width", "Rule", departs), *parameters],
     ]
     return "\n\n".join(map(aligned, tables))
 
@@ -57,7 +77,8 @@ def _layer_rows(job: Job) -> Iterator[tuple[object, ...]]:
 def _parameter_row(saved: SavedModel, parameter: Parameter) -> tuple[object, ...]:
     kind = "keyed table" if parameter.keyed else "table" if parameter.name in saved.setup.tables else "dense"
     rule = parameter.optimizer and f"{parameter.optimizer.rule} at {parameter.optimizer.learning_rate:g}"
-    return parameter.name, kind, saved.row_count(parameter.name), parameter.width, rule or "static"
+    shape = saved.row_count(parameter.name), parameter.width
+    return parameter.name, kind, *shape, rule or "static", departures(parameter, saved.setup.tables)
 
 
 def keys_of_values(saved: SavedModel, values: Mapping[str, str]) -> list[int]:

@@ -10,24 +10,33 @@ from paddle_lite.errors import CheckpointError, ConfigError, suggest_or_list
 from paddle_lite.job import Parameter
 from paddle_lite.serving.report import label_texts
 from paddle_lite.training.checkpoint import layout
-from paddle_lite.training.checkpoint.files import DamagedCheckpoint, reporting, verify
+from paddle_lite.training.checkpoint.choice import Chosen, read_chosen
+from paddle_lite.training.checkpoint.files import DamagedCheckpoint, verify
 from paddle_lite.training.checkpoint.load import read_keys
 from paddle_lite.training.checkpoint.manifest import read_manifest
+from paddle_lite.training.checkpoint.mapping import mapped
 from paddle_lite.training.checkpoint.parameter_file import HEADER_BYTES, open_parameter
 
 
 class SavedModel:
-    """`path` is a checkpoint, or a save_dir, which stands for its newest one."""
+    """`path` is a checkpoint, or a save_dir, which stands for its best or newest one.
+
+    All the weights and keys are checked and mapped at once, so the model outlives its folder.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if not isinstance(path, str | os.PathLike):
             raise ConfigError(f"the model must be the path of a checkpoint or a save_dir, not {path!r}")
-        folder = Path(path)
-        self.path = folder / places[-1].name if (places := layout.saved_places(folder)) else folder
+        read_chosen(Path(path), self._open)
+
+    def _open(self, chosen: Chosen) -> None:
+        self.path = chosen.path
         if not (manifest := read_manifest(self.path)):
             raise _no_manifest(self.path)
         self.manifest, self.setup, self.job = manifest, manifest.setup, manifest.setup.job
         self._parameters = {parameter.name: parameter for parameter in self.job.parameters}
+        self._values = {name: self._map_values(name) for name in self._parameters}
+        self._keys = {name: self._map_keys(name) for name, each in self._parameters.items() if each.keyed}
 
     def parameter(self, name: str) -> Parameter:
         if name not in self._parameters:
@@ -43,16 +52,21 @@ class SavedModel:
         return stored if parameter.keyed else parameter.rows
 
     def values(self, name: str) -> Floats:
-        """[rows, width], once the file has matched its checksum."""
+        """[rows, width]"""
+        return self._values[self.parameter(name).name]
+
+    def keys(self, name: str) -> Indices:
+        """The key of each row of a keyed table."""
+        return self._keys[name]
+
+    def _map_values(self, name: str) -> Floats:
         file, shape = self.path / name, (self.row_count(name), self.parameter(name).width)
         verify(file, self.manifest.files[name])
         if open_parameter(file, *shape) != np.float32:
             raise DamagedCheckpoint(file, "its values are not float32")
-        with reporting("map", file):
-            return np.frombuffer(np.memmap(file, mode="r"), np.float32, offset=HEADER_BYTES).reshape(shape)
+        return mapped(file, HEADER_BYTES).view(np.float32).reshape(shape)
 
-    def keys(self, name: str) -> Indices:
-        """The key of each row of a keyed table."""
+    def _map_keys(self, name: str) -> Indices:
         keys = read_keys(self.path, self.manifest, name)
         if len(keys) != self.row_count(name):
             raise DamagedCheckpoint(self.path / layout.keys_file(name), "it does not hold a key for each row")

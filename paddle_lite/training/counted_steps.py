@@ -10,13 +10,11 @@ import numpy as np
 
 from paddle_lite.job import Job, Parameter, Steps
 from paddle_lite.training.checkpoint.files import reporting
-from paddle_lite.training.checkpoint.layout import unused_folder
-from paddle_lite.training.log import Log
+from paddle_lite.training.checkpoint.layout import STEP_FILES
 from paddle_lite.training.output_file import replacing
 from paddle_lite.training.position import Position
 from paddle_lite.training.store import History, ParameterStore
 
-_FOLDER = "checkpoint"
 _NAME = re.compile(r"step([0-9]+)-worker[0-9]+(\.bin)?")
 
 
@@ -32,7 +30,7 @@ def remaining_pass(steps: Steps, position: Position) -> tuple[Position, int]:
 
 
 def step_files(save_dir: Path) -> dict[Path, int]:
-    found = ((path, _NAME.fullmatch(path.name)) for path in sorted((save_dir / _FOLDER).glob("step*")))
+    found = ((path, _NAME.fullmatch(path.name)) for path in sorted((save_dir / STEP_FILES).glob("step*")))
     return {path: int(match[1]) for path, match in found if match}
 
 
@@ -45,7 +43,7 @@ def skip_steps(store: ParameterStore, parameters: Sequence[Parameter], count: in
 def write_step_file(job: Job, store: ParameterStore, save_dir: Path, step: int, only_one: bool) -> None:
     from paddle_lite.training.checkpoint.blob_file import blob_bytes  # it needs protobuf
 
-    path = save_dir / _FOLDER / f"step{step}-worker0.bin"
+    path = save_dir / STEP_FILES / f"step{step}-worker0.bin"
     biases = {layer.bias for layer in job.layers}
     biases |= {layer.inputs[1].parameter for layer in job.layers if layer.type == "rbm"}
     with reporting("write", path):
@@ -72,8 +70,8 @@ def _is_pretrained(path: Path, job: Job) -> bool:
     )
 
 
-def move_step_files_aside(job: Job, steps: Steps, step: int, log: Log) -> None:
-    """Keeps those up to `step`, where this run starts, and any that it starts from and will not overwrite."""
+def others_step_files(job: Job, steps: Steps, step: int) -> list[Path]:
+    """All but those up to `step`, where this run starts, and any that it starts from and will not write."""
 
     def stays(path: Path, its_step: int) -> bool:
         is_written = its_step == steps.total or bool(
@@ -81,12 +79,4 @@ def move_step_files_aside(job: Job, steps: Steps, step: int, log: Log) -> None:
         )
         return (0 < step >= its_step) or (_is_pretrained(path, job) and not is_written)
 
-    folder = Path(job.save_dir, _FOLDER)
-    with reporting("move older checkpoints aside in", folder):
-        if others := [
-            path for path, its_step in step_files(folder.parent).items() if not stays(path, its_step)
-        ]:
-            (aside := unused_folder(folder.parent, f"replaced-{_FOLDER}")).mkdir()
-            for path in others:
-                path.rename(aside / path.name)
-            log.warning(f"Moved the files in {folder} that are not this run's past to {aside}")
+    return [path for path, its_step in step_files(Path(job.save_dir)).items() if not stays(path, its_step)]

@@ -1,13 +1,10 @@
-"""Ends a run whose test score has stopped improving, and keeps its best pass."""
+"""Ends a run whose test score has stopped improving, and marks its best pass."""
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
-from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.errors import ConfigError, TrainingError, did_you_mean
 from paddle_lite.job import Job
-from paddle_lite.training.checkpoint.layout import Place, saved_places
-from paddle_lite.training.checkpoint.save import delete_checkpoint
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.position import Position
 from paddle_lite.training.results import Scores
@@ -18,28 +15,39 @@ _DIRECTIONS = {"last-column-auc": 1, "group_auc": 1, "classification_error": -1,
 
 @dataclass(frozen=True)
 class EarlyStopping:
-    """The best pass is part of the Position, so that a resumed run stops where an unbroken one would."""
+    """The best pass is part of the Position, so that a resumed run stops where an unbroken one would.
+
+    `data` is the fingerprint of the test data. A best score from other data counts for nothing.
+    """
 
     patience: int
     metric: str
     direction: int
 
-    def judge(self, position: Position, score: float) -> bool:
+    def has_best(self, position: Position, data: int | None) -> bool:
+        return (position.best_metric, position.best_data) == (self.metric, data)
+
+    def judge(self, position: Position, scores: Scores, data: int) -> bool:
         """Whether the pass that has just ended is the best yet."""
-        no_better = (
-            position.best_metric == self.metric and self.direction * (score - position.best_score) <= 0
-        )
-        if no_better or not math.isfinite(score):
+        score = scores.cost if self.metric == "cost" else scores.evaluators[self.metric]
+        if score is None or not math.isfinite(score):
             return False
-        position.best_pass, position.best_metric, position.best_score = position.pass_id, self.metric, score
+        if self.has_best(position, data) and self.direction * (score - position.best_score) <= 0:
+            return False
+        position.best_pass, position.best_score = position.pass_id, score
+        position.best_metric, position.best_data = self.metric, data
         return True
 
-    def score_of(self, scores: Scores) -> float:
-        return scores.cost if self.metric == "cost" else scores.evaluators[self.metric]
-
-    def has_run_out(self, position: Position) -> bool:
+    def has_run_out(self, position: Position, data: int | None) -> bool:
         waited = position.pass_id - position.best_pass
-        return position.end_of_pass and position.best_metric == self.metric and waited >= self.patience
+        return position.end_of_pass and self.has_best(position, data) and waited >= self.patience
+
+    def no_score(self, checkpoint: object) -> TrainingError:
+        return TrainingError(
+            f"{self.metric} is undefined on the test data, as AUC is on one class, so --early_stopping "
+            "cannot choose a pass; change the test data or --early_stopping_metric, and add --resume to go "
+            f"on from {checkpoint}"
+        )
 
 
 def early_stopping_of(job: Job, flags: TrainFlags) -> EarlyStopping | None:
@@ -60,10 +68,3 @@ def early_stopping_of(job: Job, flags: TrainFlags) -> EarlyStopping | None:
             + did_you_mean(metric, directions)
         )
     return EarlyStopping(flags.early_stopping, metric, directions[metric])
-
-
-def drop_later_checkpoints(save_dir: Path, best: Place) -> None:
-    """Leaves the best pass as the newest, which is the one that `predict` takes from a save_dir."""
-    for place in reversed(saved_places(save_dir)):
-        if place > best:
-            delete_checkpoint(save_dir / place.name)

@@ -75,7 +75,11 @@ class TrainFlags(ClusterFlags):
     save_only_one: bool = _flag(bool, False, "Delete a checkpoint once the next is whole.", job="train")
     resume: bool = _flag(bool, False, "Continue from the newest checkpoint, if there is one.", job="train")
     start_pass: int | None = _flag(int, None, "Continue exactly from the pass before this one.", job="train")
-    init_model_path: str = _flag(str, "", "A checkpoint to take the weights from.")
+    init_model_path: str = _flag(str, "", "A checkpoint or a save_dir to start a new run from, or to test.")
+    reset_optimizer: bool = _flag(bool, False, "Take the weights alone from --init_model_path.", job="train")
+    allow_model_change: bool = _flag(
+        bool, False, "Accept a config that leaves saved parameters unread, or reads other columns with them."
+    )
     load_missing_parameter_strategy: str = _flag(str, "fail", "For an absent parameter: fail, rand or zero.")
 
     early_stopping: int = _flag(int, 0, "Stop after N passes with no better test score.", job="train")
@@ -92,7 +96,7 @@ class TrainFlags(ClusterFlags):
     checkgrad_eps: float = _flag(float, 1e-5, "The relative change of the cost to aim for.", job="checkgrad")
     feed_data: bool = _flag(bool, False, "Read a new batch for each timed step.", job="time")
 
-    test_pass: int = _flag(int, -1, "First pass to test; -1 for the newest alone.", minimum=-1, job="test")
+    test_pass: int = _flag(int, -1, "First pass to test; -1 for the best or newest.", minimum=-1, job="test")
     test_wait: int = _flag(int, 0, "1: wait for each pass, until the training run ends.", job="test")
     model_list: str = _flag(str, "", "A file of checkpoints to test, one a line.", job="test")
     feat_file: str = _flag(str, "", "Append the output layers' values there, as raw float32.", job="test")

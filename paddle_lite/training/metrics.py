@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,15 +17,15 @@ from paddle_lite.training.results import Scores
 
 
 class Metrics:
-    def __init__(self, save_dir: Path | None) -> None:
-        """With no folder, nothing is recorded. The file holds this run's past alone."""
-        self._path = save_dir / METRICS if save_dir else None
+    def __init__(self, folder: Callable[[], Path] | None) -> None:
+        """`folder` says where the file is now; without it, nothing is recorded. It holds this run alone."""
+        self._folder = folder
         self._began = time.perf_counter()
         # A report that comes before a step is made again by the run that resumes at that step.
-        self._already_recorded = _of_last_step(self._path) if self._path else []
+        self._already_recorded = _of_last_step(folder() / METRICS) if folder else []
 
     def record(self, event: str, position: Position, scores: Scores, **more: float) -> None:
-        if self._path is None:
+        if self._folder is None:
             return
         record = {
             "event": event,
@@ -40,8 +41,9 @@ class Metrics:
         } | more
         if _identity(record) in self._already_recorded:
             return
-        with reporting("write", self._path, RESUME_LATER):
-            _append(self._path, f"{json.dumps(record)}\n".encode())
+        path = self._folder() / METRICS
+        with reporting("write", path, RESUME_LATER):
+            _append(path, f"{json.dumps(record)}\n".encode())
 
 
 def _identity(record: dict[str, Any]) -> tuple[object, ...]:
@@ -62,7 +64,7 @@ def _lines(path: Path) -> list[bytes]:
 def _append(path: Path, line: bytes) -> None:
     """All of it, or none."""
     with path.open("ab", buffering=0) as file:
-        check_still_ours(path.parent)  # once it is open, so that the answer holds for this file
+        check_still_ours()  # once it is open, so that the answer holds for this file
         size = file.tell()
         try:
             while line:
@@ -73,15 +75,14 @@ def _append(path: Path, line: bytes) -> None:
             raise
 
 
-def _number(value: float) -> float | None:
-    return value if math.isfinite(value) else None  # JSON has no NaN
+def _number(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None  # JSON has no NaN
 
 
-def split_metrics(save_dir: Path, last: Position | None) -> tuple[int, bytes]:
-    """The size of the lines up to position `last`, and all other lines."""
-    lines = _lines(save_dir / METRICS)
-    count = next((n for n, line in enumerate(lines) if last is None or not _is_past(line, last)), len(lines))
-    return sum(map(len, lines[:count])), b"".join(lines[count:])
+def past_metrics(folder: Path, last: Position | None) -> bytes:
+    """The lines up to position `last`."""
+    past = list(itertools.takewhile(lambda line: last and _is_past(line, last), _lines(folder / METRICS)))
+    return b"".join(past)
 
 
 def _is_past(line: bytes, last: Position) -> bool:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from paddle_lite.errors import CheckpointError, ConfigError, TrainingError
 from paddle_lite.job import Job
+from paddle_lite.training.checkpoint.choice import choose
 from paddle_lite.training.checkpoint.files import reporting
-from paddle_lite.training.checkpoint.layout import DONE, Place, saved_places
+from paddle_lite.training.checkpoint.layout import DONE, Place, place_of, saved_places
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.log import Log
 from paddle_lite.training.save_dir import run_status
@@ -17,8 +18,8 @@ from paddle_lite.training.save_dir import run_status
 _POLL_SECONDS = 0.2
 
 
-def models_to_test(job: Job, flags: TrainFlags, log: Log) -> Iterator[tuple[int, Path]]:
-    """Each checkpoint, with the pass number to report it under."""
+def models_to_test(job: Job, flags: TrainFlags, log: Log) -> Iterator[tuple[int | None, Path]]:
+    """Each checkpoint or save_dir, with the pass number to report it under, or None for its own."""
     save_dir = Path(job.save_dir)
     by_pass = flags.test_pass >= 0 or flags.test_wait
     if flags.test_wait and (flags.model_list or flags.init_model_path):
@@ -29,8 +30,8 @@ def models_to_test(job: Job, flags: TrainFlags, log: Log) -> Iterator[tuple[int,
         yield 0, Path(job.init_model_path)
     elif by_pass:
         yield from _saved_passes(save_dir, flags, log)
-    elif places := saved_places(save_dir):
-        yield places[-1].pass_id, save_dir / places[-1].name
+    elif place_of(choose(save_dir).path):
+        yield None, save_dir
     else:
         raise CheckpointError(f"there is no checkpoint in {save_dir}; pass --save_dir or --init_model_path")
 
@@ -50,10 +51,10 @@ def _saved_passes(save_dir: Path, flags: TrainFlags, log: Log) -> Iterator[tuple
         raise ConfigError(f"--test_pass={first} must be below --num_passes={end}, the pass to stop before")
     deadline, announced = time.monotonic() + flags.start_timeout, None
     while wanted < end:
-        status = run_status(save_dir)  # before looking, so that a run's last save is not missed
+        status, has_moved_in = run_status(save_dir)  # before looking, so that a run's last save is not missed
         saved = [
             place.pass_id
-            for place in saved_places(save_dir)
+            for place in (saved_places(save_dir) if has_moved_in or not flags.test_wait else [])
             if place >= Place(wanted) and place.part == math.inf and (save_dir / place.name / DONE).exists()
         ]
         last = saved[-1] if saved and status == "finished" else None  # saved whatever the period

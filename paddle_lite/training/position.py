@@ -17,12 +17,13 @@ class Position:
     samples: int = 0
     first_digest: int = 0  # of this pass's first and latest batch, to notice when the data changes
     last_digest: int = 0
-    step: int = 0  # since the optimizers began
+    step: int = 0  # since the run began
     total_samples: int = 0
     finished_passes: int = 0
     best_pass: int = 0  # so far, by the test score that early stopping watches
     best_metric: str = ""
     best_score: float = 0.0
+    best_data: int = 0  # the fingerprint of the test data that gave that score
 
     @property
     def next_pass(self) -> int:

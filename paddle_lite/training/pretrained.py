@@ -6,8 +6,8 @@ from pathlib import Path
 from paddle_lite.arrays import Floats
 from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.job import Parameter, Pretrained
+from paddle_lite.training.checkpoint.choice import choose
 from paddle_lite.training.checkpoint.files import verify
-from paddle_lite.training.checkpoint.layout import saved_places
 from paddle_lite.training.checkpoint.load import open_model, read_keys
 from paddle_lite.training.checkpoint.parameter_file import load_parameter
 from paddle_lite.training.log import Log
@@ -42,8 +42,12 @@ def _check_shape(path: Path, name: str, saved: tuple[int, ...], parameter: Param
 
 
 def _load_folder(path: Path, store: ParameterStore, wanted: dict[Parameter, str]) -> list[Parameter]:
-    if places := saved_places(path):
-        path /= places[-1].name
+    chosen = choose(path)
+    with chosen.staying():
+        return _load_checkpoint(chosen.path, store, wanted)
+
+
+def _load_checkpoint(path: Path, store: ParameterStore, wanted: dict[Parameter, str]) -> list[Parameter]:
     manifest = open_model(path)
     shapes = (
         {each.name: (each.rows, each.width) for each in manifest.setup.job.parameters} if manifest else {}

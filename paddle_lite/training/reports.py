@@ -9,7 +9,7 @@ from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network
 from paddle_lite.training.forward_only import forward_only
 from paddle_lite.training.position import Position
-from paddle_lite.training.results import Scores
+from paddle_lite.training.results import Scores, shown
 from paddle_lite.training.store import ParameterStore
 
 
@@ -42,5 +42,5 @@ class Reporter:
             steps=position.step,
             pass_id=position.pass_id,
             cost=scores.cost,
-            values=list(scores.evaluators.values()),
+            values=list(map(shown, scores.evaluators.values())),
         )

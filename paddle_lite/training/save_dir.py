@@ -1,80 +1,66 @@
-"""The folder of one run: its lock, its checkpoints, and keeping other runs' out of it."""
+"""Taking a save_dir for a training job, and telling from outside how that job stands."""
 
-import fcntl
-import math
-import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from paddle_lite.training.checkpoint.files import reporting, sync, write_file
-from paddle_lite.training.checkpoint.layout import METRICS, Place, saved_places, unused_folder
-from paddle_lite.training.checkpoint.lock import LOCK, check_still_ours, holding, try_lock
-from paddle_lite.training.checkpoint.save import UNFINISHED_PREFIX, new_folder
-from paddle_lite.training.log import Log
-from paddle_lite.training.metrics import split_metrics
-from paddle_lite.training.position import Position
+from paddle_lite.errors import CheckpointError
+from paddle_lite.training.checkpoint.files import reporting
+from paddle_lite.training.checkpoint.layout import STOPPED_RUN, is_checkpoint, place_of
+from paddle_lite.training.checkpoint.lock import LOCK, holding, is_held
+from paddle_lite.training.checkpoint.save import UNFINISHED_PREFIX
 
-# The lock file's text tells a job's death from its proper end.
-_STARTED, _FINISHED = b"started\n", b"finished\n"
+# The lock file gets these lines in turn. They tell a job's death from its proper end.
+_STARTING, _MOVED_IN, _FINISHED = b"starting\n", b"started\n", b"finished\n"
+
+
+class RunStatus(NamedTuple):
+    state: Literal["absent", "running", "finished", "died"]
+    has_moved_in: bool = True  # until then, the checkpoints may be another run's
 
 
 @contextmanager
-def locked(save_dir: Path) -> Iterator[None]:
-    """Makes the folder, proves that it can be written, and keeps other training jobs out."""
+def locked(save_dir: Path) -> Iterator[Callable[[], object]]:
+    """Makes the folder, proves that it can be written, and keeps other training jobs out.
+
+    Gives the function to call once it holds no other run's checkpoints.
+    """
     with ExitStack() as stack:
         with reporting("write to save_dir", save_dir):
+            _refuse_checkpoint(save_dir)
             save_dir.mkdir(parents=True, exist_ok=True)
             lock = stack.enter_context(holding(save_dir))
-            for leftover in save_dir.glob(f"{UNFINISHED_PREFIX}*"):  # first, as they may fill the disk
-                shutil.rmtree(leftover)
+            for folder in (save_dir, save_dir / STOPPED_RUN):
+                for leftover in folder.glob(f"{UNFINISHED_PREFIX}*"):  # first, as they may fill the disk
+                    shutil.rmtree(leftover)
             lock.truncate(0)
-            lock.write(_STARTED)
+            lock.write(_STARTING)
             (probe := save_dir / UNFINISHED_PREFIX).mkdir()
             probe.rmdir()
-        yield
+        yield lambda: lock.write(_MOVED_IN)
         with suppress(OSError):  # the model is saved, and only --test_wait reads this
             lock.write(_FINISHED)
 
 
-def run_status(save_dir: Path) -> Literal["absent", "running", "finished", "died"]:
+def _refuse_checkpoint(save_dir: Path) -> None:
+    path = save_dir.resolve()
+    for folder in (path, *path.parents):
+        if is_checkpoint(folder) or (place_of(folder) and (folder.parent / LOCK).exists()):
+            raise CheckpointError(
+                f"--save_dir={save_dir} would write into the checkpoint {folder.name}; name the folder that "
+                "holds it, or start a new run from it with --init_model_path"
+            )
+
+
+def run_status(save_dir: Path) -> RunStatus:
     if not (save_dir / LOCK).exists():
-        return "absent"
+        return RunStatus("absent")
     with reporting("read", save_dir / LOCK), (save_dir / LOCK).open("rb", buffering=0) as lock:
-        if not try_lock(lock.fileno(), fcntl.LOCK_SH):
-            return "running"
-        text = lock.readall()
-    return "finished" if text.endswith(_FINISHED) else "died" if text else "absent"
-
-
-def place_for(save_dir: Path, position: Position) -> Place:
-    if position.end_of_pass:
-        return Place(position.pass_id)
-    parts = [
-        part for pass_id, part in saved_places(save_dir) if pass_id == position.pass_id and part < math.inf
-    ]
-    return Place(position.pass_id, max(parts, default=0) + 1)
-
-
-def move_other_runs_aside(save_dir: Path, past: tuple[Place, Position] | None, log: Log) -> None:
-    """Keeps the checkpoint that this run continues, if it lies here, and those before it."""
-    with reporting("move older checkpoints aside in", save_dir):
-        check_still_ours(save_dir)
-        others = [place for place in saved_places(save_dir) if past is None or place > past[0]]
-        past_bytes, other_metrics = split_metrics(save_dir, past[1] if past else None)
-        if not others and not other_metrics:
-            return
-        aside = unused_folder(save_dir, "replaced")
-        with new_folder(aside) as beside:
-            write_file(beside / METRICS, [other_metrics])
-        for place in reversed(others):  # newest first, so that a crash leaves no gap in what stays
-            (save_dir / place.name).rename(aside / place.name)
-        sync(aside)
-        sync(save_dir)
-        if other_metrics:
-            os.truncate(save_dir / METRICS, past_bytes)
-            sync(save_dir / METRICS)
-    moved = f"{len(others)} checkpoint(s) and their metrics" if others else "metrics"
-    log.warning(f"Moved {moved} that are not this run's past to {aside}")
+        is_running, text = is_held(save_dir, lock), lock.readall()
+    if is_running:
+        return RunStatus("running", _MOVED_IN in text)
+    if text.endswith(_FINISHED):
+        return RunStatus("finished")
+    return RunStatus("died", _MOVED_IN in text) if text else RunStatus("absent")

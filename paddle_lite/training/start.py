@@ -9,8 +9,9 @@ from typing import Any
 
 from paddle_lite.errors import CheckpointError
 from paddle_lite.job import Job, Pretrained
+from paddle_lite.training.checkpoint.choice import Chosen, read_chosen
 from paddle_lite.training.checkpoint.files import DamagedCheckpoint
-from paddle_lite.training.checkpoint.layout import Place, place_of, saved_places
+from paddle_lite.training.checkpoint.layout import STOPPED_RUN, Place, place_of, saved_places
 from paddle_lite.training.checkpoint.load import open_model, open_whole
 from paddle_lite.training.checkpoint.manifest import Manifest, Setup
 from paddle_lite.training.counted_steps import step_files
@@ -30,20 +31,26 @@ class Start:
     position: Position
     checkpoint: Path | None = None
     manifest: Manifest | None = None
-    exact: bool = False  # the optimizer state is taken too
+    exact: bool = False  # the run is the checkpoint's own, and goes on
     place: Place | None = None  # of the checkpoint, if it is this run's past in save_dir
     pretrained: Pretrained = Pretrained()  # noqa: RUF009 (immutable)
+    chosen: Chosen | None = None  # the checkpoint, if another job may delete it
 
 
 def choose_start(job: Job, resume: bool, log: Log) -> Start:
     save_dir, before = Path(job.save_dir), Place(job.start_pass - 1)
-    if resume and (start := _newest_whole(save_dir, before, log)):
-        return start
+    for folder in (save_dir / STOPPED_RUN, save_dir) if resume else ():
+        if start := _newest_whole(folder, before, log):
+            if job.init_model_path:
+                log.info(
+                    f"Resuming the run in {folder}, so init_model_path {job.init_model_path} is not read"
+                )
+            return start
     if resume and job.steps and (start := _newest_step_files(job, log)):
         return start
     if job.init_model_path:
-        path = Path(job.init_model_path)
-        manifest, place = open_model(path), place_of(path.resolve())
+        chosen, manifest = read_chosen(Path(job.init_model_path), lambda each: (each, open_model(each.path)))
+        path, place = chosen.path, place_of(chosen.path.resolve())
         is_past = place is not None and place <= before and path.resolve().parent == save_dir.resolve()
         return Start(
             Position(before.pass_id),
@@ -51,6 +58,7 @@ def choose_start(job: Job, resume: bool, log: Log) -> Start:
             manifest,
             place=place if is_past else None,
             pretrained=job.pretrained,
+            chosen=chosen,
         )
     if job.start_pass == 0:
         return Start(Position(before.pass_id), pretrained=job.pretrained)
@@ -107,7 +115,7 @@ def check_resumable(checkpoint: Path, manifest: Manifest, setup: Setup, log: Log
         change = f"{name.removeprefix('job.')} was {old}, and is now {new}"
         if _FIXED.match(name) and not _FREE_IN_PARAMETER.match(name):
             raise CheckpointError(
-                f"cannot resume from {checkpoint}: {change}; change it back, or take the weights alone with "
+                f"cannot resume from {checkpoint}: {change}; change it back, or start a new run from it with "
                 "--init_model_path"
             )
         if _FIXED_IN_MID_PASS.match(name) and not manifest.position.end_of_pass:

@@ -2,44 +2,53 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from paddle_lite.data.reader import Reader
-from paddle_lite.errors import ConfigError
+from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.job import Job
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network
 from paddle_lite.training.checkpoint.layout import config_copies
-from paddle_lite.training.checkpoint.load import left_blank, load_evaluations, load_state, load_weights
-from paddle_lite.training.checkpoint.manifest import Setup, describe_build
+from paddle_lite.training.checkpoint.load import left_blank, load_evaluations, load_state
+from paddle_lite.training.checkpoint.manifest import (
+    FORMAT,
+    Setup,
+    describe_build,
+    setup_from_json,
+    setup_to_json,
+)
 from paddle_lite.training.checkpoint.superseded import finish_superseding
 from paddle_lite.training.counted_steps import (
-    move_step_files_aside,
+    others_step_files,
     remaining_pass,
     skip_steps,
     write_step_file,
 )
-from paddle_lite.training.data_position import begins_as_before
+from paddle_lite.training.data_position import NOTHING_LEFT, begins_as_before, is_saved_pass
+from paddle_lite.training.departures import log_departures
 from paddle_lite.training.diagnostics import check_diagnostics
 from paddle_lite.training.early_stopping import early_stopping_of
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.job_outputs import write_output_files
 from paddle_lite.training.joint_batch import for_trainers, summed_trainers
 from paddle_lite.training.local_store import check_memory
-from paddle_lite.training.log import TRAINING_BEGINS, Log
+from paddle_lite.training.log import RESUMABLE, TRAINING_BEGINS, Log
 from paddle_lite.training.loop import DATA_DIFFERS, Trainer
 from paddle_lite.training.position import Position
 from paddle_lite.training.pretrained import load_pretrained
 from paddle_lite.training.reports import Reporter
 from paddle_lite.training.results import Result
-from paddle_lite.training.save_dir import locked, move_other_runs_aside
+from paddle_lite.training.run_folder import RunFolder
+from paddle_lite.training.save_dir import locked
+from paddle_lite.training.saved_setup import inherited_classes, log_new_classes, meet_saved, with_first_steps
 from paddle_lite.training.start import Start, check_resumable, choose_start
 from paddle_lite.training.store import ParameterStore
 from paddle_lite.training.team import Team
 from paddle_lite.training.testing import log_ignored_keywords
-from paddle_lite.training.warm_start import log_changes
+from paddle_lite.training.warm_start import carried_steps, load_start
 
 
 def run_training_job(
@@ -50,24 +59,40 @@ def run_training_job(
         raise ConfigError("there is no training data; pass --train_data, or name it in the config")
     early_stopping = early_stopping_of(job, flags)
     if early_stopping and (job.output_files or job.steps):
-        raise ConfigError("--early_stopping keeps the best pass, but this job writes the last; leave it out")
+        raise ConfigError(
+            "--early_stopping chooses the best pass, but this job writes the last; leave it out"
+        )
+    if flags.reset_optimizer and not job.init_model_path and team.leads:
+        raise ConfigError("--reset_optimizer needs --init_model_path, the model whose weights to take")
     check_diagnostics(job, flags)
     if flags.local and job.cluster.trainers > 1:
         log.info(f"Running one trainer; `paddle-lite launch` runs the config's {job.cluster.trainers}")
     if flags.local:
         check_memory(job.parameters, device=flags.device)
     copies, save_dir = config_copies(config_files, job.parameters), Path(job.save_dir)
-    with locked(save_dir) if team.leads else nullcontext():
-        start = choose_start(job, flags.resume, log) if team.leads else Start(Position(0))
-        # A model that is only partly loaded may well be meant for other classes.
-        keeps_classes = start.exact or flags.load_missing_parameter_strategy == "fail"
-        classes = team.broadcast(start.manifest.setup.classes if start.manifest and keeps_classes else None)
+    with ExitStack() as stack:
+        folder, start = None, Start(Position(0))
+        if team.leads:
+            folder = RunFolder(
+                save_dir,
+                stack.enter_context(locked(save_dir)),
+                lambda: None if flags.local else log.info(RESUMABLE),
+                log,
+            )
+            start = choose_start(job, flags.resume, log)
+        encoded = team.broadcast(start.manifest and setup_to_json(start.manifest.setup))
+        saved = setup_from_json(encoded) if encoded else None
+        source, exact = team.broadcast((str(start.checkpoint), start.exact))
+        job = meet_saved(job, saved, Path(source), flags, log)
+        job = with_first_steps(job, team.broadcast(carried_steps(job, start, flags)))
+        classes = team.broadcast(inherited_classes(job, saved, start.checkpoint))
         seed = team.broadcast(_seed(flags, start, log) if team.leads else 0)
         position = Position(**team.broadcast(asdict(start.position)))
-        checkpoint = team.broadcast(str(start.checkpoint) if start.exact else "")
+        assert job.train_data
         train_data = team.open_data(
-            job.train_data, job, training=True, seed=seed, classes=classes, adds_classes=not checkpoint
+            job.train_data, job, training=True, seed=seed, classes=classes, adds_classes=not exact
         )
+        log_new_classes(classes, train_data.classes, log)
         test_data = _open_test_data(job, train_data, seed, team)
         log_ignored_keywords(log, train_data, test_data)
         passes = min(team.gather(_passes(job, flags, train_data, test_data, log)))
@@ -101,31 +126,21 @@ def run_training_job(
             seed,
             describe_build(threads) | ({"device": "cuda"} if flags.use_gpu else {}),
         )
+        log_departures(job.parameters, setup.tables, log)
         store, earlier, current = _starting_state(start, setup, flags, threads, log, team)
+        team.wait()  # until trainer 0 has made and filled the servers' parameters
         if start.checkpoint and start.manifest and start.exact and flags.prev_batch_state:
             network.carried.update(*load_evaluations(start.checkpoint, start.manifest)[2:])
-        position = team.own_position(position)
-        if team.broadcast(_can_compare_data(start, setup, train_data)) and not begins_as_before(
-            team.shares(train_data, position.pass_id, network), position, team
-        ):
-            log.warning(DATA_DIFFERS)
-        if team.leads:
-            finish_superseding(save_dir, start.place if start.exact else None, job.init_model_path)
-            move_other_runs_aside(save_dir, (start.place, start.position) if start.place else None, log)
-        if team.leads and job.steps:
-            move_step_files_aside(job, job.steps, position.step, log)
-        if not flags.local:
-            log.info(TRAINING_BEGINS)
-        end_pass = job.start_pass + passes
+        position, end_pass = team.own_position(position), job.start_pass + passes
+        saved_position = position
         if job.steps:
             position, end_pass = remaining_pass(job.steps, position)
-        if position.next_pass >= end_pass:
-            log.info(f"Nothing is left to train: the last pass is {end_pass - 1}")
         trainer = Trainer(
             setup=setup,
             flags=flags,
             save_dir=save_dir,
-            init_model_path=job.init_model_path,
+            folder=folder,
+            init_model_path=job.init_model_path if exact else None,
             team=team,
             network=network,
             test_network=test_network,
@@ -136,14 +151,27 @@ def run_training_job(
             config_copies=copies,
             log=log,
             position=position,
-            checkpoint=Path(checkpoint) if checkpoint else None,
+            checkpoint=Path(source) if exact else None,
             earlier=earlier,
             current=current,
             early_stopping=early_stopping,
         )
+        is_finished = trainer.is_finished(end_pass)
+        if saved and exact and saved_position.end_of_pass:
+            is_current = team.broadcast(bool(start.manifest and start.manifest.format == FORMAT))
+            _compare_data(trainer, saved, saved_position, is_current, is_finished)
+        if is_finished:
+            log.info(f"Nothing is left to train: the last pass is {position.next_pass - 1}")
+        if folder:
+            home = start.checkpoint.parent if start.checkpoint and start.exact else save_dir
+            finish_superseding(home, start.place if start.exact else None, job.init_model_path)
+            step_files = others_step_files(job, job.steps, position.step) if job.steps else []
+            stack.enter_context(folder.beginning(start.checkpoint, start.place, start.position, step_files))
+        if not flags.local:
+            log.info(TRAINING_BEGINS)
         result = trainer.train(end_pass)
-        if team.leads and job.steps:
-            write_step_file(job, store, save_dir, position.step, flags.save_only_one)
+        if folder and job.steps:
+            write_step_file(job, store, folder.path, position.step, flags.save_only_one)
         if team.leads:
             write_output_files(job, store, seed, threads, flags.device, log)
         team.wait()
@@ -197,8 +225,6 @@ def _starting_state(
     job, path, manifest = setup.job, start.checkpoint, start.manifest
     if path and manifest and start.exact:
         check_resumable(path, manifest, setup, log)
-    elif manifest:
-        log_changes(manifest.setup, setup, log)
     overwritten = start.exact or (path and flags.load_missing_parameter_strategy != "rand")
     parameters = left_blank(job.parameters) if overwritten else job.parameters
     store = team.open_store(parameters, setup, start.position, threads)
@@ -214,13 +240,28 @@ def _starting_state(
         for evaluation, state in zip((earlier, current), load_evaluations(path, manifest), strict=False):
             evaluation.restore(state)
     elif path:
-        load_weights(path, manifest, store, job.parameters, flags.load_missing_parameter_strategy, log)
+        load_start(start, store, setup, flags, log)
     return store, earlier, current
 
 
-def _can_compare_data(start: Start, setup: Setup, train_data: Reader) -> bool:
-    """Whether the pass that the checkpoint ended can be read again in the same order."""
-    if not (start.manifest and start.exact and start.position.end_of_pass) or train_data.one_pass_only:
-        return False
-    saved = start.manifest.setup
-    return (setup.seed, setup.job.batch_size) == (saved.seed, saved.job.batch_size)
+def _compare_data(
+    trainer: Trainer, saved: Setup, position: Position, is_current: bool, is_finished: bool
+) -> None:
+    """For a run resumed between passes. An older format's readers may have had another order."""
+    setup, team, data = trainer.setup, trainer.team, trainer.train_data
+    is_pipe = any(team.gather(data.one_pass_only))
+    same_order = (setup.seed, setup.job.batch_size) == (saved.seed, saved.job.batch_size)
+    shares = team.shares(data, position.pass_id, trainer.network)
+    if not is_finished:
+        if same_order and not is_pipe and not begins_as_before(shares, position, team):
+            trainer.log.warning(DATA_DIFFERS)
+        return
+    same_names = team.broadcast(setup.job.train_data == saved.job.train_data)
+    if is_pipe or setup.job.steps:  # their last pass cannot be read again
+        is_same = same_names and not is_pipe
+    elif same_order and is_current:
+        is_same = is_saved_pass(shares, position, team, in_order=True)
+    else:
+        is_same = same_names and is_saved_pass(shares, position, team, in_order=False)
+    if not is_same:
+        raise CheckpointError(NOTHING_LEFT.format(trainer.checkpoint, trainer.save_dir))

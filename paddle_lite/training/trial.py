@@ -16,6 +16,7 @@ from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.local_store import LocalStore
 from paddle_lite.training.log import Log
 from paddle_lite.training.results import Result
+from paddle_lite.training.saved_setup import inherited_classes, meet_saved
 from paddle_lite.training.start import choose_start
 from paddle_lite.training.testing import log_ignored_keywords
 from paddle_lite.training.timing import time_steps
@@ -31,7 +32,10 @@ def run_trial(job: Job, flags: TrainFlags, threads: int, log: Log) -> Result:
     if flags.job == "checkgrad" and not 0 < flags.checkgrad_eps < 1:
         raise ConfigError(f"--checkgrad_eps must lie between 0 and 1, not {flags.checkgrad_eps}")
     start, seed = choose_start(job, False, log), flags.seed or 1
-    classes = start.manifest.setup.classes if start.manifest else None
+    saved = start.manifest.setup if start.manifest else None
+    job = meet_saved(job, saved, start.checkpoint, flags, log)
+    classes = inherited_classes(job, saved, start.checkpoint)
+    assert job.train_data
     reader = open_source(job.train_data, job, training=True, seed=seed, classes=classes)
     log_ignored_keywords(log, reader)
     network = Network(

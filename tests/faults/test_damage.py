@@ -44,6 +44,9 @@ READERS = {
     "start_pass": lambda: trained(start_pass=1, num_passes=1),
     "inspect": lambda: command("inspect"),
     "init_model_path": lambda: trained(init_model_path=MODEL, save_dir="other", num_passes=1),
+    "reset_optimizer": lambda: trained(
+        init_model_path=MODEL, reset_optimizer=1, save_dir="other", num_passes=1
+    ),
     "test": lambda: pl.train(**job_flags(job="test")).test,
     "predict": lambda: command("predict", "--data=test.svm"),
     "export": exported,
@@ -60,6 +63,8 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def test_damage_to_each_file(reader, capfd):
     read, model = READERS[reader], trained(num_passes=1)
     needed = set(model) if reader in ("resume", "start_pass", "inspect") else FOR_WEIGHTS & set(model)
+    if reader == "init_model_path":  # the state has the keys too
+        needed = needed - {"keys/keyed.npy"} | {name for name in model if name.startswith("state/")}
     for name in sorted(needed):
         path = Path(MODEL, name)
         for damage in DAMAGE.values():
@@ -84,7 +89,9 @@ def test_a_copy_without_the_manifest_gives_its_weights():
     trained(num_passes=1)
     shutil.copytree(MODEL, "copy", ignore=shutil.ignore_patterns("manifest.json"))
     flags = {"save_dir": "other", "num_passes": 1}
-    assert trained(init_model_path="copy", **flags) == trained(init_model_path=MODEL, **flags)
+    assert trained(init_model_path="copy", **flags) == trained(
+        init_model_path=MODEL, reset_optimizer=1, **flags
+    )
 
 
 def test_a_file_that_ends_early_while_it_is_loaded(monkeypatch):

@@ -14,6 +14,8 @@ from support.saved_runs import checkpoints, files, hidden, metrics
 from support.singa import classifier, write_job, write_shard
 from support.two_tables import train_command, write_data
 
+import paddle_lite as pl
+
 LONG_FORM = "PADDLE_LITE_KILLS" in os.environ
 
 
@@ -75,7 +77,8 @@ def test_each_write_of_a_resumed_run(run, only_one, stride):
         if fault != "death":
             assert metrics("out")
             could_not_clear = kind in ("remove", "rmdir") or (kind, changed) == ("create", "out/.lock")
-            assert could_not_clear or "pass-00001" in whole or not hidden()
+            is_saved = "pass-00001" in whole or Path("out/incoming-run").exists()
+            assert could_not_clear or is_saved or not hidden()
             if (state := (sorted(Path("out").rglob("*")), metrics("out"))) in resumed_from:
                 continue  # many errors leave the same files
             resumed_from.append(state)
@@ -99,6 +102,27 @@ def test_each_write_of_a_first_save_in_mid_pass(run):
         assert files("out/pass-00000") == files("straight/pass-00000")
         assert metrics("out") == metrics("straight")
         assert not hidden()
+
+
+def test_each_write_of_a_run_that_replaces_another(run):
+    """Whenever it fails, the folder serves one of the two last models, and loses neither run."""
+    assert run(*train_command()).status == 0
+    old, command = files("out"), train_command(num_passes=1, init_model_path="out")
+    assert run(*command, "--save_dir=straight").status == 0
+    del old[".lock"]
+    models, served = [files("out/pass-00001"), files("straight/pass-00000")], set()
+    for _ in disturbed_runs(run, command, stride=2):
+        served.add(is_new := models.index(files(pl.load("out").checkpoint)))
+        if not is_new:
+            assert old.items() <= files("out").items()
+            continue
+        assert run(*command, "--resume").status == 0
+        assert checkpoints() == ["pass-00000"]
+        assert files("out/pass-00000") == models[1]
+        assert metrics("out") == metrics("straight")
+        aside = [item for folder in Path("out").glob("replaced-*") for item in files(folder).items()]
+        assert old.items() <= set(aside)
+    assert served == {0, 1}
 
 
 def singa_command(run):

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.command import run_command
+from support.saved_runs import files
 from support.singa import checkpoint_bytes, classifier, dense, layer, params, rbm, step_file, write_job
 
 import paddle_lite as pl
@@ -132,7 +133,31 @@ def test_an_older_runs_files_are_kept():
     older = checkpoint_bytes({"b": [1, 2, 3]})
     Path("work/checkpoint/step4-worker0.bin").write_bytes(older)
     pl.train(write_job(classifier(), top='checkpoint_path: "work/checkpoint/step4-worker0.bin"'))
-    assert [path.read_bytes() for path in Path("work").glob("replaced*/step4*")] == [older]
+    assert [path.read_bytes() for path in Path("work").glob("replaced*/checkpoint/step4*")] == [older]
+
+
+def test_a_rerun_that_fails_leaves_the_step_files_alone():
+    pl.train(write_job(classifier(), top="checkpoint_freq: 9"))
+    before = files("work/checkpoint")
+    diverging = "type: kSGD weight_decay: 1 learning_rate { type: kFixed base_lr: 1e30 }"
+    with pytest.raises(PaddleLiteError, match="the cost became"):
+        pl.train(write_job(classifier(), top="checkpoint_freq: 9", updater=diverging), seed=2)
+    assert files("work/checkpoint") == before
+    pl.train(write_job(classifier(), top="checkpoint_freq: 9"), seed=2)
+    assert files("work/replaced-001/checkpoint") == before
+    assert files("work/checkpoint").keys() == before.keys()
+
+
+def test_a_new_run_starts_its_schedule_again():
+    """Plain SGD has no state, so keeping it must change nothing."""
+    job = {"updater": MOMENTUM.replace("0.9", "0"), "top": "checkpoint_freq: 2"}
+    pl.train(write_job(classifier(), workspace="first", **job))
+    pl.train(write_job(classifier(), workspace="reset", **job), init_model_path="first", reset_optimizer=True)
+    pl.train(write_job(classifier(), **job), init_model_path="first")
+    assert_same(step_file(4), step_file(4, "reset"))
+    shutil.rmtree("work/pass-00000")
+    pl.train("job.conf", resume=True)
+    assert_same(step_file(4), step_file(4, "reset"))
 
 
 @pytest.mark.parametrize(

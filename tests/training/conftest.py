@@ -1,8 +1,10 @@
+import math
 from pathlib import Path
 
 import pytest
 from support.saved_runs import files
 
+from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.training.run import train
 
 
@@ -20,6 +22,12 @@ def small_config():
 def small(small_config):
     """Trains the small model in this process, by default into ./out."""
     return lambda **flags: train(small_config, **{"save_dir": "out"} | flags)
+
+
+@pytest.fixture
+def undefined_auc(monkeypatch):
+    results = Evaluation.results
+    monkeypatch.setattr(Evaluation, "results", lambda self: results(self) | {"auc": math.nan})
 
 
 @pytest.fixture

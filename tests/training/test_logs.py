@@ -11,6 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.command import as_flags, started
+from support.saved_runs import metrics
+from support.two_tables import job_flags, write_data
+
+import paddle_lite as pl
+from paddle_lite.serving.curves import draw_curves
+from paddle_lite.serving.figures import save_figure
+from paddle_lite.serving.inspection import describe
 
 PREFIX = r"[IW]\d{4} \d\d:\d\d:\d\d\.\d{6} +\d+ \w+\.py:\d+\] "
 NUMBER = r"[\d.e+-]+"
@@ -100,3 +107,26 @@ def test_train_works_off_the_main_thread_and_restores_signal_handlers(small):
     with ThreadPoolExecutor() as pool:
         assert pool.submit(small, save_dir="thread").result().test == small().test
     assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == handlers
+
+
+def test_an_undefined_metric_is_no_number(small, undefined_auc, capsys):
+    result = small(num_passes=1, log_period=5)
+    assert result.train.evaluators["auc"] is result.test.evaluators["auc"] is None
+    assert set(re.findall(r"auc=(\S+)", capsys.readouterr().err)) == {"undefined"}
+    assert {record["evaluators"]["auc"] for record in metrics("out")} == {None}
+    pytest.importorskip("matplotlib")
+    save_figure(draw_curves([Path("out")]), Path("curves.svg"))
+
+
+def test_settings_that_depart_from_the_dense_result_are_shown(small_config, capsys):
+    pl.train(small_config, save_dir="plain", num_passes=1)
+    assert "dense result" not in capsys.readouterr().err
+    assert "Departs" not in describe(Path("plain"))
+    Path("lazy.py").write_text(small_config.read_text() + "Settings(lazy_mode=True)")
+    pl.train("lazy.py", save_dir="out", num_passes=1, config_args={"dtype": "float16", "average": 1})
+    settings = "lazy_mode, dtype=float16, average_window=0.2"
+    assert f"Departs from the dense result: {settings} in table\n" in capsys.readouterr().err
+    assert re.search(f"^table .* {settings}$", describe(Path("out")), re.MULTILINE)
+    write_data(32)
+    pl.train(**job_flags())
+    assert "min_count=2, max_age=40 in keyed\n" in capsys.readouterr().err

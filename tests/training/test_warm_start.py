@@ -13,7 +13,7 @@ CONFIG = """
 from paddle_lite.config import *
 settings(batch_size=4, learning_method="adam", learning_rate=0.1, num_passes=20)
 TrainData(CsvData(header=True))
-price = bucketed("price", per_doubling=get_config_arg("per_doubling", int, 2))
+price = bucketed("price", per_doubling=2)
 keys = key_columns(["site", price, crossed("site", price)])
 outputs(classification_cost(fc_layer(keys, 4, act=SoftmaxActivation()), label_column("label", 4)))
 """
@@ -23,16 +23,6 @@ def train_on(labels, **flags):
     Path("model.py").write_text(CONFIG)
     Path("data.csv").write_text("site,price,label\n" + "".join(f"at{each},3,{each}\n" for each in labels * 4))
     return pl.train("model.py", train_data="data.csv", **flags).checkpoint
-
-
-def test_each_changed_feature_is_named(capfd):
-    first = train_on(["a", "b"], save_dir="first")
-    train_on(["a", "b"], save_dir="same", init_model_path=first)
-    assert "Feature" not in capfd.readouterr().err
-    train_on(["a", "b"], save_dir="finer", init_model_path=first, config_args="per_doubling=4")
-    price, cross = (line for line in capfd.readouterr().err.splitlines() if "Feature" in line)
-    assert "was bucketed('price', per_doubling=2), and is now bucketed('price', per_doubling=4)" in price
-    assert "'site x price'" in cross
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,9 @@ from paddle_lite.errors import ConfigError
 from paddle_lite.job import Parameter
 
 METRICS = "metrics.jsonl"  # beside the checkpoints
+STEP_FILES = "checkpoint"  # the folder of SINGA's files, also beside them
+# Where a run writes while save_dir holds another: until its first save, once it is stopped, as it moves in.
+UNSAVED_RUN, STOPPED_RUN, INCOMING_RUN = ".unfinished-run", "stopped-run", "incoming-run"
 DONE = "done"
 CONFIG_POINTER = "path.txt"
 STATE = "state"
@@ -36,6 +39,10 @@ def place_of(checkpoint: Path) -> Place | None:
     match = _NAME.fullmatch(checkpoint.name)
     place = Place(int(match[1]), int(match[2]) if match[2] else math.inf) if match else None
     return place if place and place.name == checkpoint.name else None
+
+
+def is_checkpoint(folder: Path) -> bool:
+    return (folder / DONE).is_file() and ((folder / MANIFEST).is_file() or bool(place_of(folder.resolve())))
 
 
 def saved_places(save_dir: Path) -> list[Place]:

@@ -1,9 +1,10 @@
 """Reads a checkpoint into a store: its weights alone, or all that resuming needs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,9 @@ from paddle_lite.training.checkpoint.files import (
     row_ranges,
     verify,
 )
+from paddle_lite.training.checkpoint.lock import LOCK
 from paddle_lite.training.checkpoint.manifest import Manifest, read_manifest
+from paddle_lite.training.checkpoint.mapping import mapped
 from paddle_lite.training.checkpoint.parameter_file import load_parameter
 from paddle_lite.training.log import Log
 from paddle_lite.training.store import History, ParameterStore, state_sections
@@ -29,8 +32,8 @@ def open_model(path: Path) -> Manifest | None:
     """Checks what can be checked at once of a checkpoint whose weights are wanted."""
     if not path.is_dir():
         raise CheckpointError(f"there is no checkpoint at {path}")
-    if places := layout.saved_places(path):
-        raise CheckpointError(f"{path} holds checkpoints; name one of them, such as {path / places[-1].name}")
+    if (path / LOCK).exists() and not layout.is_checkpoint(path):
+        raise CheckpointError(f"there is no checkpoint in {path}")
     manifest = read_manifest(path)
     # Under another name, it is a copy whose manifest was left out so that its files could be replaced.
     if manifest is None and layout.place_of(path.resolve()) and (path / layout.STATE).is_dir():
@@ -46,9 +49,19 @@ def open_whole(path: Path) -> Manifest | None:
             if not (path / name).is_file():
                 raise DamagedCheckpoint(path / name, "it is missing")
         return None
+    require_state(path)
     for name, checksum in manifest.files.items():
         verify(path / name, checksum)
     return manifest
+
+
+def require_state(path: Path) -> None:
+    """A model may be shipped without it, which is no damage."""
+    if not (path / layout.STATE).is_dir():
+        raise CheckpointError(
+            f"{path} has no {layout.STATE}/ folder, so its optimizers cannot go on; restore that, or take "
+            "the weights alone with --init_model_path and --reset_optimizer"
+        )
 
 
 def left_blank(parameters: Sequence[Parameter]) -> list[Parameter]:
@@ -61,10 +74,23 @@ def read_keys(path: Path, manifest: Manifest | None, parameter: str) -> Indices:
     name = layout.keys_file(parameter)
     if manifest and name in manifest.files:
         verify(path / name, manifest.files[name])
-    keys = read_npy(path / name)
-    if keys.ndim != 1 or keys.dtype not in (np.int64, np.uint64):
-        raise DamagedCheckpoint(path / name, "it is not a list of 64-bit keys")
-    return keys.view(np.int64)
+    with open_npy(path / name) as (file, dtype, shape):
+        if len(shape) != 1 or dtype not in (np.int64, np.uint64):
+            raise DamagedCheckpoint(path / name, "it is not a list of 64-bit keys")
+        return mapped(path / name, file.tell()).view(np.int64)
+
+
+def check_shapes(path: Path, manifest: Manifest | None, parameters: Sequence[Parameter]) -> None:
+    shapes = (
+        {saved.name: (saved.rows, saved.width) for saved in manifest.setup.job.parameters} if manifest else {}
+    )
+    for parameter in parameters:
+        shape = parameter.rows, parameter.width
+        if (saved := shapes.get(parameter.name, shape)) != shape and (path / parameter.name).is_file():
+            raise CheckpointError(
+                f"{path / parameter.name} is {saved[0]} x {saved[1]}, but the config makes that parameter "
+                f"{shape[0]} x {shape[1]}; use the config and --config_args that the model was trained with"
+            )
 
 
 def load_weights(
@@ -76,17 +102,10 @@ def load_weights(
     log: Log,
 ) -> None:
     """`missing` is --load_missing_parameter_strategy. The store holds initial values, which `rand` keeps."""
-    shapes = (
-        {saved.name: (saved.rows, saved.width) for saved in manifest.setup.job.parameters} if manifest else {}
-    )
+    check_shapes(path, manifest, parameters)
     for parameter in parameters:
-        file, shape = path / parameter.name, (parameter.rows, parameter.width)
+        file = path / parameter.name
         if file.is_file():
-            if (saved := shapes.get(parameter.name, shape)) != shape:
-                raise CheckpointError(
-                    f"{file} is {saved[0]} x {saved[1]}, but the config makes that parameter {shape[0]} x "
-                    f"{shape[1]}; use the config and --config_args that the model was trained with"
-                )
             if manifest and parameter.name in manifest.files:
                 verify(file, manifest.files[parameter.name])
             keys = read_keys(path, manifest, parameter.name) if parameter.keyed else None
@@ -109,26 +128,38 @@ def load_state(
     """`manifest` comes from `open_whole`."""
     for parameter in parameters:
         for section in state_sections(parameter):
-            _load_section(path / layout.state_file(parameter.name, section), store, parameter, section)
-        rates_path = path / layout.rates_file(parameter.name)
-        step_rates = read_npy(rates_path)
-        try:
-            store.restore(parameter.name, History(manifest.scalars[parameter.name], step_rates))
-        except (ValueError, KeyError, TypeError) as error:
-            raise DamagedCheckpoint(rates_path, f"it does not fit {layout.MANIFEST} ({error})") from error
+            dtype = store.state_dtype(parameter.name, section)
+            for start, rows in read_section(path, parameter, section, dtype):
+                store.write_state(parameter.name, section, start, rows)
+        restore(path, store, parameter.name, read_history(path, manifest, parameter.name))
 
 
-def _load_section(path: Path, store: ParameterStore, parameter: Parameter, section: str) -> None:
-    expected = store.state_dtype(parameter.name, section)
+def read_section(
+    path: Path, parameter: Parameter, section: str, expected: np.dtype[Any] | None = None
+) -> Iterator[tuple[int, Array]]:
+    """The saved records a chunk at a time, each with the number of its first."""
+    path /= layout.state_file(parameter.name, section)
     with open_npy(path) as (file, dtype, shape):
         rows = math.prod(shape) if parameter.keyed else parameter.rows
-        if (dtype, shape) != (expected, (rows,)):
+        if (dtype, shape) != (dtype if expected is None else expected, (rows,)):
             raise CheckpointError(
                 f"{path} holds {shape} rows of {dtype}, but this job needs {rows} of {expected}; "
-                "--init_model_path takes the weights alone"
+                "--init_model_path with --reset_optimizer takes the weights alone"
             )
         for start, stop in row_ranges(rows, dtype.itemsize):
-            store.write_state(parameter.name, section, start, read_values(file, dtype, stop - start))
+            yield start, read_values(file, dtype, stop - start)
+
+
+def read_history(path: Path, manifest: Manifest, name: str) -> History:
+    return History(manifest.scalars.get(name, {}), read_npy(path / layout.rates_file(name)))
+
+
+def restore(path: Path, store: ParameterStore, name: str, history: History) -> None:
+    try:
+        store.restore(name, history)
+    except (ValueError, KeyError, TypeError) as error:
+        cause = f"it does not fit {layout.MANIFEST} ({error})"
+        raise DamagedCheckpoint(path / layout.rates_file(name), cause) from error
 
 
 def load_evaluations(path: Path, manifest: Manifest) -> list[dict[str, Array]]:

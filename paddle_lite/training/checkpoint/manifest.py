@@ -19,7 +19,7 @@ from paddle_lite.training.checkpoint.files import Checksum, DamagedCheckpoint, r
 from paddle_lite.training.checkpoint.layout import MANIFEST
 from paddle_lite.training.position import Position
 
-FORMAT = 1
+FORMAT = 2  # 1 lacks the position's `best_data` and a schedule's `first_step`
 _MAX_BYTES = 64 << 20
 _LONGEST_NAME = 255  # bytes
 
@@ -43,6 +43,7 @@ class Manifest:
     scalars: dict[str, dict[str, Any]]  # by parameter
     evaluations: list[list[str]]  # the array names of each running evaluation, in mid-pass
     files: dict[str, Checksum]
+    format: int = FORMAT
 
 
 def describe_build(threads: int) -> dict[str, str]:
@@ -50,18 +51,28 @@ def describe_build(threads: int) -> dict[str, str]:
     return versions | {"processor": f"{platform.machine()} {INSTRUCTION_SET}", "threads": str(threads)}
 
 
+def setup_to_json(setup: Setup) -> dict[str, Any]:
+    return {
+        "build": setup.build,
+        "seed": setup.seed,
+        "job": job_to_json(setup.job),
+        "slots": {name: asdict(slot) for name, slot in setup.slots.items()},
+        "classes": setup.classes,
+        "tables": setup.tables,
+    }
+
+
+def setup_from_json(body: dict[str, Any]) -> Setup:
+    job, slots = job_from_json(body["job"]), {name: SlotType(**slot) for name, slot in body["slots"].items()}
+    return Setup(job, slots, body["classes"], body["tables"], body["seed"], body["build"])
+
+
 def manifest_bytes(manifest: Manifest) -> bytes:
-    setup = manifest.setup
     return _sealed(
         {
             "format": FORMAT,
-            "build": setup.build,
-            "seed": setup.seed,
             "position": asdict(manifest.position),
-            "job": job_to_json(setup.job),
-            "slots": {name: asdict(slot) for name, slot in setup.slots.items()},
-            "classes": setup.classes,
-            "tables": setup.tables,
+            **setup_to_json(manifest.setup),
             "scalars": manifest.scalars,
             "evaluations": manifest.evaluations,
             "files": {name: checksum._asdict() for name, checksum in manifest.files.items()},
@@ -86,8 +97,8 @@ def read_manifest(checkpoint: Path) -> Manifest | None:
         del body["xxh3"]
         if _sealed(body) != text:
             raise DamagedCheckpoint(path, "it does not match its own checksum")
-        if body["format"] != FORMAT:
-            raise UnknownName(f"it has format {body['format']!r}, not {FORMAT}")
+        if body["format"] not in range(1, FORMAT + 1):
+            raise UnknownName(f"it has format {body['format']!r}, and this version reads up to {FORMAT}")
         return _from_json(body)
     except UnknownName as error:  # not damage, which --resume would pass over
         raise CheckpointError(
@@ -112,6 +123,9 @@ def _from_json(body: dict[str, Any]) -> Manifest:
     counts = [value for name, value in body["position"].items() if name not in ("best_metric", "best_score")]
     if not all(isinstance(number, int) and number >= 0 for number in (body["seed"], *counts)):
         raise ValueError("the seed and position must be whole numbers")
+    position = Position(**body["position"])
+    if not isinstance(position.best_metric, str) or not isinstance(position.best_score, float | int):
+        raise TypeError("the best score has the wrong type")
     lists: list[tuple[Any, Any]] = [
         (body["tables"], str),
         (body["evaluations"], list),
@@ -123,9 +137,7 @@ def _from_json(body: dict[str, Any]) -> Manifest:
     for values, kinds in lists:
         if not isinstance(values, list) or not all(isinstance(each, kinds) for each in values):
             raise TypeError(f"{values!r:.60} has the wrong type")
-    slots = {name: SlotType(**slot) for name, slot in body["slots"].items()}
-    setup = Setup(
-        job_from_json(body["job"]), slots, body["classes"], body["tables"], body["seed"], body["build"]
-    )
     files = {name: Checksum(**checksum) for name, checksum in body["files"].items()}
-    return Manifest(setup, Position(**body["position"]), body["scalars"], body["evaluations"], files)
+    return Manifest(
+        setup_from_json(body), position, body["scalars"], body["evaluations"], files, body["format"]
+    )

@@ -58,7 +58,7 @@ def save_checkpoint(
         files = {}
         for name, pieces in contents.items():
             files[name] = write_file(beside / name, pieces)
-            check_still_ours(path.parent)
+            check_still_ours()
         record = manifest.Manifest(setup, position, scalars, [list(arrays) for arrays in evaluations], files)
         write_file(beside / layout.MANIFEST, [manifest.manifest_bytes(record)])
         for folder in folders:
@@ -71,14 +71,14 @@ def save_checkpoint(
 def new_folder(path: Path) -> Iterator[Path]:
     """Gives a hidden folder to fill, which then takes that name in the save_dir."""
     beside = path.with_name(UNFINISHED_PREFIX + path.name)
-    check_still_ours(path.parent)
+    check_still_ours()
     beside.mkdir(parents=True)
     try:
         yield beside
         sync(beside)
         beside.rename(path)
     except BaseException:
-        check_still_ours(path.parent)
+        check_still_ours()
         shutil.rmtree(beside, ignore_errors=True)
         raise
     sync(path.parent)
@@ -87,7 +87,7 @@ def new_folder(path: Path) -> Iterator[Path]:
 def delete_checkpoint(path: Path) -> None:
     """Hides it first, so that a crash leaves no half of one."""
     with reporting("delete", path, RESUME_LATER):
-        check_still_ours(path.parent)
+        check_still_ours()
         if path.is_symlink():
             path.unlink()
         elif path.exists():

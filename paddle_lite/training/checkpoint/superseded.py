@@ -14,11 +14,11 @@ _PREFIX = ".superseded-by-"
 
 @contextmanager
 def superseding(path: Path, previous: Iterable[Path], init_model_path: str | None) -> Iterator[None]:
-    """Deletes `previous` once the block has saved `path`."""
+    """Notes that `path`, which the block saves, replaces `previous`. `finish_superseding` deletes them."""
     older = _without(previous, init_model_path)
     note = path.with_name(_PREFIX + path.name)
     with reporting("save", path, RESUME_LATER):
-        check_still_ours(path.parent)
+        check_still_ours()
         try:
             if older:
                 write_file(note, [" ".join(each.name for each in older).encode()])
@@ -26,16 +26,12 @@ def superseding(path: Path, previous: Iterable[Path], init_model_path: str | Non
         finally:
             if not path.exists():
                 note.unlink(missing_ok=True)
-        for checkpoint in older:
-            delete_checkpoint(checkpoint)
-        if older:
-            note.unlink()
 
 
 def finish_superseding(save_dir: Path, resumed: Place | None, init_model_path: str | None) -> None:
-    """Only a checkpoint that has just loaded whole can stand in for older ones."""
+    """Only a checkpoint that has just been saved, or has loaded whole, can stand in for older ones."""
     with reporting("delete older checkpoints in", save_dir):
-        check_still_ours(save_dir)
+        check_still_ours()
         for note in save_dir.glob(f"{_PREFIX}*"):
             if resumed and note.name == _PREFIX + resumed.name:
                 names = note.read_bytes().split()
