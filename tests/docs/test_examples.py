@@ -79,6 +79,26 @@ def test_training(reader):
     assert not reader.unread
 
 
+def test_daily_training(reader):
+    random = np.random.default_rng(0)
+    users, items = random.normal(0, 0.5, 200), random.normal(0, 0.5, 50)
+    for name, count in (("monday", 20_000), ("tuesday", 200), ("held-out", 1000)):
+        user, item = random.integers(200, size=count), random.integers(50, size=count)
+        ratings = 3.5 + users[user] + items[item] + random.normal(0, 0.3, count)
+        sample_files.write(f"{name}.csv", map("u{},m{},{:.2f},1".format, user, item, ratings))
+    reader.shell("monday.csv")
+    monday = pl.load("model").predict("held-out.csv")
+    reader.shell("--num_passes=1")
+    reader.shell("replaced-001")
+    np.testing.assert_allclose(np.loadtxt("mondays-scores.txt"), monday, rtol=1e-6)
+    tuesday = np.loadtxt("scores.txt")
+    assert np.abs(tuesday - monday).max() > 1e-3
+    assert np.sqrt(np.mean((tuesday - ratings) ** 2)) < 0.33  # the noise alone gives 0.3
+    reader.shell("wider.py")
+    assert pl.load("wider").predict("held-out.csv", layers="user_tower").shape == (1000, 32)
+    assert not reader.unread
+
+
 def test_models(reader):
     sample_files.libsvm("a9a", "a9a.t")
     sample_files.criteo("day_0.gz", "day_1.gz")
