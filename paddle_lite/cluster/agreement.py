@@ -11,11 +11,12 @@ from paddle_lite.training.team import Team
 _IN_COMMON = (
     *("job", "ports_num", "ports_num_for_sparse", "staleness", "split_data"),
     *("saving_period", "saving_period_by_batches", "test_period", "early_stopping", "early_stopping_metric"),
+    "allow_model_change",
 )
 _IN_COMMON_IN_A_TEST = ("seed", "test_pass", "load_missing_parameter_strategy")  # each loads its own model
 _THE_LEADERS = (
     *("seed", "save_dir", "save_only_one", "resume", "init_model_path", "load_missing_parameter_strategy"),
-    "show_parameter_stats_period",
+    *("reset_optimizer", "show_parameter_stats_period"),
 )
 
 

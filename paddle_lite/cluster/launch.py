@@ -18,7 +18,7 @@ from paddle_lite.cluster.processes import Engine, Event, Host, LocalEngine
 from paddle_lite.cluster.ray_engine import ray_engine
 from paddle_lite.errors import ConfigError
 from paddle_lite.training.flags import FLAGS, LaunchFlags, TrainFlags, read_flags, read_launch_flags
-from paddle_lite.training.log import SERVER_READY, TRAINING_BEGINS, Log
+from paddle_lite.training.log import RESUMABLE, SERVER_READY, TRAINING_BEGINS, Log
 from paddle_lite.training.stopping import Stopped, StopRequest
 
 _LEADER = "trainer 0"
@@ -49,7 +49,7 @@ def launch_job(given: Mapping[str, Any]) -> None:
                     raise
                 log.warning(f"Restarting the job ({restarts + 1} of {launch.max_restarts}): {error}")
                 # Until then, the checkpoints in save_dir may be another run's.
-                passed |= {"resume": True} if attempt.training_began else {}
+                passed |= {"resume": True} if attempt.resumable else {}
             finally:
                 engine.clear()
     return None
@@ -74,7 +74,7 @@ class _Attempt:
         stop: StopRequest,
         log: Log,
     ) -> None:
-        self.training_began = False
+        self.training_began = self.resumable = False
         self._engine, self._flags, self._passed, self._stop, self._log = engine, flags, passed, stop, log
         self._trainers = [f"trainer {index}" for index in range(launch.trainers)]
         self._servers = [f"server {index}" for index in range(launch.servers)]
@@ -158,6 +158,7 @@ class _Attempt:
         elif message.startswith(_SAVED):
             self._checkpoint = Path(message.removeprefix(_SAVED))
         self.training_began |= name == _LEADER and message == TRAINING_BEGINS
+        self.resumable |= name == _LEADER and message == RESUMABLE
         # The leader's log is the job's. The others' would repeat it, so only what is unusual is shown.
         if name == _LEADER or (not (message and line.startswith("I")) and line.strip(".")):
             with suppress(OSError):

@@ -53,7 +53,7 @@ class Optimizer:
     def rate(self, step: int, progress: Progress) -> float:
         """η of that step."""
         if self.schedule.in_steps:
-            progress = progress._replace(samples=step - 1)
+            progress = progress._replace(samples=max(step - 1 - self.schedule.first_step, 0))
         return self.schedule.rate(self.learning_rate, progress) * self.rate_scale
 
 

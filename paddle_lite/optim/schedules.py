@@ -28,7 +28,7 @@ class Schedule:
     manual       L·r of the first (limit, r) in `stages` with n ≤ limit, or of the last
     pass_manual  the same, with finished passes in place of n
 
-    With `in_steps`, n counts the steps before the current one.
+    With `in_steps`, n counts the steps before the current one, from `first_step`.
     """
 
     kind: str = "constant"
@@ -36,6 +36,7 @@ class Schedule:
     b: float = 0.0
     stages: tuple[tuple[int, float], ...] = ()
     in_steps: bool = False
+    first_step: int = 0  # the steps that the optimizer took in earlier runs
 
     def __post_init__(self) -> None:
         if self.kind not in SCHEDULES:

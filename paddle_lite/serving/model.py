@@ -19,7 +19,7 @@ from paddle_lite.tables.arguments import thread_count
 
 
 def load(checkpoint: str | os.PathLike[str], *, threads: int | None = None) -> "Model":
-    """Opens a checkpoint, or the newest one in a save_dir. Nothing in it is imported or run."""
+    """Opens a checkpoint, or the best or newest one in a save_dir. Nothing in it is imported or run."""
     return Model(SavedModel(checkpoint), thread_count(threads))
 
 

@@ -172,6 +172,7 @@ def test_early_stopping_keeps_the_pass_that_one_trainer_keeps(cluster, model):
     ]
     cluster.train_each(2, cluster.servers(2), jobs)
     for save_dir in ("straight", "resumed"):
-        (kept,) = Path(save_dir).glob("pass-*")
+        kept, newest = sorted(Path(save_dir).glob("pass-*"))
+        assert (load(save_dir).checkpoint, newest.name) == (kept, f"pass-{last_pass:05}")
         assert (kept.name, last_record(save_dir, "pass")["pass"]) == (local.checkpoint.name, last_pass)
         assert_same_model(kept, local.checkpoint)
