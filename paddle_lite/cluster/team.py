@@ -19,6 +19,7 @@ from paddle_lite.cluster.shared_data import Fingerprint, is_shared
 from paddle_lite.cluster.watchdog import watched
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.batch_digest import digest
+from paddle_lite.data.known_layout import KnownLayout
 from paddle_lite.data.labels import Classes
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
@@ -140,6 +141,7 @@ class ClusterTeam(Team):
         seed: int,
         classes: Classes | None,
         adds_classes: bool = False,
+        layout: KnownLayout | None = None,
     ) -> Reader:
         opening = partial(
             super().open_data,
@@ -149,6 +151,7 @@ class ClusterTeam(Team):
             seed=seed,
             classes=classes,
             adds_classes=adds_classes,
+            layout=layout,
         )
         reader = watched(opening, self._wait_for_opening)
         split, role = self._flags.split_data, "training" if training else "test"

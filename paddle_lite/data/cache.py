@@ -1,18 +1,20 @@
 """Keeps parsed files on disk, for later passes."""
 
+import errno
 import logging
 import os
 import threading
 import time
 import weakref
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.files import changed_error
 from paddle_lite.data.spill import Spill, spill_folder
+from paddle_lite.errors import CheckpointError
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +86,19 @@ def discard_caches() -> bool:
     for spill in spills:
         spill.discard()
     return bool(spills)
+
+
+def with_room_from_caches(save: Callable[[], None]) -> None:
+    """Saves again without the caches if room ran out, as a quota lets it do with no sign beforehand."""
+    try:
+        save()
+    except CheckpointError as error:
+        if (
+            getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EDQUOT)
+            or not discard_caches()
+        ):
+            raise
+        save()
 
 
 def _watched(spill: Spill) -> Spill:

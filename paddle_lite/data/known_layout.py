@@ -13,6 +13,11 @@ class KnownLayout:
     skipped: list[str] = field(default_factory=list)  # digests of what `skip_rows` passed over
     label_like: list[str] = field(default_factory=list)  # columns whose values could all be labels
 
+    def __post_init__(self) -> None:
+        texts = [*self.aliases.values(), *self.separators, *self.skipped, *self.label_like]
+        if not all(isinstance(text, str) for text in texts):
+            raise TypeError("a layout holds only text")
+
 
 def add_to(known: list[str], new: Iterable[str]) -> None:
     """Keeps the list sorted, so that the order of reading does not show in a checkpoint."""

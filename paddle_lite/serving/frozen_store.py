@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from paddle_lite.arrays import Floats
+from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.tables.bags import Bags, Lookup, pool
 from paddle_lite.tables.key_index import KeyIndex, entries_of
@@ -32,6 +32,12 @@ class FrozenStore:
 
     def lookup(self, lookups: Sequence[Lookup]) -> list[Floats]:
         return [self._pool(name, bags) for name, bags in lookups]
+
+    def has_keys(self, name: str, keys: Indices) -> Array:
+        present = np.ones(len(keys), bool)
+        if name in self._indexes:
+            present[self._indexes[name].find(keys)[1]] = False
+        return present
 
     def warn_of_unseen_keys(self) -> None:
         """Once for each table."""

@@ -67,6 +67,6 @@ def _batches(scorer: Scorer, data: Any) -> Iterable[Batch]:
         return [batch_of_arrays(data, scorer.slots)]
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
-    reader = open_for_tables(scorer.reading_job, scorer.saved.setup.classes)
+    reader = open_for_tables(scorer.reading_job, scorer.saved.setup.classes, scorer.saved.setup.layout)
     scorer.check_inputs(reader.slots)
     return (rows.batch for rows in reader.rows_of_table(data))

@@ -47,7 +47,7 @@ def draw_reconstructions(saved: SavedModel, paths: Sequence[str]) -> "Figure":
         raise DataError(f"there are no images in {', '.join(paths)}")
     batch = between(rows.batch, 0, min(rows.batch.size, _MOST_IMAGES))
     originals = dense(batch.slots[image])
-    values = (np.concatenate([originals, scorer.score(batch)]) - originals.min()) / (np.ptp(originals) or 1)
+    values = (np.concatenate([originals, *scorer.scores(batch)]) - originals.min()) / (np.ptp(originals) or 1)
     return _mosaic(_as_images(values.clip(0, 1), image), batch.size, "Images, above their reconstructions")
 
 

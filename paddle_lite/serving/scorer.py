@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from paddle_lite.arrays import Array
+from paddle_lite.arrays import Array, Indices
 from paddle_lite.columns import columns_of
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.samples import between
@@ -79,6 +79,14 @@ class Scorer:
             ):
                 scores = self._forward(part)
             yield scores
+
+    def knows(self, layer: str, keys: Indices) -> Array:
+        """Whether any table that the data layer feeds has each key."""
+        known = np.zeros(len(keys), bool)
+        for source in (source for each in self.job.layers for source in each.inputs):
+            if source.layer == layer and source.parameter:
+                known |= self._store.has_keys(source.parameter, keys)
+        return known
 
     def finish(self) -> None:
         """Call it once all of some data is scored."""

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from paddle_lite.config.load import load_config
+from paddle_lite.data.encoding import TableRows
 from paddle_lite.data.file_reader import Rows
 from paddle_lite.data.files import matches
 from paddle_lite.data.provider_reader import ProviderReader
+from paddle_lite.data.shifted_columns import check_values_belong
 from paddle_lite.data.sources import open_for_scoring
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource
@@ -23,9 +25,9 @@ def rows_to_score(
     if source is not None and not _is_provider(source):
         if config or config_args:
             raise ConfigError("this model knows how to read its data; leave out --config and --config_args")
-        reader = open_for_scoring(job, paths, scorer.saved.setup.classes)
+        reader = open_for_scoring(job, paths, scorer.saved.setup.classes, scorer.saved.setup.layout)
         scorer.check_inputs(reader.slots)
-        return reader.rows()
+        return _in_their_columns(reader.rows(), scorer)
     if not config:
         raise ConfigError(
             "this model's data came from a Python provider, and nothing that a checkpoint names is run; "
@@ -42,6 +44,16 @@ def rows_to_score(
                 "use the config and --config_args that the model was trained with"
             )
     return map(Rows, provider.every_sample())
+
+
+def _in_their_columns(pieces: Iterator[Rows], scorer: Scorer) -> Iterator[Rows]:
+    """Checks the top of each file that has no header."""
+    checked = None
+    for rows in pieces:
+        if isinstance(rows, TableRows) and rows.block.by_position and rows.encoder is not checked:
+            check_values_belong(rows, scorer.knows)
+            checked = rows.encoder
+        yield rows
 
 
 def check_output(output: Path, scorer: Scorer, paths: Sequence[str]) -> None:

@@ -5,11 +5,13 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.batch_digest import digest
+from paddle_lite.data.cache import with_room_from_caches
 from paddle_lite.data.reader import Reader
 from paddle_lite.errors import CheckpointError, TrainingError
 from paddle_lite.nn.evaluators import Evaluation
@@ -314,9 +316,8 @@ class Trainer:
             previous, self._kept_best = {self.checkpoint, self._kept_best}, self._best_checkpoint()
             older = filter(None, previous - {self._kept_best}) if self.flags.save_only_one else ()
             with superseding(folder.path / place.name, older, self.init_model_path):
-                save_checkpoint(
-                    folder.path / place.name, self.store, self.setup, position, states, self.config_copies
-                )
+                arguments = self.store, self.setup, position, states, self.config_copies
+                with_room_from_caches(partial(save_checkpoint, folder.path / place.name, *arguments))
             folder.settle(moves_in)
             finish_superseding(folder.path, place, self.init_model_path)
             name = str(path.relative_to(self.save_dir))

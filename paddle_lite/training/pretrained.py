@@ -5,7 +5,7 @@ from pathlib import Path
 
 from paddle_lite.arrays import Floats
 from paddle_lite.errors import CheckpointError, ConfigError
-from paddle_lite.job import Parameter, Pretrained
+from paddle_lite.job import Job, Parameter, Pretrained
 from paddle_lite.training.checkpoint.choice import choose
 from paddle_lite.training.checkpoint.files import verify
 from paddle_lite.training.checkpoint.load import open_model, read_keys
@@ -31,6 +31,25 @@ def load_pretrained(
                 f"parameter {parameter.name!r} has no initial values of its own, and {where} has {name!r}; "
                 "initialise it, or name a checkpoint that has it"
             )
+
+
+def pretrained_key_rules(job: Job) -> int:
+    """The rules that made the keys of the job's pretrained tables, or else its own."""
+    renamed = dict(job.pretrained.renamed)
+    waiting = {renamed.get(each.name, each.name) for each in job.parameters if each.keyed}
+    found = {}
+    for path in map(Path, reversed(job.pretrained.paths)):
+        if waiting and path.is_dir():
+            chosen = choose(path)
+            with chosen.staying():
+                manifest = open_model(chosen.path)
+            if manifest and (taken := waiting & {each.name for each in manifest.setup.job.parameters}):
+                found[manifest.setup.job.key_rules], waiting = path, waiting - taken
+    if len(found) > 1:
+        raise CheckpointError(
+            f"the keys of {' and '.join(map(str, found.values()))} follow different rules; retrain the older"
+        )
+    return next(iter(found), job.key_rules)
 
 
 def _check_shape(path: Path, name: str, saved: tuple[int, ...], parameter: Parameter) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from paddle_lite.data.labels import Classes, shown
 from paddle_lite.errors import CheckpointError
-from paddle_lite.job import Job, Parameter
+from paddle_lite.job import Job, Layer, Parameter
 from paddle_lite.training import model_changes
 from paddle_lite.training.checkpoint.manifest import Setup
 from paddle_lite.training.flags import TrainFlags
@@ -17,6 +17,7 @@ def meet_saved(job: Job, saved: Setup | None, checkpoint: Path | None, flags: Tr
     """The job as it is to run with that model. Every trainer calls it. v1's checkpoints have no Setup."""
     if saved is None:
         return job
+    job = with_key_rules(job, saved.job.key_rules)
     kinds = model_changes.unread_parameters, model_changes.changed_inputs, model_changes.changed_activations
     for change in (change for changes in kinds for change in changes(saved.job, job)):
         if not flags.allow_model_change:
@@ -26,6 +27,20 @@ def meet_saved(job: Job, saved: Setup | None, checkpoint: Path | None, flags: Tr
             )
         log.warning(f"Differs from the saved model: {change}")
     return job
+
+
+def with_key_rules(job: Job, key_rules: int) -> Job:
+    """A model's weights were trained for the way that it read its data, so it keeps that way."""
+
+    def with_repeats(layer: Layer) -> Layer:
+        inputs = (
+            replace(x, options={k: v for k, v in x.options.items() if k != "fold_repeats"})
+            for x in layer.inputs
+        )
+        return replace(layer, inputs=tuple(inputs))
+
+    layers = tuple(map(with_repeats, job.layers)) if key_rules == 1 else job.layers
+    return replace(job, key_rules=key_rules, layers=layers)
 
 
 def inherited_classes(job: Job, saved: Setup | None, checkpoint: Path | None) -> Classes | None:

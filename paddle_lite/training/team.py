@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from paddle_lite.data.batch import Batch
+from paddle_lite.data.known_layout import KnownLayout
 from paddle_lite.data.labels import Classes
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
@@ -93,6 +94,7 @@ class Team:
         seed: int,
         classes: Classes | None,
         adds_classes: bool = False,
+        layout: KnownLayout | None = None,
     ) -> Reader:
         return open_source(
             source,
@@ -101,6 +103,7 @@ class Team:
             seed=seed,
             classes=classes,
             adds_classes=adds_classes,
+            layout=layout,
             exchange_labels=self.gather,
         )
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from paddle_lite.data.known_layout import KnownLayout
 from paddle_lite.data.labels import Classes
 from paddle_lite.data.reader import Reader
 from paddle_lite.errors import CheckpointError, ConfigError
@@ -57,7 +58,7 @@ class _Tester:
         saved = manifest.setup if manifest else None
         job = meet_saved(self._job, saved, checkpoint, flags, log)
         seed, classes = flags.seed or (saved.seed if saved else 1), saved.classes if saved else None
-        reader = self._open(job, seed, classes)
+        reader = self._open(job, seed, classes, saved.layout if saved else None)
         network = Network(
             job,
             reader.slots,
@@ -98,11 +99,11 @@ class _Tester:
         scores = self._team.scores(evaluation)
         return replace(scores, cost=0.0) if predictions else scores
 
-    def _open(self, job: Job, seed: int, classes: Classes | None) -> Reader:
+    def _open(self, job: Job, seed: int, classes: Classes | None, layout: KnownLayout | None) -> Reader:
         if self._reader is None or not (self._reader.one_pass_only or self._opened_for == (job, classes)):
             assert job.test_data
             self._reader = self._team.open_data(
-                job.test_data, job, training=False, seed=seed, classes=classes
+                job.test_data, job, training=False, seed=seed, classes=classes, layout=layout
             )
             self._opened_for = job, classes
             log_ignored_keywords(self._log, self._reader)

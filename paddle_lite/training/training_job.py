@@ -38,12 +38,18 @@ from paddle_lite.training.local_store import check_memory
 from paddle_lite.training.log import RESUMABLE, TRAINING_BEGINS, Log
 from paddle_lite.training.loop import DATA_DIFFERS, Trainer
 from paddle_lite.training.position import Position
-from paddle_lite.training.pretrained import load_pretrained
+from paddle_lite.training.pretrained import load_pretrained, pretrained_key_rules
 from paddle_lite.training.reports import Reporter
 from paddle_lite.training.results import Result
 from paddle_lite.training.run_folder import RunFolder
 from paddle_lite.training.save_dir import locked
-from paddle_lite.training.saved_setup import inherited_classes, log_new_classes, meet_saved, with_first_steps
+from paddle_lite.training.saved_setup import (
+    inherited_classes,
+    log_new_classes,
+    meet_saved,
+    with_first_steps,
+    with_key_rules,
+)
 from paddle_lite.training.start import Start, check_resumable, choose_start
 from paddle_lite.training.store import ParameterStore
 from paddle_lite.training.team import Team
@@ -83,6 +89,8 @@ def run_training_job(
         encoded = team.broadcast(start.manifest and setup_to_json(start.manifest.setup))
         saved = setup_from_json(encoded) if encoded else None
         source, exact = team.broadcast((str(start.checkpoint), start.exact))
+        if saved is None:
+            job = with_key_rules(job, team.broadcast(pretrained_key_rules(job) if team.leads else 0))
         job = meet_saved(job, saved, Path(source), flags, log)
         job = with_first_steps(job, team.broadcast(carried_steps(job, start, flags)))
         classes = team.broadcast(inherited_classes(job, saved, start.checkpoint))
@@ -90,7 +98,13 @@ def run_training_job(
         position = Position(**team.broadcast(asdict(start.position)))
         assert job.train_data
         train_data = team.open_data(
-            job.train_data, job, training=True, seed=seed, classes=classes, adds_classes=not exact
+            job.train_data,
+            job,
+            training=True,
+            seed=seed,
+            classes=classes,
+            adds_classes=not exact,
+            layout=saved.layout if saved else None,
         )
         log_new_classes(classes, train_data.classes, log)
         test_data = _open_test_data(job, train_data, seed, team)
@@ -125,6 +139,7 @@ def run_training_job(
             sorted(network.tables),
             seed,
             describe_build(threads) | ({"device": "cuda"} if flags.use_gpu else {}),
+            train_data.layout,
         )
         log_departures(job.parameters, setup.tables, log)
         store, earlier, current = _starting_state(start, setup, flags, threads, log, team)
@@ -194,7 +209,12 @@ def _open_test_data(job: Job, train_data: Reader, seed: int, team: Team) -> Read
     if job.test_data is None:
         return None
     test_data = team.open_data(
-        job.test_data, job.with_net(job.test_net), training=False, seed=seed, classes=train_data.classes
+        job.test_data,
+        job.with_net(job.test_net),
+        training=False,
+        seed=seed,
+        classes=train_data.classes,
+        layout=train_data.layout,
     )
     for name, slot in () if job.test_net else train_data.slots.items():
         if (other := test_data.slots.get(name)) != slot:

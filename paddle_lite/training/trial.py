@@ -36,7 +36,9 @@ def run_trial(job: Job, flags: TrainFlags, threads: int, log: Log) -> Result:
     job = meet_saved(job, saved, start.checkpoint, flags, log)
     classes = inherited_classes(job, saved, start.checkpoint)
     assert job.train_data
-    reader = open_source(job.train_data, job, training=True, seed=seed, classes=classes)
+    reader = open_source(
+        job.train_data, job, training=True, seed=seed, classes=classes, layout=saved.layout if saved else None
+    )
     log_ignored_keywords(log, reader)
     network = Network(
         job, reader.slots, threads=threads, seed=seed, carry_state=flags.prev_batch_state, device=flags.device

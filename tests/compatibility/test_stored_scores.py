@@ -40,3 +40,15 @@ def test_a_stored_model_scores_and_resumes_as_it_did(name, tmp_path):
     flags = f"--config={config}", f"--config_args={arguments}", f"--train_data={data}"
     run_command("train", *flags, f"--save_dir={tmp_path}", "--num_passes=2", "--resume", cwd=FOLDER)
     check_predictions(tmp_path, data, f"{name}-finished.txt")
+
+
+@pytest.mark.parametrize("start", ["init_model_path", "pretrained"])
+def test_a_model_that_begins_from_an_older_one_keeps_its_words(start, tmp_path):
+    config, flags = tmp_path / "model.py", [f"--init_model_path={FOLDER / 'text'}"]
+    config.write_text(run_command("configs", "text_classifier").stdout)
+    if start == "pretrained":
+        config.write_text(config.read_text() + f"pretrained({str(FOLDER / 'text')!r})\n")
+        flags = []
+    flags += [f"--config={config}", "--config_args=learning_rate=1e-9", f"--save_dir={tmp_path / 'model'}"]
+    run_command("train", *flags, "--train_data=text.tsv", "--num_passes=1", cwd=FOLDER)
+    check_predictions(tmp_path / "model", "text.tsv", "text-saved.txt")

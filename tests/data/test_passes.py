@@ -1,5 +1,6 @@
 """Mixing, the cache and memory."""
 
+import errno
 import gc
 import gzip
 import os
@@ -13,7 +14,9 @@ from support.data_jobs import samples_of
 
 from paddle_lite.data import mixing, pipeline, samples, spill, table_reader, text_blocks
 from paddle_lite.data.batch_digest import digest
+from paddle_lite.data.cache import with_room_from_caches
 from paddle_lite.errors import ResourceError
+from paddle_lite.training.checkpoint.files import reporting
 
 LAYERS = 'label_column("y"), numeric_columns("n"), key_columns(multi_valued("t"), combine="mean")'
 
@@ -190,3 +193,16 @@ def test_pools_on_pages_of_their_own_hold_the_same_samples(write, open_table, mo
     expected = digests(reader, 0)
     monkeypatch.setattr(samples, "_OWN_PAGES_BYTES", 1)
     assert digests(reader, 0) == expected
+
+
+def test_a_save_that_runs_out_of_quota_gets_the_room_of_the_cache(write, open_table):
+    reader = open_table("CsvData()", LAYERS, write(table([0, 1])))
+    expected, file = samples_of(reader), reader._cache._spill._file
+
+    def save():
+        with reporting("save", "model"):
+            if not file.closed:
+                raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    with_room_from_caches(save)
+    assert samples_of(reader) == expected

@@ -98,10 +98,10 @@ def test_bad_files(name, content, message):
         pl.train(write_job(classifier()), train_data=name)
 
 
-def test_a_shard_that_was_cut_short_ends_with_a_warning(capsys):
+def test_a_shard_that_was_cut_short_is_refused():
     Path("train/shard.dat").write_bytes(shard_bytes(GRAY, LABELS)[:-1])
-    pl.train(write_job(classifier()))
-    assert "record 6 is empty or cut short" in capsys.readouterr().err
+    with pytest.raises(DataError, match="record 6 is empty or cut short"):
+        pl.train(write_job(classifier()))
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import json
 import os
 import platform
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,6 +12,7 @@ import xxhash
 
 from paddle_lite._kernels import INSTRUCTION_SET
 from paddle_lite.data.batch import SlotType
+from paddle_lite.data.known_layout import KnownLayout
 from paddle_lite.errors import CheckpointError
 from paddle_lite.job import Job
 from paddle_lite.job_json import UnknownName, check_name, job_from_json, job_to_json
@@ -19,7 +20,7 @@ from paddle_lite.training.checkpoint.files import Checksum, DamagedCheckpoint, r
 from paddle_lite.training.checkpoint.layout import MANIFEST
 from paddle_lite.training.position import Position
 
-FORMAT = 2  # 1 lacks the position's `best_data` and a schedule's `first_step`
+FORMAT = 2  # 1 lacks `layout`, the job's `key_rules`, the position's `best_data` and `first_step`
 _MAX_BYTES = 64 << 20
 _LONGEST_NAME = 255  # bytes
 
@@ -34,6 +35,7 @@ class Setup:
     tables: list[str]  # the parameters that are read by lookups
     seed: int
     build: dict[str, str]  # what may change rounding
+    layout: KnownLayout | None = field(default=None, compare=False)  # of the files that it has read
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,14 @@ def setup_to_json(setup: Setup) -> dict[str, Any]:
         "slots": {name: asdict(slot) for name, slot in setup.slots.items()},
         "classes": setup.classes,
         "tables": setup.tables,
+        "layout": setup.layout and asdict(setup.layout),
     }
 
 
 def setup_from_json(body: dict[str, Any]) -> Setup:
     job, slots = job_from_json(body["job"]), {name: SlotType(**slot) for name, slot in body["slots"].items()}
-    return Setup(job, slots, body["classes"], body["tables"], body["seed"], body["build"])
+    layout = body["layout"] and KnownLayout(**body["layout"])
+    return Setup(job, slots, body["classes"], body["tables"], body["seed"], body["build"], layout or None)
 
 
 def manifest_bytes(manifest: Manifest) -> bytes:
@@ -109,12 +113,14 @@ def read_manifest(checkpoint: Path) -> Manifest | None:
 
 
 def _from_json(body: dict[str, Any]) -> Manifest:
+    if body["format"] == 1:
+        body = body | {"layout": None, "job": body["job"] | {"key_rules": 1}}
     for kind, values in [
         (Position, body["position"]),
         *((SlotType, slot) for slot in body["slots"].values()),
     ]:
         for name in values:
-            check_name(f"field of {kind.__name__}", name, [field.name for field in fields(kind)])
+            check_name(f"field of {kind.__name__}", name, [each.name for each in fields(kind)])
     for name in body["files"]:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
             raise ValueError(f"{name!r} lies outside the checkpoint")
