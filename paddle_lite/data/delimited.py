@@ -30,12 +30,15 @@ _FEWEST_UNTYPED_LINES = 8
 OnLayout = Callable[[str, Layout, str], None]
 
 
-def read_delimited(
-    path: str, wanted: Wanted, on_layout: OnLayout | None = None, block_bytes: int | None = None
-) -> Iterator[Block]:
+def read_delimited(path: str, wanted: Wanted, on_layout: OnLayout | None = None) -> Iterator[Block]:
     file = _File(display_name(path), wanted, on_layout)
-    with prefetched(parse_file(path, file.parse, block_bytes), ahead=2) as blocks:  # splits while we hash
+    with prefetched(parse_file(path, file.parse), ahead=2) as blocks:  # It splits while the caller hashes.
         yield from file.with_last_row_checked(filter(None, blocks))
+
+
+def read_layout(path: str, wanted: Wanted, on_layout: OnLayout) -> None:
+    """Reads only as much of the file as shows its layout."""
+    next(filter(None, parse_file(path, _File(display_name(path), wanted, on_layout).parse, TOP_BYTES)), None)
 
 
 class _File:

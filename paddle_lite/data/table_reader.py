@@ -16,7 +16,7 @@ from paddle_lite.columns import columns_of
 from paddle_lite.data.bad_lines import Report, Skipper
 from paddle_lite.data.blocks import Block
 from paddle_lite.data.column_names import folded
-from paddle_lite.data.delimited import TOP_BYTES, read_delimited
+from paddle_lite.data.delimited import read_delimited, read_layout
 from paddle_lite.data.delimited_layout import Layout, Wanted
 from paddle_lite.data.encoding import Encoder, label_codes, slot_type
 from paddle_lite.data.file_reader import FileReader, Purpose, Rows
@@ -66,7 +66,7 @@ class TableReader(FileReader):
             wanted = self._wanted()
             for path in self.paths:
                 if not is_stream(path) and not starts_with(path, _PARQUET):
-                    next(read_delimited(path, wanted, self._remember, TOP_BYTES), None)
+                    read_layout(path, wanted, self._remember)
 
     def read_file(self, path: str, report: Report) -> Iterator[Rows]:
         encoder, quiet = self._encoder(path), self.purpose.labelled
