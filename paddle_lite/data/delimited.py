@@ -89,6 +89,13 @@ class _File:
         if b"\0" in top[:200]:
             raise DataError(f"{self._source} holds NUL bytes; if it is UTF-16 text, save it again as UTF-8")
         layout = find_layout(top, wanted, self._source)
+        if not layout.quoting and layout.separator and (wanted.known or not wanted.scoring):
+            cells = [cell for row in layout.top_rows for cell in row]
+            if cells and all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells):
+                raise DataError(
+                    f"{self._source} has every value in quotes, but the config reads them as ordinary "
+                    "characters; save it without them, or set quoting=True"
+                )
         check_label_is_absent(self._source, layout, wanted)
         if self._on_layout:
             self._on_layout(self._source, layout, self._skipped_digest)

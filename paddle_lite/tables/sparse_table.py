@@ -100,6 +100,10 @@ class SparseTable:
         return len(self._table), self._table.parameter.width
 
     @property
+    def parameter(self) -> Parameter:
+        return self._table.parameter
+
+    @property
     def nbytes(self) -> int:
         """The memory that the weights, the optimizer's state and its records take."""
         grown = self._table.nbytes if isinstance(self._table, KeyedTable) else 0
@@ -140,17 +144,28 @@ class SparseTable:
         NaN and infinity are refused.
         """
         bags = checked_bags(ids, offsets, weights, self._id_limit, self._device)
+        self.apply_gradient(bags, d_pooled, len(bags))
+
+    def apply_gradient(self, bags: Bags, d_pooled: ArrayLike, samples: int, rate_factor: float = 1.0) -> None:
+        """`update` for checked bags. The PyTorch module's may be merged, so `samples` is given apart."""
         gradient = checked_floats("d_pooled", d_pooled, (len(bags), self.shape[1]), self._device)
         threads = idle_threads(self._threads)
         check_finite("d_pooled", gradient, threads)
         if bags.weights is not None:
             check_finite("weights", bags.weights, threads)
-        self._device.uninterrupted(self._update, bags, gradient)
+        self._device.uninterrupted(self._update, bags, gradient, samples, rate_factor)
 
-    def _update(self, bags: Bags, gradient: Floats) -> None:
+    def _update(self, bags: Bags, gradient: Floats, samples: int, rate_factor: float) -> None:
         with self._lock:
-            progress = Progress(self._progress.samples + len(bags), self._progress.passes)
+            progress = Progress(self._progress.samples + samples, self._progress.passes)
+            self._table.rate_factor = rate_factor
             commit([*self._table.plan_update(bags, gradient, progress), assignment(self, _progress=progress)])
+
+    def assign(self, values: Floats) -> None:
+        """Sets every weight of a table that is not keyed, as PyTorch's operations in place do."""
+        check_finite("values", values, self._table.threads)
+        with self._lock:
+            self._table.assign(values)
 
     def finish_pass(self) -> None:
         """Marks the end of a pass over the data, for the `pass_manual` schedule and for model averaging."""

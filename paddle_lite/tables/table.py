@@ -115,6 +115,7 @@ class Table:
         self._shard = shard
         self._initial_key = _key(seed, "initial", parameter.name)
         self.step = 0
+        self.rate_factor = 1.0  # multiplies the scheduled rate
         self._swept_at = 0
         self._period = _shared_period(parameter, keyed_tables)
         self._windows = AverageWindows()
@@ -172,20 +173,40 @@ class Table:
         kernels.draw_rows(values, ids, self._initial_key, uniform, init.mean, init.spread, self.threads)
         self._set_weights(start, values)
 
+    def _check_range(self, values: Array) -> None:
+        with self.device.active():
+            if self.parameter.dtype == "float16" and abs(values).max() > _LARGEST_HALF:
+                raise DataError(
+                    f"parameter {self.parameter.name!r} is float16, which holds no more than ±65,504"
+                )
+
     def _set_weights(self, start: int, values: Array) -> None:
         chunk = max(1, _VALUES_PER_WRITE // self.parameter.width)
         for first in range(0, len(values), chunk):
             part = values[first : first + chunk]
-            with self.device.active():
-                if self.parameter.dtype == "float16" and abs(part).max() > _LARGEST_HALF:
-                    raise DataError(
-                        f"parameter {self.parameter.name!r} is float16, which holds no more than ±65,504"
-                    )
+            self._check_range(part)
             self.device.assign(self.weights[start + first : start + first + len(part)], part)
 
     def write(self, start: int, values: Array) -> None:
         """Sets weights, before the first step."""
         self._set_weights(self._stored(start, start + len(values)).start, values)
+
+    def assign(self, values: Array) -> None:
+        """Sets every weight between two steps, and keeps the optimizer's state."""
+        if self.step and (isinstance(self._optimizer, Ftrl) or self._optimizer.average):
+            raise ConfigError(
+                "after its first step, the weights of a table with Ftrl or ModelAverage follow from its "
+                "optimizer's state and cannot be set; make a new table with values="
+            )
+        self._check_range(values)
+        # Without the sweep, the steps that a row has missed would move its new weights.
+        commit(
+            [
+                partial(self._kernel.sweep, self.threads),
+                assignment(self, _swept_at=self.step),
+                partial(operator.setitem, self.weights, slice(len(self)), self.device.upload(values)),
+            ]
+        )
 
     def read(self, start: int, stop: int, scoring: bool = False) -> Floats:
         """A caught-up copy of these rows. Scoring reads the model average, if one is kept."""
@@ -221,7 +242,7 @@ class Table:
     def _next_rate(self, progress: Progress) -> float | None:
         """None for a step that changes nothing, and does not count."""
         try:
-            rate = self._optimizer.rate(self.step + 1, progress)
+            rate = self._optimizer.rate(self.step + 1, progress) * self.rate_factor
         except OverflowError:
             rate = np.inf
         if not rate <= _LARGEST_RATE:

@@ -175,12 +175,13 @@ def test_a_bad_line_is_named_or_skipped_and_counted(write, open_table, caplog, l
         (SOURCE, "1,2\n0,1\n", "2 field(s) separated by ',', but the config names 3"),
         (SOURCE, BODY.encode("utf-16"), "save it again as UTF-8"),
         (SOURCE, b"PK\x03\x04", "zip archive"),
+        (SOURCE.replace("])", "], quoting=False)"), '"1","2","a"\n' * 2, "has every value in quotes"),
         (SOURCE, "y,n,s\n", "data is empty"),
         (SOURCE, "\n\n", "data is empty"),
         (SOURCE, "1,2," + "a" * (17 << 20), "line 1: the line is longer than the limit of 16 MiB"),
         (SOURCE, BODY * 50 + '1,2,"' + "a,b,c\n" * (3 << 20), "line 151: the quotes"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_file_that_does_not_fit_is_explained(write, open_table, source, content, message):
     with pytest.raises(DataError, match=re.escape(message)):
