@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
 from paddle_lite.arrays import Array, Floats, Indices
-from paddle_lite.columns import Feature
+from paddle_lite.job.columns import Feature
 
 def key_of(text: bytes, seed: int = 0) -> int: ...
 

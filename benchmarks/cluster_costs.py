@@ -14,9 +14,9 @@ from paddle_lite.cluster.connections import Connections
 from paddle_lite.cluster.job_key import JobKey, new_secret
 from paddle_lite.cluster.protocol import Message
 from paddle_lite.job import Init, Job, Parameter
-from paddle_lite.job_json import job_to_json
+from paddle_lite.job.json import job_to_json
+from paddle_lite.log import SERVER_READY
 from paddle_lite.optim import Adam
-from paddle_lite.training.log import SERVER_READY
 
 STEPS = 40
 

@@ -25,7 +25,7 @@ def check(**given: Any) -> None:
       paddle-lite check --config=click_model --train_data='day_*.gz'
     """
     from paddle_lite.config.load import load_config
-    from paddle_lite.serving.check import check_data
+    from paddle_lite.reports.check import check_data
     from paddle_lite.training.flags import read_flags
 
     flags, _ = read_flags(given)

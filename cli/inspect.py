@@ -28,7 +28,7 @@ def inspect(
       paddle-lite inspect --model=model
       paddle-lite inspect --model=model --column=C1 --value=68fd1e64
     """
-    from paddle_lite.serving.inspection import describe, keys_of_values, look_up
+    from paddle_lite.reports.inspection import describe, keys_of_values, look_up
     from paddle_lite.serving.saved import SavedModel
 
     if not len(column) == len(value) == len(set(column)):

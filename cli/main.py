@@ -20,7 +20,7 @@ from paddle_lite.cli.pserver import pserver
 from paddle_lite.cli.train import train
 from paddle_lite.cluster.errors import LOST_PEER_STATUS, LostPeer
 from paddle_lite.errors import PaddleLiteError
-from paddle_lite.training.log import one_line
+from paddle_lite.log import one_line
 from paddle_lite.training.stopping import Stopped
 
 

@@ -29,9 +29,9 @@ def plot(
       paddle-lite plot adam-run adagrad-run --metric=auc --output=auc.png
       paddle-lite plot models/rbm1 --filters
     """
-    from paddle_lite.serving.curves import draw_curves
-    from paddle_lite.serving.figures import save_figure
-    from paddle_lite.serving.pictures import draw_filters, draw_reconstructions
+    from paddle_lite.reports.curves import draw_curves
+    from paddle_lite.reports.figures import save_figure
+    from paddle_lite.reports.pictures import draw_filters, draw_reconstructions
     from paddle_lite.serving.saved import SavedModel
 
     if (filters or reconstructions) and (len(runs) > 1 or metric or (filters and reconstructions)):

@@ -47,13 +47,13 @@ def predict(
     Example:
       paddle-lite predict --model=model --data=today.tsv > scores.csv
     """
+    from paddle_lite.checkpoint.atomic_file import replacing
     from paddle_lite.data.prefetch import prefetched
     from paddle_lite.serving.predict import Predictor
     from paddle_lite.serving.saved import SavedModel
     from paddle_lite.serving.scorer import Scorer
     from paddle_lite.serving.sources import check_output, rows_to_score
     from paddle_lite.tables.arguments import thread_count
-    from paddle_lite.training.output_file import replacing
 
     if output is None and sys.stdout is None:
         raise ConfigError("standard output is closed, so the predictions have nowhere to go")

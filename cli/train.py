@@ -23,6 +23,6 @@ def train(config: str | None, **flags: Any) -> None:
     """
     if flags["local"] is False:
         let_idle_threads_sleep()
-    from paddle_lite.training import run
+    from paddle_lite import run
 
     run.train(config or "", **given(flags))

@@ -20,12 +20,12 @@ if TYPE_CHECKING:
     from paddle_lite.optim import RMSProp as RMSProp
     from paddle_lite.optim import RowWiseAdagrad as RowWiseAdagrad
     from paddle_lite.optim import Schedule as Schedule
+    from paddle_lite.run import train as train
     from paddle_lite.serving.model import Model as Model
     from paddle_lite.serving.model import load as load
     from paddle_lite.tables.selected_rows import SelectedRows as SelectedRows
     from paddle_lite.tables.selected_rows import merge_rows as merge_rows
     from paddle_lite.tables.sparse_table import SparseTable as SparseTable
-    from paddle_lite.training.run import train as train
 
 _EXPORTS = {
     "errors": "PaddleLiteError",
@@ -35,7 +35,7 @@ _EXPORTS = {
     "serving.model": "Model load",
     "tables.selected_rows": "SelectedRows merge_rows",
     "tables.sparse_table": "SparseTable",
-    "training.run": "train",
+    "run": "train",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = list(_HOMES)

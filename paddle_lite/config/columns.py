@@ -11,11 +11,11 @@ The file's format is declared by `CsvData` or `ParquetData`.
 from dataclasses import replace
 from typing import Any
 
-from paddle_lite.columns import LONGEST_NGRAM, MOST_PER_DOUBLING, Columns, Feature
-from paddle_lite.config import checks
 from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.config.low_level.layers import Layer
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
+from paddle_lite.job.columns import LONGEST_NGRAM, MOST_PER_DOUBLING, Columns, Feature
 
 __all__ = [
     "bucketed",

@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from paddle_lite.config.user_code import is_library, is_ours
+from paddle_lite.compat.user_code import is_library, is_ours
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import paddle_lite.configs
-from paddle_lite.config import low_level, mistakes, v1_compat
+from paddle_lite.compat import v1_compat
+from paddle_lite.config import low_level, mistakes
 from paddle_lite.config.build import build_job
 from paddle_lite.config.draft import Draft, drafting
 from paddle_lite.config.import_path import make_importable

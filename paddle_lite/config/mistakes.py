@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 
 import paddle_lite.config as dialect
-from paddle_lite.config import python2, unsupported
+from paddle_lite.compat import python2, unsupported
+from paddle_lite.compat.v1_compat import error_cause
 from paddle_lite.config.low_level.settings import SETTINGS
-from paddle_lite.config.v1_compat import error_cause
 from paddle_lite.errors import did_you_mean
 
 _MISSING_NAME = re.compile(

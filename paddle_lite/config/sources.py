@@ -5,12 +5,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from paddle_lite.columns import from_json
-from paddle_lite.config import checks
 from paddle_lite.config.draft import Draft, blaming
 from paddle_lite.config.low_level.data_sources import LibsvmData, has_samples
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import DataSource
+from paddle_lite.job import DataSource, checks
+from paddle_lite.job.columns import from_json
 
 
 def resolve_sources(

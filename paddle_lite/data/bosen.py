@@ -19,11 +19,11 @@ from paddle_lite.data.batch import Batch, Slot, SlotType
 from paddle_lite.data.file_reader import Purpose, Rows
 from paddle_lite.data.files import files_of
 from paddle_lite.data.indexed_reader import Columns, IndexedReader
-from paddle_lite.data.labelled_text import Syntax, read_lines
-from paddle_lite.data.number_text import Numbers
 from paddle_lite.data.reader import layer_size
 from paddle_lite.data.samples import running_total
-from paddle_lite.data.text_blocks import Parsed, parse_file
+from paddle_lite.data.text.labelled_lines import Syntax, read_lines
+from paddle_lite.data.text.lines import Parsed, parse_file
+from paddle_lite.data.text.numbers import Numbers
 from paddle_lite.errors import DataError
 from paddle_lite.job import DataSource, Job
 

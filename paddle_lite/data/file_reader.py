@@ -9,13 +9,13 @@ import numpy as np
 from paddle_lite.arrays import Indices
 from paddle_lite.data.bad_lines import Report, Skipper, ignore
 from paddle_lite.data.batch import Batch
-from paddle_lite.data.cache import FileCache
 from paddle_lite.data.files import describe, files_of, is_stream
-from paddle_lite.data.known_layout import KnownLayout
 from paddle_lite.data.labels import Classes, Label, LabelExchange, Labeller, distinct_labels, find_classes
-from paddle_lite.data.mixing import in_turns, mixed_pools
-from paddle_lite.data.pipeline import Capacity, ordered_batches, shuffled_batches
 from paddle_lite.data.reader import Reader
+from paddle_lite.data.shuffling.cache import FileCache
+from paddle_lite.data.shuffling.mixing import in_turns, mixed_pools
+from paddle_lite.data.shuffling.pipeline import Capacity, ordered_batches, shuffled_batches
+from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.errors import DataError
 from paddle_lite.job import DataSource, Job
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from paddle_lite._kernels.clicks import draw_clicks
 from paddle_lite.data.batch import Batch, Slot, SlotType
-from paddle_lite.data.pipeline import streamed_batches
 from paddle_lite.data.reader import Reader, layer_size
+from paddle_lite.data.shuffling.pipeline import streamed_batches
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource, Job
 

@@ -44,42 +44,43 @@ def distinct_labels(scan: Iterable[Iterable[Label]], count: int) -> list[Label]:
 
 def _in_order(labels: list[Label], room: int) -> list[Label]:
     """Numbers ascend, and names are sorted. Spellings merge only if the classes would be too many."""
-    labels = sorted({_plain(label) for label in labels}, key=_text)
+    labels = sorted({_plain(label) for label in labels}, key=label_text)
     if len(labels) > room:
         merged: dict[Label, Label] = {}
         for label in sorted(labels, key=lambda label: isinstance(label, str)):  # A plain number stands first.
             merged.setdefault(meaning(label), label)
-        labels = sorted(merged.values(), key=_text)
+        labels = sorted(merged.values(), key=label_text)
     if all(isinstance(meaning(label), float) for label in labels):
         return sorted(labels, key=meaning)
     # Letter case is ignored, or "no" would follow "Yes", and be the positive class.
-    return sorted(labels, key=lambda label: _text(label).casefold())
+    return sorted(labels, key=lambda label: label_text(label).casefold())
 
 
-def _text(label: Label) -> str:
+def label_text(label: Label) -> str:
+    """The label as the data writes it."""
     return label if isinstance(label, str) else f"{label:.15g}"
 
 
 def _plain(label: Label) -> Label:
     """The label as a number, if that number is written with the same text."""
-    return number if _text(number := meaning(label)) == label and not isinstance(number, str) else label
+    return number if label_text(number := meaning(label)) == label and not isinstance(number, str) else label
 
 
 def _extended(known: Classes, labels: list[Label], count: int) -> Classes:
     """The known classes, then the labels that are new. Another spelling is new beside the known one."""
     labeller, room = Labeller(known), count - len(known)
-    texts, known_texts = set(map(_text, labels)), set(map(_text, known))
+    texts, known_texts = set(map(label_text, labels)), set(map(label_text, known))
     new = [label for label in labels if not labeller.knows(label)]
     beside = [
         label
         for label in labels
         if labeller.knows(label)
-        and _text(label) not in known_texts
-        and ((class_id := labeller.class_id(label)) < 0 or _text(known[class_id]) in texts)
+        and label_text(label) not in known_texts
+        and ((class_id := labeller.class_id(label)) < 0 or label_text(known[class_id]) in texts)
     ]
     both = [*known, *_in_order(new + beside if len(new + beside) <= room else new, room)]
     numbers = [label for label in both if not isinstance(label, str)]
-    return numbers if len(numbers) == len(both) else list(map(_text, both))
+    return numbers if len(numbers) == len(both) else list(map(label_text, both))
 
 
 def find_classes(found: list[Label], count: int, description: str, known: Classes | None) -> Classes | None:
@@ -109,7 +110,7 @@ class Labeller:
 
     def __init__(self, classes: Classes | None) -> None:
         labels: list[Label] = [0.0, 1.0] if classes is None else [*classes]
-        self._by_text = {_text(label): i for i, label in enumerate(labels) if classes is not None}
+        self._by_text = {label_text(label): i for i, label in enumerate(labels) if classes is not None}
         self._ids: dict[Label, int] = {}  # by meaning; -1 where several classes share one
         for i, label in enumerate(labels):
             self._ids[meaning(label)] = -1 if meaning(label) in self._ids else i
@@ -152,7 +153,7 @@ class Labeller:
 
 
 def shown(label: Label) -> str:
-    return f"{label[:60]!r}" if isinstance(label, str) else _text(label)
+    return f"{label[:60]!r}" if isinstance(label, str) else label_text(label)
 
 
 def _some(labels: Classes) -> str:

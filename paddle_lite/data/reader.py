@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from paddle_lite.data.batch import Batch, SlotType
-from paddle_lite.data.known_layout import KnownLayout
 from paddle_lite.data.labels import Classes
+from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.errors import DataError
 from paddle_lite.job import Job
 

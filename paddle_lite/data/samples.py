@@ -8,7 +8,7 @@ import numpy as np
 from paddle_lite._kernels.gather import gather_rows, join_bounds, join_bytes, rebased
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.batch import Batch, Slot
-from paddle_lite.data.pool_memory import pool_memory
+from paddle_lite.data.shuffling.pool_memory import pool_memory
 
 _OWN_PAGES_BYTES = 4 << 20
 

@@ -7,14 +7,14 @@ from paddle_lite.data.bad_lines import Report
 from paddle_lite.data.bosen import BinaryRowsReader, LabelledRowsReader, PairsReader
 from paddle_lite.data.file_reader import FileReader, Purpose
 from paddle_lite.data.generated_clicks import GeneratedClicks
-from paddle_lite.data.images import ImageReader
-from paddle_lite.data.known_layout import KnownLayout
+from paddle_lite.data.images.reader import ImageReader
 from paddle_lite.data.labels import Classes, LabelExchange
-from paddle_lite.data.libsvm import LibsvmReader
-from paddle_lite.data.provider_reader import ProviderReader
+from paddle_lite.data.providers.reader import ProviderReader
 from paddle_lite.data.reader import Reader, layer_size
-from paddle_lite.data.simple import SimpleReader
-from paddle_lite.data.table_reader import TableReader
+from paddle_lite.data.tabular.known_layout import KnownLayout
+from paddle_lite.data.tabular.reader import TableReader
+from paddle_lite.data.text.libsvm import LibsvmReader
+from paddle_lite.data.text.simple import SimpleReader
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource, Job
 

@@ -1,0 +1,1 @@
+"""Layers, costs and evaluators."""

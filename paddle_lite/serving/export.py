@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from paddle_lite.arrays import Array
-from paddle_lite.columns import columns_of
+from paddle_lite.checkpoint.atomic_file import replacing
+from paddle_lite.checkpoint.files import npy_header, row_ranges
 from paddle_lite.errors import ConfigError
-from paddle_lite.job_json import job_to_json
+from paddle_lite.job.columns import columns_of
+from paddle_lite.job.json import job_to_json
 from paddle_lite.serving.jobs import prediction_layers, source_of
 from paddle_lite.serving.saved import SavedModel
-from paddle_lite.training.checkpoint.files import npy_header, row_ranges
-from paddle_lite.training.output_file import replacing
 
 FORMAT = 1
 

@@ -7,11 +7,11 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.checkpoint.files import DamagedCheckpoint
+from paddle_lite.checkpoint.layout import keys_file
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.tables.bags import Bags, Lookup, pool
 from paddle_lite.tables.key_index import KeyIndex, entries_of
-from paddle_lite.training.checkpoint.files import DamagedCheckpoint
-from paddle_lite.training.checkpoint.layout import keys_file
 
 log = logging.getLogger(__name__)
 

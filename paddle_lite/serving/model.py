@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from paddle_lite.arrays import Array
-from paddle_lite.columns import columns_of
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.sources import open_for_tables
 from paddle_lite.errors import ConfigError
+from paddle_lite.job.columns import columns_of
 from paddle_lite.serving.arrays import batch_of_arrays
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.serving.scorer import Scorer

@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from paddle_lite.arrays import Floats, Indices
+from paddle_lite.checkpoint import layout
+from paddle_lite.checkpoint.choice import Chosen, read_chosen
+from paddle_lite.checkpoint.files import DamagedCheckpoint, verify
+from paddle_lite.checkpoint.load import read_keys
+from paddle_lite.checkpoint.manifest import read_manifest
+from paddle_lite.checkpoint.mapping import mapped
+from paddle_lite.checkpoint.parameter_file import HEADER_BYTES, open_parameter
+from paddle_lite.data.labels import label_text
 from paddle_lite.errors import CheckpointError, ConfigError, suggest_or_list
 from paddle_lite.job import Parameter
-from paddle_lite.serving.report import label_texts
-from paddle_lite.training.checkpoint import layout
-from paddle_lite.training.checkpoint.choice import Chosen, read_chosen
-from paddle_lite.training.checkpoint.files import DamagedCheckpoint, verify
-from paddle_lite.training.checkpoint.load import read_keys
-from paddle_lite.training.checkpoint.manifest import read_manifest
-from paddle_lite.training.checkpoint.mapping import mapped
-from paddle_lite.training.checkpoint.parameter_file import HEADER_BYTES, open_parameter
 
 
 class SavedModel:
@@ -75,7 +75,7 @@ class SavedModel:
     @property
     def class_labels(self) -> list[str] | None:
         """As the data writes them, in class order. None where the classes' numbers are their labels."""
-        return label_texts(self.setup.classes) if self.setup.classes else None
+        return list(map(label_text, self.setup.classes)) if self.setup.classes else None
 
 
 def _no_manifest(path: Path) -> CheckpointError:

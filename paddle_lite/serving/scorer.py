@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from paddle_lite.arrays import Array, Indices
-from paddle_lite.columns import columns_of
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.samples import between
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job, Layer
+from paddle_lite.job.columns import columns_of
 from paddle_lite.nn.blas_threads import single_threaded_blas
 from paddle_lite.nn.network import Network
 from paddle_lite.serving.frozen_store import FrozenStore

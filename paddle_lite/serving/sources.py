@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from paddle_lite.config.load import load_config
-from paddle_lite.data.encoding import TableRows
 from paddle_lite.data.file_reader import Rows
 from paddle_lite.data.files import matches
-from paddle_lite.data.provider_reader import ProviderReader
-from paddle_lite.data.shifted_columns import check_values_belong
+from paddle_lite.data.providers.reader import ProviderReader
 from paddle_lite.data.sources import open_for_scoring
+from paddle_lite.data.tabular.encoding import TableRows
+from paddle_lite.data.tabular.shifted_columns import check_values_belong
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource
 from paddle_lite.serving.scorer import Scorer

@@ -1,0 +1,1 @@
+"""The step, the one training loop, and their flags."""

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from paddle_lite.checkpoint.atomic_file import replacing
+from paddle_lite.checkpoint.files import reporting
+from paddle_lite.checkpoint.layout import STEP_FILES
+from paddle_lite.checkpoint.position import Position
 from paddle_lite.job import Job, Parameter, Steps
-from paddle_lite.training.checkpoint.files import reporting
-from paddle_lite.training.checkpoint.layout import STEP_FILES
-from paddle_lite.training.output_file import replacing
-from paddle_lite.training.position import Position
-from paddle_lite.training.store import History, ParameterStore
+from paddle_lite.tables.store import History, ParameterStore
 
 _NAME = re.compile(r"step([0-9]+)-worker[0-9]+(\.bin)?")
 
@@ -41,7 +41,7 @@ def skip_steps(store: ParameterStore, parameters: Sequence[Parameter], count: in
 
 
 def write_step_file(job: Job, store: ParameterStore, save_dir: Path, step: int, only_one: bool) -> None:
-    from paddle_lite.training.checkpoint.blob_file import blob_bytes  # it needs protobuf
+    from paddle_lite.checkpoint.blob_file import blob_bytes  # it needs protobuf
 
     path = save_dir / STEP_FILES / f"step{step}-worker0.bin"
     biases = {layer.bias for layer in job.layers}

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from paddle_lite.job import Keyed, Parameter
-from paddle_lite.training.log import Log
+from paddle_lite.log import Log
 
 _MOST_NAMED = 8
 

@@ -8,15 +8,15 @@ from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Batch
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job
+from paddle_lite.log import Log
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network
 from paddle_lite.tables.bags import Lookup
 from paddle_lite.tables.devices import on_host
+from paddle_lite.tables.store import ParameterStore
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.gradients import gradient_of
-from paddle_lite.training.log import Log
 from paddle_lite.training.results import Scores
-from paddle_lite.training.store import ParameterStore
 
 
 def check_diagnostics(job: Job, flags: TrainFlags) -> None:

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from paddle_lite.checkpoint.position import Position
 from paddle_lite.errors import ConfigError, TrainingError, did_you_mean
 from paddle_lite.job import Job
 from paddle_lite.training.flags import TrainFlags
-from paddle_lite.training.position import Position
 from paddle_lite.training.results import Scores
 
 # By evaluator type: 1 where higher is better, −1 where lower is.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from paddle_lite.data.batch import Batch
 from paddle_lite.nn.network import Network, Run
-from paddle_lite.training.store import ParameterStore
+from paddle_lite.tables.store import ParameterStore
 
 
 def forward_only(network: Network, store: ParameterStore, batches: Iterable[Batch]) -> Iterator[Run]:

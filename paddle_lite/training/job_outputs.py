@@ -7,15 +7,15 @@ from typing import BinaryIO
 import numpy as np
 
 from paddle_lite.arrays import Array
+from paddle_lite.checkpoint.atomic_file import replacing
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.sources import open_source
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job, OutputFile
+from paddle_lite.log import Log
 from paddle_lite.nn.network import Network
+from paddle_lite.tables.store import ParameterStore
 from paddle_lite.training.forward_only import forward_only
-from paddle_lite.training.log import Log
-from paddle_lite.training.output_file import replacing
-from paddle_lite.training.store import ParameterStore
 
 
 def check_output_files(job: Job) -> None:

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from paddle_lite.cluster.modes import Mode
 from paddle_lite.job import Job
 from paddle_lite.training.flags import TrainFlags
+from paddle_lite.training.modes import Mode
 
 
 def summed_trainers(job: Job, flags: TrainFlags, trainers: int) -> int:

@@ -9,35 +9,35 @@ from functools import partial
 from pathlib import Path
 
 from paddle_lite.arrays import Floats
+from paddle_lite.checkpoint.layout import Place
+from paddle_lite.checkpoint.manifest import Setup
+from paddle_lite.checkpoint.position import Position
+from paddle_lite.checkpoint.save import save_checkpoint
+from paddle_lite.checkpoint.superseded import finish_superseding, superseding
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.batch_digest import digest
-from paddle_lite.data.cache import with_room_from_caches
 from paddle_lite.data.reader import Reader
+from paddle_lite.data.shuffling.cache import with_room_from_caches
 from paddle_lite.errors import CheckpointError, TrainingError
+from paddle_lite.log import Log
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network
 from paddle_lite.optim import Progress
 from paddle_lite.tables.devices import on_host
-from paddle_lite.training.checkpoint.layout import Place
-from paddle_lite.training.checkpoint.manifest import Setup
-from paddle_lite.training.checkpoint.save import save_checkpoint
-from paddle_lite.training.checkpoint.superseded import finish_superseding, superseding
+from paddle_lite.tables.store import ParameterStore
 from paddle_lite.training.counted_steps import write_step_file
-from paddle_lite.training.data_position import NOTHING_LEFT, skip_trained
 from paddle_lite.training.diagnostics import Diagnostics
 from paddle_lite.training.early_stopping import EarlyStopping
 from paddle_lite.training.fingerprint import MODULUS, Fingerprint
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.forward_only import forward_only
-from paddle_lite.training.log import Log
 from paddle_lite.training.metrics import Metrics
 from paddle_lite.training.parameter_stats import parameter_stats
-from paddle_lite.training.position import Position
 from paddle_lite.training.reports import Reporter
 from paddle_lite.training.results import Result, Scores
 from paddle_lite.training.run_folder import RunFolder
+from paddle_lite.training.start.data_position import NOTHING_LEFT, skip_trained
 from paddle_lite.training.stopping import Stopped
-from paddle_lite.training.store import ParameterStore
 from paddle_lite.training.team import Share, Team
 
 DATA_DIFFERS = "The training data differs from the saved run's, so this run is not an exact continuation"

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from paddle_lite.training.checkpoint.files import RESUME_LATER, reporting
-from paddle_lite.training.checkpoint.layout import METRICS
-from paddle_lite.training.checkpoint.lock import check_still_ours
-from paddle_lite.training.position import Position
+from paddle_lite.checkpoint.files import RESUME_LATER, reporting
+from paddle_lite.checkpoint.layout import METRICS
+from paddle_lite.checkpoint.lock import check_still_ours
+from paddle_lite.checkpoint.position import Position
 from paddle_lite.training.results import Scores
 
 

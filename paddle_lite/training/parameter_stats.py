@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from paddle_lite.arrays import Floats
+from paddle_lite.checkpoint.files import row_ranges
 from paddle_lite.job import Parameter
 from paddle_lite.tables.bags import Lookup
-from paddle_lite.training.checkpoint.files import row_ranges
+from paddle_lite.tables.store import ParameterStore
 from paddle_lite.training.gradients import gradient_of
-from paddle_lite.training.store import ParameterStore
 
 
 def parameter_stats(

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
+from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.sources import open_source
 from paddle_lite.job import Job, Report
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network
+from paddle_lite.tables.store import ParameterStore
 from paddle_lite.training.forward_only import forward_only
-from paddle_lite.training.position import Position
 from paddle_lite.training.results import Scores, shown
-from paddle_lite.training.store import ParameterStore
 
 
 class Reporter:

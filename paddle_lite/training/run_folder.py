@@ -15,9 +15,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from paddle_lite.errors import CheckpointError
-from paddle_lite.training.checkpoint.files import RESUME_LATER, reporting, sync, write_file
-from paddle_lite.training.checkpoint.layout import (
+from paddle_lite.checkpoint.files import RESUME_LATER, reporting, sync, write_file
+from paddle_lite.checkpoint.layout import (
     INCOMING_RUN,
     METRICS,
     STEP_FILES,
@@ -27,11 +26,12 @@ from paddle_lite.training.checkpoint.layout import (
     saved_places,
     unused_folder,
 )
-from paddle_lite.training.checkpoint.lock import check_still_ours
-from paddle_lite.training.checkpoint.save import new_folder
-from paddle_lite.training.log import Log
+from paddle_lite.checkpoint.lock import check_still_ours
+from paddle_lite.checkpoint.position import Position
+from paddle_lite.checkpoint.save import new_folder
+from paddle_lite.errors import CheckpointError
+from paddle_lite.log import Log
 from paddle_lite.training.metrics import past_metrics
-from paddle_lite.training.position import Position
 
 _OTHERS = "others.json"
 _MOVING = "move older checkpoints aside in"

@@ -5,22 +5,22 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from paddle_lite.checkpoint.manifest import Setup
+from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.batch import Batch
-from paddle_lite.data.known_layout import KnownLayout
 from paddle_lite.data.labels import Classes
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.sources import open_source
+from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.job import DataSource, Job, Parameter
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.nn.network import Network
 from paddle_lite.tables.bags import Lookup
-from paddle_lite.training.checkpoint.manifest import Setup
-from paddle_lite.training.local_store import LocalStore
-from paddle_lite.training.position import Position
+from paddle_lite.tables.local_store import LocalStore
+from paddle_lite.tables.store import ParameterStore
 from paddle_lite.training.results import Scores
 from paddle_lite.training.stopping import StopRequest
-from paddle_lite.training.store import ParameterStore
 
 Item = TypeVar("Item")
 

@@ -6,55 +6,55 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from paddle_lite.data.reader import Reader
-from paddle_lite.errors import CheckpointError, ConfigError
-from paddle_lite.job import Job
-from paddle_lite.nn.evaluators import Evaluation
-from paddle_lite.nn.network import Network
-from paddle_lite.training.checkpoint.layout import config_copies
-from paddle_lite.training.checkpoint.load import left_blank, load_evaluations, load_state
-from paddle_lite.training.checkpoint.manifest import (
+from paddle_lite.checkpoint.layout import config_copies
+from paddle_lite.checkpoint.load import left_blank, load_evaluations, load_state
+from paddle_lite.checkpoint.manifest import (
     FORMAT,
     Setup,
     describe_build,
     setup_from_json,
     setup_to_json,
 )
-from paddle_lite.training.checkpoint.superseded import finish_superseding
+from paddle_lite.checkpoint.position import Position
+from paddle_lite.checkpoint.pretrained import load_pretrained, pretrained_key_rules
+from paddle_lite.checkpoint.save_dir import locked
+from paddle_lite.checkpoint.superseded import finish_superseding
+from paddle_lite.data.reader import Reader
+from paddle_lite.errors import CheckpointError, ConfigError
+from paddle_lite.job import Job
+from paddle_lite.log import RESUMABLE, TRAINING_BEGINS, Log
+from paddle_lite.nn.evaluators import Evaluation
+from paddle_lite.nn.network import Network
+from paddle_lite.tables.local_store import check_memory
+from paddle_lite.tables.store import ParameterStore
 from paddle_lite.training.counted_steps import (
     others_step_files,
     remaining_pass,
     skip_steps,
     write_step_file,
 )
-from paddle_lite.training.data_position import NOTHING_LEFT, begins_as_before, is_saved_pass
 from paddle_lite.training.departures import log_departures
 from paddle_lite.training.diagnostics import check_diagnostics
 from paddle_lite.training.early_stopping import early_stopping_of
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.job_outputs import write_output_files
+from paddle_lite.training.jobs.test import log_ignored_keywords
 from paddle_lite.training.joint_batch import for_trainers, summed_trainers
-from paddle_lite.training.local_store import check_memory
-from paddle_lite.training.log import RESUMABLE, TRAINING_BEGINS, Log
 from paddle_lite.training.loop import DATA_DIFFERS, Trainer
-from paddle_lite.training.position import Position
-from paddle_lite.training.pretrained import load_pretrained, pretrained_key_rules
 from paddle_lite.training.reports import Reporter
 from paddle_lite.training.results import Result
 from paddle_lite.training.run_folder import RunFolder
-from paddle_lite.training.save_dir import locked
-from paddle_lite.training.saved_setup import (
+from paddle_lite.training.start.choice import Start, check_resumable, choose_start
+from paddle_lite.training.start.data_position import NOTHING_LEFT, begins_as_before, is_saved_pass
+from paddle_lite.training.start.saved_setup import (
     inherited_classes,
     log_new_classes,
     meet_saved,
     with_first_steps,
     with_key_rules,
 )
-from paddle_lite.training.start import Start, check_resumable, choose_start
-from paddle_lite.training.store import ParameterStore
+from paddle_lite.training.start.warm_start import carried_steps, load_start
 from paddle_lite.training.team import Team
-from paddle_lite.training.testing import log_ignored_keywords
-from paddle_lite.training.warm_start import carried_steps, load_start
 
 
 def run_training_job(

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from support.command import run_command
 
-from paddle_lite.config import user_code
+from paddle_lite.checkpoint.files import DamagedCheckpoint
+from paddle_lite.compat import user_code
 from paddle_lite.config.load import load_config, shipped_configs
 from paddle_lite.errors import ConfigError
-from paddle_lite.training.checkpoint.files import DamagedCheckpoint
 from paddle_lite.training.stopping import Stopped
 
 SMALL = ["train", "--config=sparse_mlp", "--save_dir=out", "--train_data=data", "--config_args=features=9"]

@@ -5,9 +5,9 @@ from contextlib import nullcontext
 import pytest
 
 from paddle_lite.cluster.launch import launch_job
-from paddle_lite.cluster.processes import Event, Host, LocalEngine
+from paddle_lite.cluster.launch.processes import Event, Host, LocalEngine
 from paddle_lite.errors import ResourceError
-from paddle_lite.training.log import SERVER_READY
+from paddle_lite.log import SERVER_READY
 
 
 class RecordingEngine(LocalEngine):

@@ -10,11 +10,11 @@ from paddle_lite import train
 from paddle_lite.cluster.addresses import server_addresses
 from paddle_lite.cluster.connections import Connections
 from paddle_lite.cluster.errors import BadMessage
-from paddle_lite.cluster.job_identity import JobIdentity
 from paddle_lite.cluster.job_key import JobKey
 from paddle_lite.cluster.protocol import Message
+from paddle_lite.cluster.trainer.job_identity import JobIdentity
 from paddle_lite.job import Init, Job, Parameter
-from paddle_lite.job_json import job_to_json
+from paddle_lite.job.json import job_to_json
 from paddle_lite.training.flags import TrainFlags
 
 MPIRUN = {"OMPI_COMM_WORLD_SIZE": "2", "PMIX_NAMESPACE": "7"}

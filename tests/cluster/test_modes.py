@@ -10,14 +10,14 @@ from paddle_lite import train
 from paddle_lite.cluster.addresses import server_addresses
 from paddle_lite.cluster.connections import Connections
 from paddle_lite.cluster.job_key import JobKey
-from paddle_lite.cluster.modes import Mode
 from paddle_lite.cluster.protocol import Message
-from paddle_lite.cluster.remote_store import RemoteStore
-from paddle_lite.cluster.routes import Route
+from paddle_lite.cluster.trainer.remote_store import RemoteStore
+from paddle_lite.cluster.trainer.routes import Route
 from paddle_lite.job import ClusterSettings, Init, Job, Keyed, Parameter
-from paddle_lite.job_json import job_to_json
+from paddle_lite.job.json import job_to_json
 from paddle_lite.optim import Momentum, Progress
 from paddle_lite.tables.bags import Bags, Lookup
+from paddle_lite.training.modes import Mode
 
 A9A = """
 from paddle_lite.config import *

@@ -18,7 +18,7 @@ from paddle_lite.cluster.placement import check_dense_size, place
 from paddle_lite.cluster.protocol import Message, decode, encode
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Init, Job, Parameter
-from paddle_lite.job_json import job_to_json
+from paddle_lite.job.json import job_to_json
 from paddle_lite.optim import Momentum
 
 PULL = {"op": "pull", "training": True, "dense": []}

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from paddle_lite.cluster.ray_engine import ray_engine
+from paddle_lite.cluster.launch.ray_engine import ray_engine
 from paddle_lite.errors import ResourceError
 
 

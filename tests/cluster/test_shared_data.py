@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.cluster import last_record
 
-from paddle_lite.cluster.shared_data import Fingerprint, is_shared
+from paddle_lite.cluster.trainer.shared_data import Fingerprint, is_shared
 from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource

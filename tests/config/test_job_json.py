@@ -3,7 +3,7 @@ import json
 import pytest
 
 from paddle_lite.errors import ConfigError
-from paddle_lite.job_json import job_from_json, job_to_json
+from paddle_lite.job.json import job_from_json, job_to_json
 from paddle_lite.optim import OPTIMIZERS
 
 MODEL = """

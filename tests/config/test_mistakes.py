@@ -1,6 +1,6 @@
 import pytest
 
-from paddle_lite.config import v1_compat
+from paddle_lite.compat import v1_compat
 
 MODEL = "\noutputs(mse_cost(fc_layer(x, 4), y))\n"
 

@@ -14,11 +14,11 @@ from support.keys import cross, key
 from xxhash import xxh64_intdigest
 
 from paddle_lite._kernels.columns import key_of
-from paddle_lite.data import arrow_tables
 from paddle_lite.data.labels import find_classes
 from paddle_lite.data.sources import open_for_checking, open_for_scoring, open_for_tables
+from paddle_lite.data.tabular import arrow as arrow_tables
 from paddle_lite.errors import ConfigError, DataError
-from paddle_lite.job_json import job_from_json, job_to_json
+from paddle_lite.job.json import job_from_json, job_to_json
 
 
 def scored(reader, rows):

@@ -18,7 +18,7 @@ from support.data_jobs import samples_of
 from support.keys import key
 
 from paddle_lite._kernels.delimited import split
-from paddle_lite.data import text_blocks
+from paddle_lite.data.text import lines as text_blocks
 from paddle_lite.errors import DataError
 
 SOURCE = 'CsvData(names=["y", "n", "s"])'

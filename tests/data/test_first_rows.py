@@ -4,8 +4,9 @@ import pytest
 from support.data_jobs import samples_of
 from support.keys import key
 
-from paddle_lite.data import delimited, text_blocks
 from paddle_lite.data.sources import open_for_scoring, open_for_tables
+from paddle_lite.data.tabular import delimited
+from paddle_lite.data.text import lines as text_blocks
 from paddle_lite.errors import DataError
 
 RATINGS = (

@@ -14,10 +14,11 @@ from hypothesis import strategies as st
 from support.data_jobs import data_job, open_libsvm, samples_of
 
 from paddle_lite._kernels import libsvm
-from paddle_lite.data import pipeline, text_blocks
 from paddle_lite.data.batch_digest import digest
 from paddle_lite.data.samples import concatenate
+from paddle_lite.data.shuffling import pipeline
 from paddle_lite.data.sources import open_source
+from paddle_lite.data.text import lines as text_blocks
 from paddle_lite.errors import DataError
 from paddle_lite.job import DataSource, Layer, LayerInput
 

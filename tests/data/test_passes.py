@@ -12,11 +12,14 @@ import numpy as np
 import pytest
 from support.data_jobs import samples_of
 
-from paddle_lite.data import mixing, pipeline, samples, spill, table_reader, text_blocks
+from paddle_lite.checkpoint.files import reporting
+from paddle_lite.data import samples
 from paddle_lite.data.batch_digest import digest
-from paddle_lite.data.cache import with_room_from_caches
+from paddle_lite.data.shuffling import mixing, pipeline, spill
+from paddle_lite.data.shuffling.cache import with_room_from_caches
+from paddle_lite.data.tabular import reader as table_reader
+from paddle_lite.data.text import lines as text_blocks
 from paddle_lite.errors import ResourceError
-from paddle_lite.training.checkpoint.files import reporting
 
 LAYERS = 'label_column("y"), numeric_columns("n"), key_columns(multi_valued("t"), combine="mean")'
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from paddle_lite.data.pool_memory import pool_memory
+from paddle_lite.data.shuffling.pool_memory import pool_memory
 
 SIZE = 5 << 20
 

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.data_jobs import data_job, samples_of
 
-from paddle_lite.data import provider_api as api
 from paddle_lite.data.batch import SlotType
 from paddle_lite.data.batch_digest import digest
 from paddle_lite.data.prefetch import prefetched
+from paddle_lite.data.providers import api
 from paddle_lite.data.sources import open_source
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import DataSource, Layer, LayerInput
@@ -70,7 +70,7 @@ def open_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize("depth", [0, 1, 2])
 @pytest.mark.parametrize("kind", ROWS)
 def test_every_input_type_survives_packing_shuffling_and_batching(kind, depth, monkeypatch):
-    monkeypatch.setattr("paddle_lite.data.provider_reader._CHUNK_SAMPLES", 3)
+    monkeypatch.setattr("paddle_lite.data.providers.reader._CHUNK_SAMPLES", 3)
     value = ROWS[kind]
     for _ in range(depth):
         value = st.lists(value, max_size=2)

@@ -9,9 +9,9 @@ from support.saved_runs import files
 from support.two_tables import job_flags, write_data
 
 import paddle_lite as pl
+from paddle_lite.checkpoint import load
 from paddle_lite.cli.main import commands
 from paddle_lite.errors import CheckpointError
-from paddle_lite.training.checkpoint import load
 
 MODEL = "out/pass-00000"
 FOR_WEIGHTS = {"manifest.json", "fixed", "keyed", "keys/keyed.npy", "dense"}

@@ -15,9 +15,9 @@ from support.saved_runs import checkpoints, files, hidden
 from support.two_tables import job_flags, train_command, write_data
 
 import paddle_lite as pl
+from paddle_lite.checkpoint import lease
+from paddle_lite.checkpoint.save_dir import run_status
 from paddle_lite.errors import CheckpointError
-from paddle_lite.training.checkpoint import lease
-from paddle_lite.training.save_dir import run_status
 
 WITHOUT_LOCKS = """
 import errno, fcntl
@@ -25,7 +25,7 @@ def flock(*_):
     raise OSError(errno.ENOSYS, "Function not implemented")
 fcntl.flock = flock
 from paddle_lite.cli.main import main
-from paddle_lite.training.checkpoint import lease
+from paddle_lite.checkpoint import lease
 lease.RENEWAL_SECONDS = 0.05
 main()
 """

@@ -11,10 +11,11 @@ from support.command import run_command
 from support.two_tables import job_flags, write_data
 
 import paddle_lite as pl
+from paddle_lite.checkpoint import load
 from paddle_lite.errors import CheckpointError
-from paddle_lite.serving import inspection, saved
-from paddle_lite.training import warm_start
-from paddle_lite.training.checkpoint import load
+from paddle_lite.reports import inspection
+from paddle_lite.serving import saved
+from paddle_lite.training.start import warm_start
 
 DEEP_CONFIG = """
 from paddle_lite.config import *

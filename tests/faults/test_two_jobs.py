@@ -13,8 +13,8 @@ from support.saved_runs import checkpoints, files, hidden, metrics
 from support.two_tables import CONFIG, job_flags, train_command, write_data
 
 import paddle_lite as pl
+from paddle_lite.checkpoint import save
 from paddle_lite.errors import CheckpointError
-from paddle_lite.training.checkpoint import save
 
 # With a line for each batch, the log is longer than PIPE holds, so a job cannot end until the test reads.
 LONG = {"log_period": 1, "num_passes": 3}

@@ -13,12 +13,12 @@ from support.singa import checkpoint_bytes, shard_bytes
 
 from fuzz.inputs import saved
 from fuzz.text_files import read_rows
-from paddle_lite.data.decompression import read_blocks
+from paddle_lite.checkpoint.blob_file import read_blobs
+from paddle_lite.checkpoint.files import read_npy
+from paddle_lite.checkpoint.parameter_file import load_parameter
+from paddle_lite.data.text.decompression import read_blocks
 from paddle_lite.job import DataSource, Init, Parameter
-from paddle_lite.training.checkpoint.blob_file import read_blobs
-from paddle_lite.training.checkpoint.files import read_npy
-from paddle_lite.training.checkpoint.parameter_file import load_parameter
-from paddle_lite.training.local_store import LocalStore
+from paddle_lite.tables.local_store import LocalStore
 
 _PIXELS = np.arange(8, dtype=np.uint8).reshape(2, 1, 2, 2)
 _TEXT = b"1 2:3\n" * 9

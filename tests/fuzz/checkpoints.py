@@ -10,13 +10,13 @@ import xxhash
 from fuzz.binary_files import npy_bytes
 from fuzz.inputs import Choices, scratch_path
 from fuzz.small_model import JOB, PARAMETERS, TABLES, new_store, small_heap, train
+from paddle_lite.checkpoint.load import load_evaluations, load_state, load_weights, open_whole
+from paddle_lite.checkpoint.manifest import Setup, manifest_bytes
+from paddle_lite.checkpoint.position import Position
+from paddle_lite.checkpoint.save import save_checkpoint
 from paddle_lite.data.batch import SlotType
-from paddle_lite.training.checkpoint.load import load_evaluations, load_state, load_weights, open_whole
-from paddle_lite.training.checkpoint.manifest import Setup, manifest_bytes
-from paddle_lite.training.checkpoint.save import save_checkpoint
-from paddle_lite.training.local_store import LocalStore
-from paddle_lite.training.log import Log
-from paddle_lite.training.position import Position
+from paddle_lite.log import Log
+from paddle_lite.tables.local_store import LocalStore
 
 
 @cache

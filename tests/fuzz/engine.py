@@ -14,9 +14,11 @@ from pathlib import Path
 import atheris
 
 with redirect_stderr(io.StringIO()), atheris.instrument_imports(include=["paddle_lite"]):  # it lists them
-    import paddle_lite.data.shard  # noqa: F401 (it is imported late, and would not be instrumented)
+    import paddle_lite.data.images.singa_shard  # noqa: F401 (it is imported late, and would not be instrumented)
     from fuzz.targets import TARGETS, try_input
-    from paddle_lite.data import byte_stream, delimited, text_blocks
+    from paddle_lite.data.tabular import delimited
+    from paddle_lite.data.text import byte_stream
+    from paddle_lite.data.text import lines as text_blocks
 
 
 def fuzz(name, seconds):

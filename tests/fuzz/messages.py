@@ -12,8 +12,8 @@ from fuzz.inputs import Choices
 from fuzz.small_model import JOB, TABLES, new_store, small_heap, train
 from paddle_lite.cluster.errors import BadMessage
 from paddle_lite.cluster.protocol import Message, Request, decode, encode
-from paddle_lite.cluster.served_job import ServedJob
-from paddle_lite.job_json import job_to_json
+from paddle_lite.cluster.server.job import ServedJob
+from paddle_lite.job.json import job_to_json
 from paddle_lite.training.flags import ClusterFlags
 
 _FRAME_END = b"|#|"

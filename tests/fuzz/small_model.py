@@ -8,7 +8,7 @@ import numpy as np
 from paddle_lite.job import Init, Job, Keyed, Parameter
 from paddle_lite.optim import Adagrad, Adam, Ftrl, ModelAverage, Momentum, Progress
 from paddle_lite.tables.bags import Bags, Lookup
-from paddle_lite.training.local_store import LocalStore
+from paddle_lite.tables.local_store import LocalStore
 
 _INIT = Init("uniform", 0.0, 0.5)
 PARAMETERS = (

@@ -14,10 +14,10 @@ from fuzz.inputs import Choices, saved
 from fuzz.text_files import read_rows
 from paddle_lite._kernels.columns import Cells
 from paddle_lite._kernels.delimited import split
-from paddle_lite.columns import MISSING, Columns, Feature
-from paddle_lite.data.encoding import recipe_for
+from paddle_lite.data.tabular.encoding import recipe_for
 from paddle_lite.job import DataSource, Job, Layer
-from paddle_lite.job_json import job_from_json, job_to_json
+from paddle_lite.job.columns import MISSING, Columns, Feature
+from paddle_lite.job.json import job_from_json, job_to_json
 
 _WORD, _BUCKET = Feature("categorical", "s"), Feature("bucketed", "n", boundaries=(-1.0, 0.0, 30.0))
 _FEATURES = (

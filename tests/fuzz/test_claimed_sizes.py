@@ -16,10 +16,10 @@ from support.singa import sized, varint, whole
 
 from fuzz import binary_files, checkpoints, messages, tables_of_text, text_files
 from fuzz.inputs import saved
+from paddle_lite.checkpoint.files import npy_header
 from paddle_lite.cluster.protocol import VERSION
 from paddle_lite.data.sources import open_for_scoring
 from paddle_lite.errors import DataError, PaddleLiteError
-from paddle_lite.training.checkpoint.files import npy_header
 
 MEBIBYTE, HUGE = 1 << 20, 2**31 - 1
 

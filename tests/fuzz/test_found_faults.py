@@ -12,10 +12,10 @@ from support.singa import sized, whole
 from fuzz import binary_files, checkpoints, messages, text_files
 from fuzz.inputs import saved
 from paddle_lite._kernels.delimited import split
-from paddle_lite.data.decompression import read_blocks
+from paddle_lite.data.text.decompression import read_blocks
 from paddle_lite.errors import CheckpointError, ConfigError, DataError
 from paddle_lite.job import Job, Layer
-from paddle_lite.job_json import job_from_json, job_to_json
+from paddle_lite.job.json import job_from_json, job_to_json
 
 COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress]
 WORD, PARTS = (

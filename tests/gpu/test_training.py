@@ -13,8 +13,8 @@ from support.devices import CARDS, use_device
 
 from paddle_lite.errors import ResourceError
 from paddle_lite.gpu.operations import Gpu
+from paddle_lite.run import train
 from paddle_lite.training.loop import Trainer
-from paddle_lite.training.run import train
 
 CONFIG = Path(__file__).parent / "configs" / "models.py"
 SMALL = Path(__file__).parents[1] / "training" / "configs" / "small.py"

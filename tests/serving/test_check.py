@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.command import COMMAND, run_command
 
-from paddle_lite.serving.distinct import SAMPLE_SIZE, DistinctKeys
+from paddle_lite.reports.distinct import SAMPLE_SIZE, DistinctKeys
 
 # A child's peak memory includes that of the process that started it, so a small process starts it.
 PEAK_KIB = (

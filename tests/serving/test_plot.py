@@ -4,7 +4,7 @@ import pytest
 from support.command import run_command
 
 import paddle_lite as pl
-from paddle_lite.serving.curves import draw_curves, read_curves
+from paddle_lite.reports.curves import draw_curves, read_curves
 
 
 def test_the_curves_hold_the_run_s_numbers(shop, tmp_path):

@@ -126,7 +126,7 @@ def test_shipped_classifiers_learn(digits, config):
 
 def test_the_script_pretrains_an_autoencoder_that_can_be_drawn(digits):
     pytest.importorskip("matplotlib")
-    from paddle_lite.serving.pictures import draw_filters, draw_reconstructions
+    from paddle_lite.reports.pictures import draw_filters, draw_reconstructions
     from paddle_lite.serving.saved import SavedModel
 
     script = Path(paddle_lite.configs.__file__).with_name("pretrain_mnist.sh")

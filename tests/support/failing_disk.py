@@ -119,8 +119,8 @@ def _command(main, folder, arguments, fault, at):
 
 
 def _serve():
-    import paddle_lite.data.libsvm
-    import paddle_lite.training.run  # noqa: F401
+    import paddle_lite.data.text.libsvm
+    import paddle_lite.run  # noqa: F401
     from paddle_lite.cli.main import main
 
     for request in sys.stdin:

@@ -10,8 +10,8 @@ from paddle_lite.job import Init, Parameter
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags, Lookup
 from paddle_lite.tables.keyed_table import make_table
+from paddle_lite.tables.local_store import LocalStore
 from paddle_lite.tables.shards import Shard, locate
-from paddle_lite.training.local_store import LocalStore
 
 ROWS, WIDTH = 60, 3
 

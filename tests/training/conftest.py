@@ -5,7 +5,7 @@ import pytest
 from support.saved_runs import files
 
 from paddle_lite.nn.evaluators import Evaluation
-from paddle_lite.training.run import train
+from paddle_lite.run import train
 
 
 @pytest.fixture(autouse=True)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import xxhash
 
+from paddle_lite.checkpoint import files
 from paddle_lite.errors import CheckpointError, ConfigError, TrainingError
-from paddle_lite.training.checkpoint import files
 
 SHAPES = {"table": (200, 4), "_hidden.wbias": (1, 4), "_prediction.w0": (4, 2), "_prediction.wbias": (1, 2)}
 UNTRAINED = {"config_args": {"learning_rate": 0}, "num_passes": 1}

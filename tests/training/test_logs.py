@@ -15,9 +15,9 @@ from support.saved_runs import metrics
 from support.two_tables import job_flags, write_data
 
 import paddle_lite as pl
-from paddle_lite.serving.curves import draw_curves
-from paddle_lite.serving.figures import save_figure
-from paddle_lite.serving.inspection import describe
+from paddle_lite.reports.curves import draw_curves
+from paddle_lite.reports.figures import save_figure
+from paddle_lite.reports.inspection import describe
 
 PREFIX = r"[IW]\d{4} \d\d:\d\d:\d\d\.\d{6} +\d+ \w+\.py:\d+\] "
 NUMBER = r"[\d.e+-]+"

@@ -6,7 +6,7 @@ import pytest
 from support.command import as_flags, run_command
 
 from paddle_lite.optim import OPTIMIZERS
-from paddle_lite.training.run import train
+from paddle_lite.run import train
 
 CONFIGS = Path(__file__).parent / "configs"
 

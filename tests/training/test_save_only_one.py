@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from paddle_lite.training.checkpoint import superseded
+from paddle_lite.checkpoint import superseded
 
 
 def kept():

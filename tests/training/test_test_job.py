@@ -7,7 +7,7 @@ import pytest
 from support.command import as_flags, read_until, started
 
 from paddle_lite.errors import CheckpointError, TrainingError
-from paddle_lite.training import testing
+from paddle_lite.training.jobs import test as testing
 
 
 def passes_in(log):

@@ -9,7 +9,7 @@ from support.cluster import Cluster, assert_same_model, contents, weights
 
 from paddle_lite.errors import ConfigError
 from paddle_lite.nn.cpu import Cpu
-from paddle_lite.training.run import train
+from paddle_lite.run import train
 
 
 def low_level(**flags):

@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 
-from paddle_lite.data import image_util
+from paddle_lite.data.providers import image_util
 from paddle_lite.errors import DataError
 
 IMAGE = np.arange(3 * 4 * 5).reshape(3, 4, 5)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import paddle_lite.config as dialect
-from paddle_lite.config import unsupported
+from paddle_lite.compat import unsupported
 from paddle_lite.config.load import load_config
 from paddle_lite.config.low_level.layer_types.registry import LAYER_TYPES
 from paddle_lite.errors import ConfigError

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from paddle_lite.training.run import train
+from paddle_lite.run import train
 
 torch = pytest.importorskip("torch")
 

@@ -6,7 +6,7 @@ import numpy as np
 import xxhash
 from support.cluster import weights
 
-from paddle_lite.training.run import train
+from paddle_lite.run import train
 
 
 def run(name, provider, config):

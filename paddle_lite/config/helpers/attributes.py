@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import LayerOutput, LearningMethod, current
 from paddle_lite.config.helpers.activations import BaseActivation
 from paddle_lite.config.low_level.layers import Layer
 from paddle_lite.config.low_level.parameters import BY_DEFAULT, Bias, checked_attributes
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
 
 __all__ = ["ExtraAttr", "ExtraLayerAttribute", "ParamAttr", "ParameterAttribute"]
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.config.helpers.attributes import ExtraAttr, helper_layer
 from paddle_lite.config.helpers.evaluators import classification_error_evaluator, with_weight
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
 
 __all__ = [
     "classification_cost",

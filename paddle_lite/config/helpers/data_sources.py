@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import current
 from paddle_lite.config.low_level.data_sources import TestData, TrainData, listed_source, provider_options
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
 
 __all__ = ["define_py_data_sources2"]
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from paddle_lite.config import checks, unsupported
+from paddle_lite.compat import unsupported
 from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.config.helpers.activations import BaseActivation, ReluActivation
 from paddle_lite.config.helpers.attributes import (
@@ -19,6 +19,7 @@ from paddle_lite.config.low_level.images import Conv, Image, Norm, Pool
 from paddle_lite.config.low_level.layer_types.images import image_shape
 from paddle_lite.config.low_level.parameters import Input
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
 
 __all__ = ["batch_norm_layer", "img_cmrnorm_layer", "img_conv_layer", "img_pool_layer"]
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from paddle_lite.config import checks, unsupported
+from paddle_lite.compat import unsupported
 from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.config.graph import layers_behind
 from paddle_lite.config.helpers.activations import BaseActivation, TanhActivation
@@ -19,6 +19,7 @@ from paddle_lite.config.low_level.layers import Inputs, Outputs
 from paddle_lite.config.low_level.parameters import Input
 from paddle_lite.config.low_level.projections import FieldsProjection, Projection, TableProjection
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
 
 __all__ = [
     "addto_layer",

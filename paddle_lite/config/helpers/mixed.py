@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.config.helpers.activations import BaseActivation
 from paddle_lite.config.helpers.attributes import (
@@ -17,6 +16,7 @@ from paddle_lite.config.helpers.attributes import (
 from paddle_lite.config.low_level import projections
 from paddle_lite.config.low_level.projections import Projection
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
 
 __all__ = [
     "context_projection",

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.config.helpers.activations import BaseActivation, LinearActivation, SoftmaxActivation
 from paddle_lite.config.helpers.attributes import BiasAttr, ExtraAttr, ParamAttr
@@ -12,6 +11,7 @@ from paddle_lite.config.helpers.layers import dropout_layer, fc_layer
 from paddle_lite.config.helpers.mixed import context_projection, mixed_layer
 from paddle_lite.config.helpers.pooling import BasePoolingType, pooling_layer
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
 
 __all__ = ["img_conv_group", "sequence_conv_pool", "simple_img_conv_pool", "small_vgg", "text_conv_pool"]
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import LearningMethod, current
 from paddle_lite.config.low_level.parameters import as_learning_method, checked_attributes
 from paddle_lite.config.low_level.settings import Settings, checked_settings, fraction
+from paddle_lite.job import checks
 
 __all__ = [
     "AdaDeltaOptimizer",

@@ -1,9 +1,9 @@
 """Metric learning from pairs."""
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import LayerOutput
 from paddle_lite.config.helpers.attributes import helper_layer
 from paddle_lite.config.low_level.layer_types.registry import Declaration, SizeAndOptions, layer_type
+from paddle_lite.job import checks
 
 __all__ = ["pair_cost"]
 

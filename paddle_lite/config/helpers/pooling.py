@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from paddle_lite.config import checks, unsupported
+from paddle_lite.compat import unsupported
 from paddle_lite.config.draft import LayerOutput
 from paddle_lite.config.helpers.attributes import BiasAttr, ExtraAttr, helper_layer
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
 
 __all__ = [
     "AggregateLevel",

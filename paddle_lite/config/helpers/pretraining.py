@@ -5,14 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.config.helpers.attributes import ParamAttr, helper_layer
 from paddle_lite.config.low_level.layer_types.registry import Declaration, SizeAndOptions, layer_type
 from paddle_lite.config.low_level.parameters import Input, declare_parameter
 from paddle_lite.config.rbm import rbm_inputs, with_chains
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import DataSource, Job, Pretrained
+from paddle_lite.job import DataSource, Job, Pretrained, checks
 
 __all__ = ["ImageData", "pretrained", "rbm_cost"]
 

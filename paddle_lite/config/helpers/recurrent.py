@@ -4,7 +4,6 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.config.helpers.activations import BaseActivation, SigmoidActivation, TanhActivation
 from paddle_lite.config.helpers.attributes import (
@@ -19,6 +18,7 @@ from paddle_lite.config.helpers.mixed import full_matrix_projection, mixed_layer
 from paddle_lite.config.helpers.pooling import first_seq, last_seq
 from paddle_lite.config.low_level.parameters import Input
 from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.job import checks
 
 __all__ = [
     "bidirectional_gru",

@@ -3,12 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from paddle_lite.columns import MISSING
-from paddle_lite.config import checks
+from paddle_lite.compat.user_code import current_place
 from paddle_lite.config.draft import LayerOutput, current
-from paddle_lite.config.user_code import current_place
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import DataSource
+from paddle_lite.job import DataSource, checks
+from paddle_lite.job.columns import MISSING
 
 __all__ = [
     "CsvData",

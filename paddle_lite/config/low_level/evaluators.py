@@ -4,10 +4,11 @@ import itertools
 from typing import Any
 
 from paddle_lite import job
-from paddle_lite.config import checks, unsupported
+from paddle_lite.compat import unsupported
 from paddle_lite.config.draft import blaming, current
 from paddle_lite.config.low_level.layer_types.registry import check_input_count
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
 
 __all__ = ["Evaluator"]
 

@@ -4,7 +4,8 @@ import inspect
 from typing import Any
 
 from paddle_lite import job
-from paddle_lite.config import checks, unsupported
+from paddle_lite.compat import unsupported
+from paddle_lite.compat.user_code import current_place
 from paddle_lite.config.draft import LayerOutput, blaming, current
 from paddle_lite.config.low_level.layer_types.registry import (
     LAYER_TYPES,
@@ -15,8 +16,8 @@ from paddle_lite.config.low_level.layer_types.registry import (
 from paddle_lite.config.low_level.parameters import Bias, Input, declare_parameter
 from paddle_lite.config.low_level.projections import FullMatrixProjection, Projection
 from paddle_lite.config.low_level.settings import fraction
-from paddle_lite.config.user_code import current_place
 from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.job import checks
 
 __all__ = ["Inputs", "Layer", "LayerOutput", "Outputs"]
 

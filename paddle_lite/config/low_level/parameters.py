@@ -5,13 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from paddle_lite.config import checks
+from paddle_lite.compat.user_code import current_place
 from paddle_lite.config.draft import DeclaredParameter, LayerOutput, LearningMethod, current
 from paddle_lite.config.low_level.images import Conv, Image, Norm, Pool
 from paddle_lite.config.low_level.settings import Check, fraction, learning_method, unchecked
-from paddle_lite.config.user_code import current_place
 from paddle_lite.errors import ConfigError, did_you_mean
-from paddle_lite.job import Init
+from paddle_lite.job import Init, checks
 
 __all__ = [
     "Bias",

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import current
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
 
 __all__ = ["Import", "get_config_arg"]
 

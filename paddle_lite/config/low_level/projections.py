@@ -2,10 +2,10 @@
 
 from typing import Any, ClassVar
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import LayerOutput
 from paddle_lite.config.low_level.parameters import Input
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
 
 __all__ = [
     "ContextProjection",

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from paddle_lite.config import checks, unsupported
+from paddle_lite.compat import unsupported
+from paddle_lite.compat.user_code import current_place
 from paddle_lite.config.draft import current
-from paddle_lite.config.user_code import current_place
 from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.job import checks
 from paddle_lite.optim import OPTIMIZERS
 from paddle_lite.optim.ranges import check_fraction, check_positive
 from paddle_lite.optim.schedules import SCHEDULES

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from google.protobuf import text_format
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import blaming
 from paddle_lite.config.singa.schema import MESSAGES
 from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.job import checks
 
 _LARGEST_FILE, _DEEPEST = 1 << 20, 16
 _TOKEN = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|[\w.+-]+|[{}<>\n]""")

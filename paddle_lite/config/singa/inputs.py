@@ -11,8 +11,8 @@ import numpy as np
 from paddle_lite.config.singa.blocks import Block
 from paddle_lite.config.singa.net import NetDraft
 from paddle_lite.data.files import files_of
-from paddle_lite.data.image_files import image_shape, read_images
-from paddle_lite.data.shard import read_mean
+from paddle_lite.data.images.files import image_shape, read_images
+from paddle_lite.data.images.singa_shard import read_mean
 from paddle_lite.job import DataSource, Layer
 
 PARSERS = ("kLabel", "kMnist", "kRGBImage")

@@ -4,11 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from paddle_lite.config import checks
 from paddle_lite.config.singa.blocks import Block
 from paddle_lite.config.singa.updater import optimizer_of, trained
 from paddle_lite.errors import did_you_mean
-from paddle_lite.job import Init, Parameter
+from paddle_lite.job import Init, Parameter, checks
 
 
 class Parameters:

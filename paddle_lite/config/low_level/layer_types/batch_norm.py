@@ -1,12 +1,11 @@
 """Batch normalisation."""
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import current
 from paddle_lite.config.low_level.images import Image
 from paddle_lite.config.low_level.layer_types.registry import Declaration, SizeAndOptions, layer_type
 from paddle_lite.config.low_level.parameters import declare_statistic
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import LayerInput
+from paddle_lite.job import LayerInput, checks
 
 
 @layer_type("batch_norm", "cudnn_batch_norm", inputs=(1, 1), bias=True, takes_images=True)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import current
 from paddle_lite.config.low_level.layer_types.registry import Declaration, SizeAndOptions, layer_type
 from paddle_lite.config.low_level.parameters import Input
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
 
 _CLASS_COSTS = ("multi-class-cross-entropy", "multi_binary_label_cross_entropy")
 _VALUE_COSTS = ("square_error", "soft_binary_class_cross_entropy")

@@ -1,10 +1,9 @@
 """Layers that work on each row alone."""
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import ImageShape, current
 from paddle_lite.config.low_level.layer_types.registry import Declaration, SizeAndOptions, layer_type
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import LayerInput
+from paddle_lite.job import LayerInput, checks
 
 
 @layer_type("data", inputs=(0, 0), activates=False)

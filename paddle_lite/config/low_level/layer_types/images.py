@@ -3,12 +3,11 @@
 import math
 from typing import Any, TypeVar
 
-from paddle_lite.config import checks
 from paddle_lite.config.draft import ImageShape, current
 from paddle_lite.config.low_level.images import Conv, Norm, Pool
 from paddle_lite.config.low_level.layer_types.registry import Declaration, SizeAndOptions, layer_type
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import Layer, LayerInput
+from paddle_lite.job import Layer, LayerInput, checks
 from paddle_lite.nn.windows import Windows
 
 T = TypeVar("T")

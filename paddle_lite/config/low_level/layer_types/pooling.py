@@ -1,9 +1,10 @@
 """Layers that reduce a sequence to one row."""
 
-from paddle_lite.config import checks, unsupported
+from paddle_lite.compat import unsupported
 from paddle_lite.config.low_level.layer_types.registry import Declaration, SizeAndOptions, layer_type
 from paddle_lite.config.low_level.projections import STRATEGIES
 from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
 
 
 @layer_type("max", "seqlastins", "seqfirstins", inputs=(1, 1), bias=False)

@@ -1,9 +1,8 @@
 """LSTM and GRU layers. Their input holds the gates' projections side by side."""
 
-from paddle_lite.config import checks
 from paddle_lite.config.low_level.layer_types.registry import Declaration, SizeAndOptions, layer_type
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import LayerInput
+from paddle_lite.job import LayerInput, checks
 from paddle_lite.nn.cell import CELL_ACTIVATIONS
 
 

@@ -1,0 +1,1 @@
+"""Saving and loading models, and the save_dir that holds them."""

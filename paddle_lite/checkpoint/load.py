@@ -1,0 +1,169 @@
+"""Reads a checkpoint into a store: its weights alone, or all that resuming needs."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from paddle_lite.arrays import Array, Indices
+from paddle_lite.checkpoint import layout
+from paddle_lite.checkpoint.files import (
+    DamagedCheckpoint,
+    open_npy,
+    read_npy,
+    read_values,
+    row_ranges,
+    verify,
+)
+from paddle_lite.checkpoint.lock import LOCK
+from paddle_lite.checkpoint.manifest import Manifest, read_manifest
+from paddle_lite.checkpoint.mapping import mapped
+from paddle_lite.checkpoint.parameter_file import load_parameter
+from paddle_lite.errors import CheckpointError
+from paddle_lite.job import Init, Parameter
+from paddle_lite.log import Log
+from paddle_lite.tables.store import History, ParameterStore, state_sections
+
+
+def open_model(path: Path) -> Manifest | None:
+    """Checks what can be checked at once of a checkpoint whose weights are wanted."""
+    if not path.is_dir():
+        raise CheckpointError(f"there is no checkpoint at {path}")
+    if (path / LOCK).exists() and not layout.is_checkpoint(path):
+        raise CheckpointError(f"there is no checkpoint in {path}")
+    manifest = read_manifest(path)
+    # Under another name, it is a copy whose manifest was left out so that its files could be replaced.
+    if manifest is None and layout.place_of(path.resolve()) and (path / layout.STATE).is_dir():
+        raise DamagedCheckpoint(path / layout.MANIFEST, "it is missing")
+    return manifest
+
+
+def open_whole(path: Path) -> Manifest | None:
+    """Checks every file of a checkpoint to be resumed. None if v1 wrote it."""
+    manifest = open_model(path)
+    if manifest is None:
+        for name in (layout.DONE, layout.MANIFEST) if (path / layout.STATE).is_dir() else (layout.DONE,):
+            if not (path / name).is_file():
+                raise DamagedCheckpoint(path / name, "it is missing")
+        return None
+    require_state(path)
+    for name, checksum in manifest.files.items():
+        verify(path / name, checksum)
+    return manifest
+
+
+def require_state(path: Path) -> None:
+    """A model may be shipped without it, which is no damage."""
+    if not (path / layout.STATE).is_dir():
+        raise CheckpointError(
+            f"{path} has no {layout.STATE}/ folder, so its optimizers cannot go on; restore that, or take "
+            "the weights alone with --init_model_path and --reset_optimizer"
+        )
+
+
+def left_blank(parameters: Sequence[Parameter]) -> list[Parameter]:
+    """For a store that a load will overwrite, so that no time goes into drawing initial values."""
+    return [parameter if parameter.keyed else replace(parameter, init=Init()) for parameter in parameters]
+
+
+def read_keys(path: Path, manifest: Manifest | None, parameter: str) -> Indices:
+    """The key of each row in a keyed table's parameter file."""
+    name = layout.keys_file(parameter)
+    if manifest and name in manifest.files:
+        verify(path / name, manifest.files[name])
+    with open_npy(path / name) as (file, dtype, shape):
+        if len(shape) != 1 or dtype not in (np.int64, np.uint64):
+            raise DamagedCheckpoint(path / name, "it is not a list of 64-bit keys")
+        return mapped(path / name, file.tell()).view(np.int64)
+
+
+def check_shapes(path: Path, manifest: Manifest | None, parameters: Sequence[Parameter]) -> None:
+    shapes = (
+        {saved.name: (saved.rows, saved.width) for saved in manifest.setup.job.parameters} if manifest else {}
+    )
+    for parameter in parameters:
+        shape = parameter.rows, parameter.width
+        if (saved := shapes.get(parameter.name, shape)) != shape and (path / parameter.name).is_file():
+            raise CheckpointError(
+                f"{path / parameter.name} is {saved[0]} x {saved[1]}, but the config makes that parameter "
+                f"{shape[0]} x {shape[1]}; use the config and --config_args that the model was trained with"
+            )
+
+
+def load_weights(
+    path: Path,
+    manifest: Manifest | None,
+    store: ParameterStore,
+    parameters: Sequence[Parameter],
+    missing: str,
+    log: Log,
+) -> None:
+    """`missing` is --load_missing_parameter_strategy. The store holds initial values, which `rand` keeps."""
+    check_shapes(path, manifest, parameters)
+    for parameter in parameters:
+        file = path / parameter.name
+        if file.is_file():
+            if manifest and parameter.name in manifest.files:
+                verify(file, manifest.files[parameter.name])
+            keys = read_keys(path, manifest, parameter.name) if parameter.keyed else None
+            load_parameter(file, store, parameter, keys)
+        elif missing == "fail":
+            raise CheckpointError(
+                f"{file} is missing; to go on without it, pass --load_missing_parameter_strategy=rand or zero"
+            )
+        else:
+            log.warning(
+                f"{file} is missing, so it takes {'zeros' if missing == 'zero' else 'initial values'}"
+            )
+            for start, stop in row_ranges(parameter.rows, 4 * parameter.width) if missing == "zero" else ():
+                store.write(parameter.name, start, np.zeros((stop - start, parameter.width), np.float32))
+
+
+def load_state(
+    path: Path, manifest: Manifest, store: ParameterStore, parameters: Sequence[Parameter]
+) -> None:
+    """`manifest` comes from `open_whole`."""
+    for parameter in parameters:
+        for section in state_sections(parameter):
+            dtype = store.state_dtype(parameter.name, section)
+            for start, rows in read_section(path, parameter, section, dtype):
+                store.write_state(parameter.name, section, start, rows)
+        restore(path, store, parameter.name, read_history(path, manifest, parameter.name))
+
+
+def read_section(
+    path: Path, parameter: Parameter, section: str, expected: np.dtype[Any] | None = None
+) -> Iterator[tuple[int, Array]]:
+    """The saved records a chunk at a time, each with the number of its first."""
+    path /= layout.state_file(parameter.name, section)
+    with open_npy(path) as (file, dtype, shape):
+        rows = math.prod(shape) if parameter.keyed else parameter.rows
+        if (dtype, shape) != (dtype if expected is None else expected, (rows,)):
+            raise CheckpointError(
+                f"{path} holds {shape} rows of {dtype}, but this job needs {rows} of {expected}; "
+                "--init_model_path with --reset_optimizer takes the weights alone"
+            )
+        for start, stop in row_ranges(rows, dtype.itemsize):
+            yield start, read_values(file, dtype, stop - start)
+
+
+def read_history(path: Path, manifest: Manifest, name: str) -> History:
+    return History(manifest.scalars.get(name, {}), read_npy(path / layout.rates_file(name)))
+
+
+def restore(path: Path, store: ParameterStore, name: str, history: History) -> None:
+    try:
+        store.restore(name, history)
+    except (ValueError, KeyError, TypeError) as error:
+        cause = f"it does not fit {layout.MANIFEST} ({error})"
+        raise DamagedCheckpoint(path / layout.rates_file(name), cause) from error
+
+
+def load_evaluations(path: Path, manifest: Manifest) -> list[dict[str, Array]]:
+    return [
+        {name: read_npy(path / layout.evaluation_file(number, index)) for index, name in enumerate(names)}
+        for number, names in enumerate(manifest.evaluations)
+    ]

@@ -1,0 +1,1 @@
+"""What configs and providers share: v1's imports, and messages that point into a user's code."""

@@ -1,0 +1,1 @@
+"""Python providers, and the `paddle.*` modules that they import."""

@@ -1,0 +1,1 @@
+"""The path from a reader's chunks to batches: pools, mixing and the cache."""

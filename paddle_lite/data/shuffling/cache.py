@@ -1,0 +1,124 @@
+"""Keeps parsed files on disk, for later passes."""
+
+import errno
+import logging
+import os
+import threading
+import time
+import weakref
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from paddle_lite.data.batch import Batch
+from paddle_lite.data.files import changed_error
+from paddle_lite.data.shuffling.spill import Spill, spill_folder
+from paddle_lite.errors import CheckpointError
+
+log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 0.05  # too short for anyone to fill the spare gibibyte
+_SPILLS: "weakref.WeakSet[Spill]" = weakref.WeakSet()
+
+
+class FileCache:
+    """Gives back the very chunks that a file was parsed into, so a pass is the same with or without it."""
+
+    def __init__(self) -> None:
+        self._spill: Spill | None = None
+        self._records: dict[str, Sequence[int]] = {}  # of each file that was read to its end
+        self._versions: dict[str, tuple[int, ...] | None] = {}
+        self._usable = True
+
+    def check(self, paths: list[str]) -> None:
+        """Starts again if a file has changed since the last call."""
+        versions = {path: _version(path) for path in paths}
+        if changed := [path for path, version in self._versions.items() if version != versions[path]]:
+            log.warning("%s has changed since the last pass, so the data is read again", changed[0])
+            self._spill, self._records = None, {}
+        self._versions = versions
+
+    def chunks(self, path: str, parsed: Iterator[Batch]) -> Iterator[Batch]:
+        """`parsed` is not started as long as the cache has the file."""
+        kept, spill = self._records, self._spill
+        if spill and path in kept:
+            for done, record in enumerate(kept[path]):
+                try:
+                    chunk = spill.read(record)
+                except OSError as error:
+                    self._give_up(error)
+                    if _version(path) != self._versions[path]:
+                        raise changed_error(path) from None
+                    yield from islice(parsed, done, None)
+                    return
+                yield chunk
+            return
+        records = array("q")
+        for chunk in parsed:
+            if self._usable and kept is self._records:
+                self._keep(chunk, records)
+            yield chunk
+        if self._usable:
+            kept[path] = records
+
+    def _keep(self, chunk: Batch, records: "array[int]") -> None:
+        try:
+            self._spill = self._spill or _watched(Spill())
+            records.append(self._spill.append(chunk))
+        except OSError as error:
+            self._give_up(error)
+
+    def _give_up(self, error: OSError) -> None:
+        if self._usable:
+            log.warning(
+                "Cannot cache the data in %s (%s), so each pass parses it again. TMPDIR names another folder",
+                spill_folder(),
+                error.strerror,
+            )
+        self._spill, self._usable = None, False
+
+
+def discard_caches() -> bool:
+    """Frees the disk that this process's caches hold. Returns whether there were any."""
+    spills = list(_SPILLS)
+    _SPILLS.clear()
+    for spill in spills:
+        spill.discard()
+    return bool(spills)
+
+
+def with_room_from_caches(save: Callable[[], None]) -> None:
+    """Saves again without the caches if room ran out, as a quota lets it do with no sign beforehand."""
+    try:
+        save()
+    except CheckpointError as error:
+        if (
+            getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EDQUOT)
+            or not discard_caches()
+        ):
+            raise
+        save()
+
+
+def _watched(spill: Spill) -> Spill:
+    """A thread discards it when the disk is nearly full, since another process may be saving there."""
+
+    def watch(reference: "weakref.ref[Spill]") -> None:
+        with suppress(OSError):
+            while (watched := reference()) and not watched.crowds_the_disk():
+                del watched
+                time.sleep(_WATCH_SECONDS)
+            if watched:
+                watched.discard()
+
+    _SPILLS.add(spill)
+    threading.Thread(target=watch, args=[weakref.ref(spill)], name="paddle-lite cache", daemon=True).start()
+    return spill
+
+
+def _version(path: str) -> tuple[int, ...] | None:
+    with suppress(OSError):  # reading the file will say what is wrong
+        status = os.stat(path)
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return None

@@ -1,0 +1,1 @@
+"""CSV, Parquet and Arrow data, read as the config's columns say."""

@@ -1,0 +1,220 @@
+"""CSV, TSV and Parquet files and Arrow tables, read as the config's columns say."""
+
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from fnmatch import fnmatchcase
+from itertools import combinations, takewhile
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from paddle_lite.data.bad_lines import Report, Skipper
+from paddle_lite.data.file_reader import FileReader, Purpose, Rows
+from paddle_lite.data.files import display_name, is_stream, starts_with
+from paddle_lite.data.labels import Labeller, meaning
+from paddle_lite.data.tabular.blocks import Block
+from paddle_lite.data.tabular.column_names import folded
+from paddle_lite.data.tabular.delimited import read_delimited, read_layout
+from paddle_lite.data.tabular.encoding import Encoder, label_codes, slot_type
+from paddle_lite.data.tabular.known_layout import KnownLayout, add_to
+from paddle_lite.data.tabular.layout import Layout, Wanted
+from paddle_lite.data.tabular.shifted_columns import label_like_columns
+from paddle_lite.errors import ConfigError, DataError
+from paddle_lite.job import DataSource, Job
+from paddle_lite.job.columns import columns_of
+
+if TYPE_CHECKING:
+    from paddle_lite.data.tabular.arrow import ArrowColumns
+
+log = logging.getLogger(__name__)
+
+_PARQUET = b"PAR1"
+_COMPRESSION_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|lz4)$")
+
+
+class TableReader(FileReader):
+    def __init__(self, source: DataSource, job: Job, purpose: Purpose, *, has_files: bool = True) -> None:
+        super().__init__(source, job, purpose, has_files=has_files)
+        self._options = source.options
+        self._declared = columns_of(job)
+        needed = source.options.get("needed_layers", ())  # a weight or group may feed the prediction
+        self._layers = {
+            name: each
+            for name, each in self._declared.items()
+            if purpose.labelled or not each.only_for_training or (name in needed and each.role != "label")
+        }
+        self.slots = {name: slot_type(columns) for name, columns in self._layers.items()}
+        self.label = next((name for name, each in self._layers.items() if each.role == "label"), None)
+        self._by_file = source.options["file_labels"] is not None
+        self._id_columns = source.options["ids"] if has_files and not purpose.labelled else []
+        self._unicode = job.key_rules > 1
+        # Files are read by what was known before them, so that their order cannot matter.
+        self._known = deepcopy(purpose.layout)
+        self.layout: KnownLayout = purpose.layout or KnownLayout()
+        self._alias_sources: dict[str, str] = {}
+        for columns in self._declared.values():
+            if columns.class_names:
+                self._declare_classes(list(columns.class_names))
+            elif columns.class_count:
+                scan = self._labels(columns.names[0])
+                self.settle_classes(columns.class_count, scan, reads_files=not self._by_file)
+        if purpose.labelled and self._options["names"]:
+            wanted = self._wanted()
+            for path in self.paths:
+                if not is_stream(path) and not starts_with(path, _PARQUET):
+                    read_layout(path, wanted, self._remember)
+
+    def read_file(self, path: str, report: Report) -> Iterator[Rows]:
+        encoder, quiet = self._encoder(path), self.purpose.labelled
+        for block in self._blocks(path):
+            if not quiet and (empty := block.empty_rows()).size:
+                quiet, line = True, block.lines[empty[0]]
+                log.warning("%s, line %d: scoring a row of nothing but separators", block.source, line)
+            yield encoder.rows(block, report)
+
+    def rows_of_table(self, table: Any) -> Iterator[Rows]:
+        """Like `rows`, for anything that `pyarrow.table` takes: a table, a data frame, a dict of columns."""
+        from paddle_lite.data.tabular.arrow import read_table
+
+        encoder, report = self._encoder(""), self.purpose.on_bad_line or Skipper(0)
+        return (encoder.rows(block, report) for block in read_table(table, self._arrow_columns()))
+
+    def _declare_classes(self, names: list[str]) -> None:
+        saved = self.purpose.classes
+        compared = names[: len(saved)] if saved and self.purpose.adds_classes else names
+        if saved is not None and list(map(meaning, saved)) != list(map(meaning, compared)):
+            raise ConfigError(f"the model was trained with the classes {saved}, but the config lists {names}")
+        self.classes = names
+
+    def _encoder(self, path: str) -> Encoder:
+        labeller = Labeller(self.classes)
+        encoder = Encoder(
+            self._layers,
+            self._options["missing"],
+            self._id_columns,
+            labeller,
+            self.unknown_label,
+            self._unicode,
+        )
+        if self._by_file and self.label:
+            text = self._file_label(path)
+            if self._layers[self.label].class_count:
+                encoder.file_label = labeller.class_id(text)
+                if encoder.file_label < 0:
+                    raise DataError(f"{display_name(path)}: the file's {labeller.complaint(text)}")
+            elif isinstance(number := meaning(text), float):
+                encoder.file_label = number
+            else:
+                raise DataError(f"{display_name(path)}: the file's label {text!r} is not a number")
+        return encoder
+
+    def _file_label(self, path: str) -> str:
+        patterns, name = self._options["file_labels"], os.path.basename(path)
+        if patterns == "name":
+            if not name.isprintable():
+                raise DataError(f"{path!a}: a file's name is its label, so it must be plain UTF-8; rename it")
+            return _COMPRESSION_SUFFIX.sub("", name)
+        labels: set[str] = {
+            label for each, label in patterns if fnmatchcase(path if "/" in each else name, each)
+        }
+        if len(labels) != 1:
+            raise DataError(
+                f"{display_name(path)} gets {len(labels)} labels from file_labels, and needs one; "
+                f"the patterns are {', '.join(each for each, _ in patterns)}"
+            )
+        return labels.pop()
+
+    def _labels(self, column: str) -> Iterator[list[str]]:
+        if self._by_file:
+            yield [self._file_label(path) for path in self.paths]
+            return
+        report = self.scanning_report()
+        for block in (block for path in self.paths for block in self._blocks(path)):
+            for bad in block.unsplit:
+                report(bad)
+            rows = np.unique(label_codes(block, column), return_index=True)[1]
+            yield [
+                each for each in block.keeping(rows).values(column) if each not in self._options["missing"]
+            ]
+
+    def _blocks(self, path: str) -> Iterator[Block]:
+        if starts_with(path, _PARQUET):
+            from paddle_lite.data.tabular.arrow import read_parquet
+
+            return read_parquet(path, self._arrow_columns())
+        learns_now = self.purpose.labelled and is_stream(path)
+        return read_delimited(path, self._wanted(), self._remember if learns_now else None)
+
+    def _remember(self, source: str, layout: Layout, skipped_digest: str) -> None:
+        add_to(self.layout.separators, [layout.separator])
+        add_to(self.layout.skipped, filter(None, [skipped_digest]))
+        add_to(self.layout.label_like, label_like_columns(layout, Labeller(self.classes).knows))
+        counts, known = Counter(map(folded, layout.header)), len(self.layout.aliases)
+        for cell, name in zip(layout.header, layout.names, strict=False):
+            alias = folded(cell)
+            if alias in ("", folded(name)) or alias.isdigit() or counts[alias] > 1:
+                continue
+            first_source = self._alias_sources.setdefault(alias, source)
+            if (other := self.layout.aliases.setdefault(alias, name)) != name:
+                raise DataError(
+                    f"by its position, column {cell!r} is {other!r} in {first_source} but {name!r} in "
+                    f"{source}; put the columns in one order, or name them as the config does"
+                )
+        if len(self.layout.aliases) > known:
+            header, names = (", ".join(each)[:100] for each in (layout.header, layout.names))
+            log.warning("%s: by their position, the columns %r are read as %r", source, header, names)
+
+    def _columns(self) -> list[str]:
+        read = [each for each in self._layers.values() if not (self._by_file and each.role == "label")]
+        return list(
+            dict.fromkeys([*(name for each in read for name in each.column_names), *self._id_columns])
+        )
+
+    def _arrow_columns(self) -> "ArrowColumns":
+        from paddle_lite.data.tabular.arrow import ArrowColumns
+
+        features = [feature for columns in self._layers.values() for feature in columns.features]
+        separators = {each.column: each.separator for each in features if each.kind == "multi_valued"}
+        aliases = self._known.aliases if self._known else {}
+        return ArrowColumns(self._columns(), separators, aliases, canonical=self._unicode)
+
+    def _wanted(self) -> Wanted:
+        options, read, declared = self._options, dict.fromkeys(self._columns()), self._declared.values()
+
+        def unread(roles: Sequence[str]) -> list[str]:
+            return [
+                name for each in declared if each.role in roles for name in each.names if name not in read
+            ]
+
+        numeric = [
+            name for each in declared if each.role != "group" and not each.class_count for name in each.names
+        ]
+        numeric += [one.column for each in declared for one in each.simple_features if one.kind == "bucketed"]
+        absent = unread(["label"]) if self._by_file else []
+        names = [name for name in options["names"] if name not in absent]
+        roles = ("label", "weight", "group")
+        droppable = [unread(each) for count in (1, 2, 3) for each in combinations(roles, count)]
+        if not self.purpose.labelled and len(read) > 1:  # any line at all would pass for a single column
+            droppable.append([*droppable[-1], *takewhile(lambda name: name not in read, reversed(names))])
+        label = next((each for each in declared if each.class_count and not self._by_file), None)
+        return Wanted(
+            columns=list(read),
+            names=names,
+            droppable=list(map(set, droppable)),
+            numeric=set(numeric),
+            missing=options["missing"],
+            label=label.names[0] if label else None,
+            class_count=label.class_count if label else 0,
+            is_label=Labeller(self.classes).knows,
+            separator=options["separator"],
+            decimal=options.get("decimal"),
+            header=options["header"],
+            quoting=options["quoting"],
+            skip_rows=options["skip_rows"],
+            scoring=not self.purpose.labelled,
+            known=self._known,
+        )

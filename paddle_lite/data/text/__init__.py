@@ -1,0 +1,1 @@
+"""Decompression, lines, and the formats whose lines hold numbers."""

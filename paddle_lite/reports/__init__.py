@@ -1,0 +1,1 @@
+"""`check`, `inspect` and `plot`."""

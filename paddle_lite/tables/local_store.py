@@ -1,0 +1,179 @@
+"""The parameters in this process's memory, or on its card."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.errors import ResourceError
+from paddle_lite.job import Parameter
+from paddle_lite.machine import format_bytes
+from paddle_lite.optim import Progress
+from paddle_lite.tables.bags import Bags, Lookup, join
+from paddle_lite.tables.changes import commit
+from paddle_lite.tables.devices import HOST, open_device
+from paddle_lite.tables.keyed_table import KeyedTable, make_table
+from paddle_lite.tables.shards import WHOLE, Shard
+from paddle_lite.tables.store import History
+from paddle_lite.tables.table import Table
+
+_NO_BAGS = Bags(np.empty(0, np.int64))
+
+
+def _count_keyed(parameters: Sequence[Parameter]) -> int:
+    """Every server holds a shard of each, so all count the same."""
+    return sum(parameter.keyed is not None for parameter in parameters)
+
+
+def check_memory(
+    parameters: Sequence[Parameter],
+    tables: Collection[str] | None = None,
+    shards: Mapping[str, Shard] = {},
+    device: str = "cpu",
+) -> None:
+    """Until the data has shown which parameters are `tables`, each counts in its smaller form."""
+    keyed_tables = _count_keyed(parameters)
+    needs = {
+        parameter: min(
+            Table.bytes_needed(parameter, dense, shards.get(parameter.name, WHOLE), keyed_tables)
+            for dense in ((False, True) if tables is None else (parameter.name not in tables,))
+        )
+        for parameter in parameters
+    }
+    home = open_device(device)
+    if (total := sum(needs.values())) > (limit := home.memory_limit()):
+        place = "" if home is HOST else f" on {home.name}"
+        largest = max(needs, key=needs.__getitem__)
+        shape = "keyed" if largest.keyed else f"{largest.rows} x {largest.width}"
+        remedy = "Use fewer keyed tables" if largest.keyed else "Use fewer or narrower rows, float16"
+        raise ResourceError(
+            f"the model and its optimizer state need {format_bytes(total)} of memory, but there is only "
+            f"{format_bytes(limit)}{place}; parameter {largest.name!r} ({shape}) "
+            f"takes {format_bytes(needs[largest])}. {remedy}, or a rule with less state"
+        )
+
+
+class LocalStore:
+    """A ParameterStore. Parameters named in `tables` are read by lookups, and the others whole.
+
+    Of a parameter in `shards` it holds only that shard, and speaks in the shard's own rows.
+    """
+
+    def __init__(
+        self,
+        parameters: Sequence[Parameter],
+        tables: Collection[str],
+        *,
+        seed: int,
+        threads: int,
+        shards: Mapping[str, Shard] = {},
+        device: str = "cpu",
+    ):
+        check_memory(parameters, tables, shards, device)
+        self._device = open_device(device)
+        keyed_tables = _count_keyed(parameters)
+        self._tables = {
+            p.name: make_table(
+                p,
+                dense=p.name not in tables,
+                seed=seed,
+                threads=threads,
+                shard=shards.get(p.name, WHOLE),
+                device=self._device,
+                keyed_tables=keyed_tables,
+            )
+            for p in parameters
+        }
+        dense = [p for p in parameters if p.name not in tables]
+        self._weights = {p.name: self._tables[p.name].weights for p in dense}
+        self._averaged_dense = [p for p in dense if p.optimizer and p.optimizer.average]
+        self._trained_dense = [p for p in dense if p.optimizer]
+        self._trained_tables = [p for p in parameters if p.name in tables and p.optimizer]
+
+    def weights(self, training: bool) -> Mapping[str, Floats]:
+        if training:
+            return self._weights
+        return self._weights | {
+            p.name: self._device.upload(self.read(p.name, 0, p.rows)) for p in self._averaged_dense
+        }
+
+    def lookup(self, lookups: Sequence[Lookup], training: bool) -> list[Floats]:
+        return [self._tables[name].lookup(bags, scoring=not training) for name, bags in lookups]
+
+    def update(
+        self,
+        lookups: Sequence[Lookup],
+        d_pooled: Sequence[Floats | None],
+        d_weights: Mapping[str, Floats],
+        progress: Progress,
+    ) -> None:
+        with self._device.active():
+            self._update_tables(lookups, d_pooled, progress)
+            self._update_dense(d_weights, progress)
+
+    def _update_tables(
+        self, lookups: Sequence[Lookup], d_pooled: Sequence[Floats | None], progress: Progress
+    ) -> None:
+        uses: dict[str, list[tuple[Bags, Floats]]] = {}
+        for (name, bags), gradient in zip(lookups, d_pooled, strict=True):
+            if gradient is not None:
+                uses.setdefault(name, []).append((bags, gradient))
+        for parameter in self._trained_tables:
+            parts = uses.get(parameter.name) or [(_NO_BAGS, np.empty((0, parameter.width), np.float32))]
+            self._tables[parameter.name].update(*join(parts, self._device.xp), progress)
+
+    def _update_dense(self, d_weights: Mapping[str, Floats], progress: Progress) -> None:
+        for parameter in self._trained_dense:
+            gradient = d_weights.get(parameter.name)
+            if gradient is None:
+                gradient = self._device.xp.zeros(
+                    (self.row_count(parameter.name), parameter.width), np.float32
+                )
+            if parameter.weight_decay:
+                decayed = self._weights[parameter.name] * np.float32(parameter.weight_decay)
+                decayed += gradient
+                gradient = decayed
+            self._tables[parameter.name].update_dense(gradient, progress)
+
+    def finish_pass(self) -> None:
+        for parameter in self._trained_tables + self._trained_dense:
+            commit(self._tables[parameter.name].plan_end_of_pass())
+
+    def _keyed(self, name: str) -> KeyedTable:
+        table = self._tables[name]
+        assert isinstance(table, KeyedTable)
+        return table
+
+    def row_count(self, name: str) -> int:
+        return len(self._tables[name])
+
+    def read(self, name: str, start: int, stop: int) -> Floats:
+        return self._tables[name].read(start, stop, scoring=True)
+
+    def read_keys(self, name: str, start: int, stop: int) -> Indices:
+        return self._keyed(name).read_keys(start, stop)
+
+    def write(self, name: str, start: int, values: Floats, keys: Indices | None = None) -> None:
+        if keys is None:
+            self._tables[name].write(start, values)
+        else:
+            self._keyed(name).append(keys, values)
+
+    def state_dtype(self, name: str, section: str) -> np.dtype[Any]:
+        return self._tables[name].state_dtype(section)
+
+    def state_length(self, name: str, section: str) -> int:
+        return self._tables[name].state_length(section)
+
+    def read_state(self, name: str, section: str, start: int, stop: int) -> Array:
+        return self._tables[name].read_state(section, start, stop)
+
+    def write_state(self, name: str, section: str, start: int, rows: Array) -> None:
+        self._tables[name].write_state(section, start, rows)
+
+    def history(self, name: str) -> History:
+        return History(self._tables[name].scalars(), self._tables[name].step_rates)
+
+    def restore(self, name: str, history: History) -> None:
+        self._tables[name].restore(*history)

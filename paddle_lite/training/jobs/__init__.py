@@ -1,0 +1,1 @@
+"""The values of --job other than `train`."""

@@ -1,0 +1,1 @@
+"""Where a run begins: afresh, resumed, or from another model."""
