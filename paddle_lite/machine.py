@@ -38,6 +38,7 @@ def _cgroup_values(name: str, controller: str = "") -> Iterator[list[str]]:
 
 @cache
 def usable_cores() -> int:
+    """The cores that this process may run on, within its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = list(_cgroup_values("cpu.max"))
     version_1 = zip(
@@ -105,6 +106,7 @@ def allow_open_files(count: int, purpose: str) -> None:
 
 
 def format_bytes(count: float) -> str:
+    """A size for people to read, such as `1.5 GiB`."""
     units = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
     power = min(int(math.log(max(count, 1), 1024)), len(units) - 1)
     return f"{count / 1024**power:.4g} {units[power]}"

@@ -11,6 +11,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class BadLine:
+    """A line that cannot be read: where it is, and why."""
+
     source: str  # the file, as messages name it
     line: int  # from 1
     field: int | None  # from 1; None if the whole line is at fault

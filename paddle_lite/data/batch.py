@@ -41,6 +41,8 @@ class Slot:
 
 @dataclass(frozen=True, slots=True)
 class Batch:
+    """Some samples, as the values of each data layer."""
+
     slots: dict[str, Slot]  # by data layer
     size: int  # samples
 

@@ -16,9 +16,9 @@ from paddle_lite._kernels.gather import gather_rows
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.bad_lines import BadLine, Report, Skipper
 from paddle_lite.data.batch import Batch, Slot, SlotType
-from paddle_lite.data.file_reader import Purpose, Rows
+from paddle_lite.data.file_reader import Reading, Rows
 from paddle_lite.data.files import files_of
-from paddle_lite.data.indexed_reader import Columns, IndexedReader
+from paddle_lite.data.indexed_reader import IndexedReader, MappedArrays
 from paddle_lite.data.reader import layer_size
 from paddle_lite.data.samples import running_total
 from paddle_lite.data.text.labelled_lines import Syntax, read_lines
@@ -32,11 +32,11 @@ _POINTS_AT_ONCE = 256
 
 
 class _BosenReader(IndexedReader):
-    def __init__(self, source: DataSource, job: Job, purpose: Purpose) -> None:
-        super().__init__(source, job, purpose)
+    def __init__(self, source: DataSource, job: Job, reading: Reading) -> None:
+        super().__init__(source, job, reading)
         self._width = layer_size(job, "features")
         self.slots = {"features": SlotType("dense", self._width)}
-        if purpose.labelled:
+        if reading.labelled:
             self.slots |= self._label_slots(job)
             self.label = "label" if "label" in self.slots else None
         self.read_ahead()
@@ -46,7 +46,7 @@ class _BosenReader(IndexedReader):
 
     def _count(self, path: str) -> int | None:
         count: int | None = self.options.get("counts", {}).get(path, self.options.get("count"))
-        return count if self.purpose.labelled else None
+        return count if self.reading.labelled else None
 
     def _check_count(self, path: str, found: int) -> None:
         if found < (count := self._count(path) or 0):
@@ -55,7 +55,7 @@ class _BosenReader(IndexedReader):
 
 class _DenseReader(_BosenReader):
     @cached_property
-    def _columns(self) -> Columns:
+    def _columns(self) -> MappedArrays:
         batches = (rows.batch for rows in self.rows())
         chunks = ([s.values if s.ids is None else s.ids for s in batch.slots.values()] for batch in batches)
         return self.unpack(chunks, self.slots, list(map(self._count, self.paths)), self.options.get("labels"))  # type: ignore[arg-type]

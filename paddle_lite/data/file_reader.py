@@ -21,10 +21,12 @@ from paddle_lite.job import DataSource, Job
 
 
 @dataclass(frozen=True)
-class Purpose:
+class Reading:
+    """What a reader's samples are for, and what the model already knows of its data."""
+
     training: bool = False
     seed: int = 0
-    classes: Classes | None = None  # those of the training data's reader, or of a saved model
+    classes: Classes | None = None  # the training data's or a saved model's; [] fixes them at 0 and 1
     labelled: bool = True  # False: labels, weights and groups are not read, and may be absent
     on_bad_line: Report | None = None  # replaces the source's `skip_bad_lines`
     adds_classes: bool = False  # labels that `classes` lack follow them, if the model has room
@@ -53,15 +55,17 @@ class Rows:
 
 
 class FileReader(Reader):
+    """A subclass parses one file; this class makes passes of them all."""
+
     label: str | None = None  # the label's data layer, if it is read
 
-    def __init__(self, source: DataSource, job: Job, purpose: Purpose, *, has_files: bool = True) -> None:
-        super().__init__(job, training=purpose.training, seed=purpose.seed)
-        self.purpose = purpose
+    def __init__(self, source: DataSource, job: Job, reading: Reading, *, has_files: bool = True) -> None:
+        super().__init__(job, training=reading.training, seed=reading.seed)
+        self.reading = reading
         self.paths = files_of(source) if has_files else []
         self.description = describe(self.paths) if has_files else "the table"
         self.one_pass_only = any(map(is_stream, self.paths))
-        self._skip_limit: int = source.options.get("skip_bad_lines", 0) if purpose.labelled else 0
+        self._skip_limit: int = source.options.get("skip_bad_lines", 0) if reading.labelled else 0
         wants_cache = source.options.get("cache", True) and job.num_passes > 1
         self._cache = FileCache() if wants_cache and not self.one_pass_only else None
         self._shuffles = self.training and source.options.get("shuffle", True)
@@ -98,16 +102,18 @@ class FileReader(Reader):
         self, count: int, scan: Iterable[Iterable[Label]], *, reads_files: bool = True
     ) -> None:
         """Sets `classes`. `scan` yields the data's labels, and is started only if they are needed."""
-        purpose, known = self.purpose, self.purpose.classes
-        if known is not None and not (purpose.adds_classes and len(known) < count):
+        reading, known = self.reading, self.reading.classes
+        if known == [] and count == 2:
+            self.classes = None
+        elif known and not (reading.adds_classes and len(known) < count):
             self.classes = known
-        elif not purpose.labelled or (count == 2 and not self.training):
+        elif not reading.labelled or (count == 2 and not self.training):
             self.classes = None  # test data must not bring a meaning of its own to the labels
         else:
             unscanned = self.one_pass_only and reads_files
             found = [] if unscanned else distinct_labels(scan, count)
-            if purpose.exchange_labels:
-                found = distinct_labels(purpose.exchange_labels(found), count)
+            if reading.exchange_labels:
+                found = distinct_labels(reading.exchange_labels(found), count)
             if unscanned and not found and not known:
                 found = [float(label) for label in range(count)]
             self.classes = find_classes(found, count, self.description, known)
@@ -115,14 +121,12 @@ class FileReader(Reader):
             raise DataError(f"the model knows {len(self.classes)} labels, but classes={count}")
 
     def scanning_report(self) -> Report:
-        return ignore if self.purpose.on_bad_line else Skipper(self._skip_limit)
+        return ignore if self.reading.on_bad_line else Skipper(self._skip_limit)
 
     def unknown_label(self, labeller: Labeller, label: Label) -> str:
-        unscanned = self.one_pass_only and self.training
-        return (
-            labeller.complaint(label)
-            + "; a pipe cannot be scanned for other labels, but a file can" * unscanned
-        )
+        if self.one_pass_only and self.training:
+            return labeller.complaint(label) + "; a pipe cannot be scanned for other labels, but a file can"
+        return labeller.complaint(label)
 
     def _start(self) -> Skipper:
         if self.one_pass_only and self._started:
@@ -131,6 +135,6 @@ class FileReader(Reader):
         return Skipper(self._skip_limit)
 
     def _filled_rows(self, path: str, skipper: Skipper) -> Iterator[Rows]:
-        for rows in self.read_file(path, self.purpose.on_bad_line or skipper):
+        for rows in self.read_file(path, self.reading.on_bad_line or skipper):
             if rows.batch.size:
                 yield rows

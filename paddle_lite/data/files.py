@@ -72,6 +72,7 @@ def unchanged(descriptor: int, path: str) -> Iterator[Callable[[], None]]:
 
 
 def changed_error(path: str) -> DataError:
+    """The error for a file that was written to while it was being read."""
     return DataError(
         f"{display_name(path)} changed while it was being read; write new data under another name, or "
         "read a copy"
@@ -79,10 +80,12 @@ def changed_error(path: str) -> DataError:
 
 
 def display_name(path: str) -> str:
+    """The path as messages show it."""
     return "standard input" if path == STANDARD_INPUT else path
 
 
 def describe(paths: list[str]) -> str:
+    """The first path, and how many more there are."""
     return display_name(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
 
 

@@ -12,20 +12,20 @@ import numpy as np
 
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.batch import Batch
-from paddle_lite.data.file_reader import FileReader, Purpose
+from paddle_lite.data.file_reader import FileReader, Reading
 from paddle_lite.errors import ConfigError, DataError, ResourceError
 from paddle_lite.job import DataSource, Job
 from paddle_lite.machine import format_bytes, memory_limit
 
 
-class Columns(list[Array]):
+class MappedArrays(list[Array]):
     """Arrays that are mapped from temporary files, so that the system can page them out."""
 
 
-_IN_USE: WeakValueDictionary[str, Columns] = WeakValueDictionary()
+_IN_USE: WeakValueDictionary[str, MappedArrays] = WeakValueDictionary()
 
 
-def _unpacked(chunks: Iterable[Sequence[Array]]) -> Columns:
+def _unpacked(chunks: Iterable[Sequence[Array]]) -> MappedArrays:
     with ExitStack() as stack:
         files: list[IO[bytes]] = []
         last: Sequence[Array] = ()
@@ -34,7 +34,7 @@ def _unpacked(chunks: Iterable[Sequence[Array]]) -> Columns:
             for file, column in zip(files, last, strict=True):
                 file.write(column.tobytes())
                 file.flush()
-        return Columns(
+        return MappedArrays(
             np.asarray(np.memmap(file, column.dtype, "r")).reshape(-1, *column.shape[1:])
             if file.tell()
             else column
@@ -51,8 +51,8 @@ class IndexedReader(FileReader):
              first "skip" samples. A test goes on from where the pass before it ended
     """
 
-    def __init__(self, source: DataSource, job: Job, purpose: Purpose) -> None:
-        super().__init__(source, job, purpose)
+    def __init__(self, source: DataSource, job: Job, reading: Reading) -> None:
+        super().__init__(source, job, reading)
         if self.one_pass_only:
             raise DataError(f"{self.description} must be a file, because it is read more than once")
         self.options = source.options
@@ -61,7 +61,7 @@ class IndexedReader(FileReader):
         if needed > memory_limit():
             raise ConfigError(f"a batch of {self.batch_size:,} needs {format_bytes(needed)}; make it smaller")
 
-    def unpack(self, chunks: Iterable[Sequence[Array]], *settings: object) -> Columns:
+    def unpack(self, chunks: Iterable[Sequence[Array]], *settings: object) -> MappedArrays:
         """Joins the chunks' columns. Readers of the same files with the same `settings` share the result."""
         stamps = [(path, os.path.getsize(path), os.path.getmtime(path)) for path in self.paths]
         key = repr((type(self), stamps, settings))
@@ -77,7 +77,7 @@ class IndexedReader(FileReader):
 
     def read_ahead(self) -> None:
         """Unpacks now, so that bad data is refused before training starts. Scoring and checking stream."""
-        if self.purpose.labelled and not self.purpose.on_bad_line:
+        if self.reading.labelled and not self.reading.on_bad_line:
             self.sample_count()
 
     @abstractmethod

@@ -21,7 +21,7 @@ _PAIRS = ({0, 1}, {-1, 1})
 _TRUTH = {"false": 0.0, "true": 1.0}
 
 
-def meaning(label: Label) -> Label:
+def canonical(label: Label) -> Label:
     """What the spellings of a label share: its number, or its text in lower case with no full stop."""
     if not isinstance(label, str):
         return label + 0.0  # turns -0 into 0
@@ -36,7 +36,7 @@ def distinct_labels(scan: Iterable[Iterable[Label]], count: int) -> list[Label]:
     for labels in scan:
         new = dict.fromkeys(label for label in labels if label not in found and label != "")
         found |= new
-        numbers |= {each for each in map(meaning, new) if isinstance(each, float)}
+        numbers |= {each for each in map(canonical, new) if isinstance(each, float)}
         if (count == 2 and numbers in _PAIRS) or len(found) > count + _MOST_LABELS_COUNTED:
             break
     return list(found)
@@ -48,10 +48,10 @@ def _in_order(labels: list[Label], room: int) -> list[Label]:
     if len(labels) > room:
         merged: dict[Label, Label] = {}
         for label in sorted(labels, key=lambda label: isinstance(label, str)):  # A plain number stands first.
-            merged.setdefault(meaning(label), label)
+            merged.setdefault(canonical(label), label)
         labels = sorted(merged.values(), key=label_text)
-    if all(isinstance(meaning(label), float) for label in labels):
-        return sorted(labels, key=meaning)
+    if all(isinstance(canonical(label), float) for label in labels):
+        return sorted(labels, key=canonical)
     # Letter case is ignored, or "no" would follow "Yes", and be the positive class.
     return sorted(labels, key=lambda label: label_text(label).casefold())
 
@@ -63,7 +63,9 @@ def label_text(label: Label) -> str:
 
 def _plain(label: Label) -> Label:
     """The label as a number, if that number is written with the same text."""
-    return number if label_text(number := meaning(label)) == label and not isinstance(number, str) else label
+    return (
+        number if label_text(number := canonical(label)) == label and not isinstance(number, str) else label
+    )
 
 
 def _extended(known: Classes, labels: list[Label], count: int) -> Classes:
@@ -85,13 +87,15 @@ def _extended(known: Classes, labels: list[Label], count: int) -> Classes:
 
 def find_classes(found: list[Label], count: int, description: str, known: Classes | None) -> Classes | None:
     """The `known` classes, then the other labels in ascending order. None for 0/1 or -1/+1."""
-    meanings = set(map(meaning, found))
+    meanings = set(map(canonical, found))
     numbers = {each for each in meanings if isinstance(each, float)}
     if count == 2 and (numbers in _PAIRS or (len(found) < 2 and meanings <= {-1, 0, 1})):
         return None
     classes = _extended(known or [], found, count)
     if len(classes) > count:
-        header = "; if one is from a header, set header=True" * (len(classes) == count + 1 > len(numbers))
+        header = (
+            "; if one is from a header, set header=True" if len(classes) == count + 1 > len(numbers) else ""
+        )
         least = "at least " if len(found) > count + _MOST_LABELS_COUNTED else ""
         raise DataError(
             f"{description} has {least}{len(classes)} different labels ({_some(classes)}), but the model has "
@@ -113,14 +117,14 @@ class Labeller:
         self._by_text = {label_text(label): i for i, label in enumerate(labels) if classes is not None}
         self._ids: dict[Label, int] = {}  # by meaning; -1 where several classes share one
         for i, label in enumerate(labels):
-            self._ids[meaning(label)] = -1 if meaning(label) in self._ids else i
+            self._ids[canonical(label)] = -1 if canonical(label) in self._ids else i
         self._negative_is_open = classes is None  # a file writes it as 0 or as -1, never as both
         self.known = "0 and 1, or -1 and +1" if classes is None else _some(classes)
         self._seen: dict[float, int] = {}  # class ids by code
         self._table: tuple[Array, Indices] | None = None  # the same, in ascending order
 
     def knows(self, label: Label) -> bool:
-        return meaning(label) in self._ids or (self._negative_is_open and meaning(label) == -1)
+        return canonical(label) in self._ids or (self._negative_is_open and canonical(label) == -1)
 
     def class_ids(self, codes: Array, label_in_row: Callable[[int], Label]) -> Indices:
         """Equal `codes` stand for equal labels, so that each is looked at once."""
@@ -143,9 +147,9 @@ class Labeller:
         return np.where(known[places] == codes, ids[places], -1)
 
     def class_id(self, label: Label) -> int:
-        if self._negative_is_open and meaning(label) in (0, -1):
-            self._ids, self._negative_is_open = {meaning(label): 0, 1.0: 1}, False
-        by_meaning = self._ids.get(meaning(label), -1)
+        if self._negative_is_open and canonical(label) in (0, -1):
+            self._ids, self._negative_is_open = {canonical(label): 0, 1.0: 1}, False
+        by_meaning = self._ids.get(canonical(label), -1)
         return self._by_text.get(label, by_meaning) if isinstance(label, str) else by_meaning
 
     def complaint(self, label: Label) -> str:
@@ -153,6 +157,7 @@ class Labeller:
 
 
 def shown(label: Label) -> str:
+    """The label as messages quote it."""
     return f"{label[:60]!r}" if isinstance(label, str) else label_text(label)
 
 

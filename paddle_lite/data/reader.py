@@ -13,6 +13,8 @@ from paddle_lite.job import Job
 
 
 class Reader(ABC):
+    """A source of batches. A pass depends only on the seed and its number."""
+
     slots: dict[str, SlotType]  # by data layer
     description: str  # names the data in messages
     classes: Classes | None = None  # label values in class order, if the model must remember them
@@ -49,4 +51,5 @@ class Reader(ABC):
 
 
 def layer_size(job: Job, name: str) -> int:
+    """The size of the job's layer of that name."""
     return next(layer.size for layer in job.layers if layer.name == name)

@@ -28,6 +28,7 @@ def between(batch: Batch, start: int, stop: int) -> Batch:
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:
+    """One batch with the samples of them all, in order."""
     if len(batches) == 1:
         return batches[0]
     slots = {name: _join([batch.slots[name] for batch in batches]) for name in batches[0].slots}

@@ -5,21 +5,21 @@ from dataclasses import replace
 
 from paddle_lite.data.bad_lines import Report
 from paddle_lite.data.bosen import BinaryRowsReader, LabelledRowsReader, PairsReader
-from paddle_lite.data.file_reader import FileReader, Purpose
+from paddle_lite.data.file_reader import FileReader, Reading
 from paddle_lite.data.generated_clicks import GeneratedClicks
 from paddle_lite.data.images.reader import ImageReader
 from paddle_lite.data.labels import Classes, LabelExchange
 from paddle_lite.data.providers.reader import ProviderReader
 from paddle_lite.data.reader import Reader, layer_size
 from paddle_lite.data.tabular.known_layout import KnownLayout
-from paddle_lite.data.tabular.reader import TableReader
+from paddle_lite.data.tabular.reader import TabularReader
 from paddle_lite.data.text.libsvm import LibsvmReader
 from paddle_lite.data.text.simple import SimpleReader
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource, Job
 
-_FILE_READERS: dict[str, Callable[[DataSource, Job, Purpose], FileReader]] = {
-    "table": TableReader,
+_FILE_READERS: dict[str, Callable[[DataSource, Job, Reading], FileReader]] = {
+    "table": TabularReader,
     "libsvm": LibsvmReader,
     "libffm": LibsvmReader,
     "simple": SimpleReader,
@@ -44,10 +44,10 @@ def open_source(
     """`classes` and `layout` are those of the training data's reader, or of a saved model."""
     reader: Reader
     if source.format in _FILE_READERS:
-        purpose = Purpose(
+        reading = Reading(
             training, seed, classes, adds_classes=adds_classes, exchange_labels=exchange_labels, layout=layout
         )
-        reader = _FILE_READERS[source.format](source, job, purpose)
+        reader = _FILE_READERS[source.format](source, job, reading)
     elif source.format in ("provider", "legacy_provider"):
         reader = ProviderReader(source, job, training=training, seed=seed)
     elif source.format == "generated_clicks":
@@ -70,17 +70,19 @@ def open_for_scoring(
     if source is not None and source.format == "generated_clicks":
         source = replace(source, format="libsvm", options=source.options | {"classes": 2})
     source = replace(_readable(source), files=tuple(paths), list_file=None)
-    return _FILE_READERS[source.format](source, job, Purpose(classes=classes, labelled=False, layout=layout))
+    return _FILE_READERS[source.format](source, job, Reading(classes=classes, labelled=False, layout=layout))
 
 
 def open_for_tables(
     job: Job, classes: Classes | None = None, layout: KnownLayout | None = None
-) -> TableReader:
+) -> TabularReader:
     """Like `open_for_scoring`, for the `rows_of_table` of data in memory."""
     source = job.train_data or job.test_data
     if source is None or source.format != "table":
         raise ConfigError("this model declares no columns, so it cannot read a table")
-    return TableReader(source, job, Purpose(classes=classes, labelled=False, layout=layout), has_files=False)
+    return TabularReader(
+        source, job, Reading(classes=classes, labelled=False, layout=layout), has_files=False
+    )
 
 
 def open_for_checking(
@@ -93,8 +95,8 @@ def open_for_checking(
     layout: KnownLayout | None = None,
 ) -> FileReader:
     """Its `rows()` hold what training would read, in order. `on_bad_line` gets the lines left out."""
-    purpose = Purpose(training, classes=classes, on_bad_line=on_bad_line, layout=layout)
-    reader = _FILE_READERS[_readable(source).format](source, job, purpose)
+    reading = Reading(training, classes=classes, on_bad_line=on_bad_line, layout=layout)
+    reader = _FILE_READERS[_readable(source).format](source, job, reading)
     for name in job.inputs:
         _check_slot(reader, job, name)
     return reader

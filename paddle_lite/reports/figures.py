@@ -20,6 +20,7 @@ def new_figure(width: float, height: float) -> "Figure":
 
 
 def save_figure(figure: "Figure", path: Path) -> None:
+    """Writes the figure in the format that the path's suffix names."""
     if (kind := path.suffix.lower().removeprefix(".")) not in ("png", "svg", "pdf"):
         raise ConfigError(f"--output must end in .png, .svg or .pdf, unlike {path}")
     with replacing(path) as file:

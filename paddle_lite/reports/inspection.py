@@ -49,7 +49,8 @@ def _description(saved: SavedModel) -> str:
         "Optimizer state": "" if has_state else "left out, so it cannot be resumed",
         "Batch size": str(job.batch_size),
         "Data": job.train_data.format if job.train_data else "",
-        "Classes": ", ".join(labels[:_MOST_CLASSES_SHOWN]) + ", ..." * (len(labels) > _MOST_CLASSES_SHOWN),
+        "Classes": ", ".join(labels[:_MOST_CLASSES_SHOWN])
+        + (", ..." if len(labels) > _MOST_CLASSES_SHOWN else ""),
         "Prediction": ", ".join(prediction_layers(job)),
         "Seed": str(saved.setup.seed),
         "Build": ", ".join(f"{name} {value}" for name, value in saved.setup.build.items()),

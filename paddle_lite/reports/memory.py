@@ -17,17 +17,20 @@ from paddle_lite.tables.table import Table
 _SHUFFLING_BYTES = 7 * (8 * POOL_NUMBERS) // 2
 
 
-class Projection(NamedTuple):
+class MemoryEstimate(NamedTuple):
+    """The rows and memory that one parameter is expected to reach."""
+
     parameter: Parameter
     rows: int
     size: int  # bytes, with the optimizer's state
 
 
-def project(parameter: Parameter, is_table: bool, keys: DistinctKeys | None) -> Projection:
+def project(parameter: Parameter, is_table: bool, keys: DistinctKeys | None) -> MemoryEstimate:
+    """Estimates a parameter's peak. `keys` are those that the data holds for a keyed table."""
     fixed = Table.bytes_needed(parameter, dense=not is_table)
     if not parameter.keyed:
         gradient = 4 * parameter.rows * parameter.width if parameter.optimizer and not is_table else 0
-        return Projection(parameter, parameter.rows, fixed + gradient)
+        return MemoryEstimate(parameter, parameter.rows, fixed + gradient)
     seen, rows = (keys.count(), keys.count(parameter.keyed.min_count)) if keys else (0, 0)
     row_bytes = KeyedTable(parameter, seed=0, threads=1).bytes_per_key - MOST_BYTES_PER_KEY
     most = rows * row_bytes + seen * MOST_BYTES_PER_KEY
@@ -37,7 +40,7 @@ def project(parameter: Parameter, is_table: bool, keys: DistinctKeys | None) -> 
     index = slots * ENTRY.itemsize
     # While it doubles, the old index is there too, but only the rows that had arrived by then.
     doubling = index * 3 // 2 + rows * row_bytes * (slots // 4) // max(seen, 1)
-    return Projection(parameter, rows, max(index + rows * row_bytes, doubling))
+    return MemoryEstimate(parameter, rows, max(index + rows * row_bytes, doubling))
 
 
 def working_bytes(job: Job, shuffled_bytes: int, model_bytes: int) -> int:

@@ -89,7 +89,9 @@ def test_training_files_whose_headers_disagree_are_refused(write, open_table):
     ]
 
 
-@pytest.mark.parametrize("last", ["Total,,6000,", ",Grand total:,6000,7", "Yhteensä,,6000,"])
+@pytest.mark.parametrize(
+    "last", ["Total,,6000,", ",Grand total:,6000,7", "Yhteensä,,6000,", ",,21,", "Total,All,21,6"]
+)
 def test_a_total_is_no_sample(write, open_table, last):
     path = write("u1,m1,3,1\nu2,m2,4,1\n" * 3 + last + "\n,,,\n")
     with pytest.raises(DataError, match=r"line 7: .* looks like a total"):
@@ -102,6 +104,53 @@ def test_a_total_is_no_sample(write, open_table, last):
 @pytest.mark.parametrize("last", ["guest,m3,2,1", "Total,m3,2,1", "u3,,2,"])
 def test_an_odd_last_row_is_a_sample(write, open_table, last):
     assert len(samples_of(open_table(*RATINGS, write("u1,m1,3,1\nu2,m2,4,1\n" + last)))) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "text,y\n{rows}Average,0\n",
+        "text,y\n{rows}Great product,\n",
+        "text,y\nGreat product,\n{rows}",
+        'text,y\n"Hi John,\nplease call me back",1\n{rows}',
+    ],
+)
+def test_short_texts_and_absent_labels_are_ordinary_rows(scored_keys, text):
+    config = "CsvData()", MESSAGES[1]
+    assert len(scored_keys(config, text.format(rows="it was all very good,1\n" * 5))) == 6
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "count"),
+    [
+        ("y,text", "{}{},{}", 9),
+        ("y,text", "{}{},{}\r\r", 9),
+        ("id,text", "v{1}{0},{2}", 3),
+        ("text", "{2}", 30),
+    ],
+)
+def test_stray_quotes_are_found_without_known_labels(scored_keys, header, row, count):
+    texts = ["a"] * 30 + ['"Weird Al', *["b"] * count, 'Vinyl 12"']
+    lines = [header, *(row.format("c", i, text) for i, text in enumerate(texts))]
+    with pytest.raises(DataError, match="a quote opens here"):
+        scored_keys(("CsvData()", MESSAGES[1]), "\n".join(lines))
+
+
+def test_a_header_that_numbers_the_columns_gives_them_no_names(scored_keys):
+    config = 'CsvData(names=["y", "user", "item"])', 'label_column("y"), key_columns(["user", "item"])'
+    assert scored_keys(config, "_c0,_c1\n1,07\n2,8\n", trained_on="_c0,_c1,_c2\n1,5,6\n") == TWO_RATINGS
+
+
+def test_a_feature_that_looked_like_labels_under_a_header_may_come_first(scored_keys):
+    config = 'CsvData(names=["y", "mobile", "site"])', 'label_column("y"), key_columns(["mobile", "site"])'
+    assert len(scored_keys(config, "1,a\n0,b\n" * 15, trained_on="y,mobile,site\n1,0,a\n0,1,b\n")) == 60
+
+
+def test_the_decimal_comma_of_training_settles_three_digits(scored_keys):
+    config, trained_on = ("CsvData(names=['n', 's'])", 'key_columns(bucketed("n", [2]))'), "3,5;a\n"
+    assert scored_keys(config, "n;s\n1,250;a\n", trained_on="n;s\n" + trained_on) == [key("n", 0)]
+    with pytest.raises(DataError, match="decimal mark is a comma"):
+        scored_keys(config, "n;s\n1.250;a\n", trained_on="n;s\n" + trained_on)
 
 
 @pytest.mark.parametrize("names", [["y", "a", "b", "c"], ["a", "b", "c", "y"]])

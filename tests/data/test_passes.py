@@ -165,6 +165,13 @@ def test_a_full_disk(write, open_table, monkeypatch, caplog):
     reader = open_table("CsvData()", LAYERS, write(table([0, 1] * 5000)))
     assert digests(reader, 0) == digests(reader, 1)
     assert caplog.text.count("Cannot cache") == 1
+    in_order = open_table("CsvData()", LAYERS, write(table([0] * 9000 + [1])), training=True)
+    assert len(samples_of(in_order)) == 9001  # Mixing may use the room that the cache leaves to others.
+
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "pwrite", fail)
     layers = 'label_column("y"), numeric_columns("n")'
     rare = open_table("CsvData()", layers, write(table(([0] * 999 + [1]) * 9)), training=True)
     assert len(samples_of(rare)) == 9000  # a rare class is not taken for sorting

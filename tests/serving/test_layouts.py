@@ -44,4 +44,4 @@ def test_values_that_the_model_knows_as_another_column_are_refused(columns):
 
 def test_new_users_are_scored_even_if_items_have_their_numbers():
     train(write("train.csv", [(i % 5, i % 97, 3, 9) for i in range(400)]))
-    assert len(pl.load("model").predict(write("new.csv", [(50 + i, i) for i in range(40)]))) == 40
+    assert len(pl.load("model").predict(write("new.csv", [(50 + i, 90 + i) for i in range(40)]))) == 40

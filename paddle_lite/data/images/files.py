@@ -21,6 +21,8 @@ _CIFAR_SHAPE = (3, 32, 32)
 
 
 class Images(NamedTuple):
+    """Consecutive images of one shape, with their labels."""
+
     pixels: Array  # [count, channels, height, width], as bytes or float32
     labels: Array  # int64; -1 where the files have none
 
@@ -40,6 +42,7 @@ def read_images(paths: Sequence[str], path: str) -> Iterator[Images]:
 
 
 def image_shape(paths: Sequence[str]) -> tuple[int, ...]:
+    """The channels, height and width of the first image in the files."""
     for path in paths:
         for images in read_images(paths, path):
             return images.pixels.shape[1:]

@@ -11,9 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.bad_lines import Report
 from paddle_lite.data.batch import Batch, Slot, SlotType
-from paddle_lite.data.file_reader import Purpose, Rows
+from paddle_lite.data.file_reader import Reading, Rows
 from paddle_lite.data.images.files import Images, image_shape, read_images
-from paddle_lite.data.indexed_reader import Columns, IndexedReader
+from paddle_lite.data.indexed_reader import IndexedReader, MappedArrays
 from paddle_lite.data.reader import layer_size
 from paddle_lite.errors import DataError
 from paddle_lite.job import DataSource, Job
@@ -26,8 +26,8 @@ class ImageReader(IndexedReader):
     training a random one. With "mirror", training flips half of the images from left to right.
     """
 
-    def __init__(self, source: DataSource, job: Job, purpose: Purpose) -> None:
-        super().__init__(source, job, purpose)
+    def __init__(self, source: DataSource, job: Job, reading: Reading) -> None:
+        super().__init__(source, job, reading)
         self._shape = image_shape(self.paths)
         self._views: dict[str, dict[str, Any]] = {
             name: view | {"mean": np.array(view["mean"], np.float32)} if "mean" in view else view
@@ -35,7 +35,7 @@ class ImageReader(IndexedReader):
         }
         if tuple(source.options.get("shape", self._shape)) != self._shape:
             raise DataError(f"{self.description} has images of {self._shape}, not {source.options['shape']}")
-        self._labels = [name for name in source.options["labels"] if name in job.inputs and purpose.labelled]
+        self._labels = [name for name in source.options["labels"] if name in job.inputs and reading.labelled]
         self.label = next(iter(self._labels), None)
         self.slots = {name: SlotType("index", layer_size(job, name)) for name in self._labels}
         for name, view in self._views.items():
@@ -44,7 +44,7 @@ class ImageReader(IndexedReader):
         self.read_ahead()
 
     @cached_property
-    def _images(self) -> Columns:
+    def _images(self) -> MappedArrays:
         classes = [self.slots[name].dim for name in self._labels]
         return self.unpack((chunk for path in self.paths for chunk in self._read(path)), classes)
 

@@ -27,6 +27,7 @@ _CHUNK_VALUES = 1 << 20
 
 
 def read_shard(stream: ByteStream) -> Iterator[Images]:
+    """The shard's images, in runs that have one shape and type."""
     for (shape, _), alike in groupby(_records(stream), lambda record: (record[0].shape, record[0].dtype)):
         while chunk := list(islice(alike, max(1, _CHUNK_VALUES // math.prod(shape)))):
             pixels, labels = zip(*chunk, strict=True)
@@ -70,6 +71,7 @@ def _pixels(image: Any, place: str) -> Array:
 
 
 def read_mean(path: str) -> Floats:
+    """The values of a mean image, from SINGA's file or Caffe's `binaryproto`."""
     with closing(ByteStream(path)) as stream:
         data = stream.read(_LARGEST_RECORD)
     try:

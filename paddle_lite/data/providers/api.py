@@ -22,12 +22,16 @@ _SWITCH_WORDS = dict.fromkeys(["1", "t", "true", "on"], True) | dict.fromkeys(
 
 
 class SequenceType:
+    """Whether a sample holds one value, a sequence of them, or a sequence of sequences."""
+
     NO_SEQUENCE = 0
     SEQUENCE = 1
     SUB_SEQUENCE = 2
 
 
 class CacheType:
+    """Whether a provider runs in every pass, or its first pass is kept in memory."""
+
     NO_CACHE = 0
     CACHE_PASS_IN_MEM = 1
 
@@ -41,18 +45,22 @@ def _input_type(
 
 
 def dense_vector(dim: int, seq_type: int = SequenceType.NO_SEQUENCE) -> SlotType:
+    """The input type whose value is `dim` numbers, as a list or a NumPy array."""
     return _input_type("dense", dim, seq_type)
 
 
 def sparse_binary_vector(dim: int, seq_type: int = SequenceType.NO_SEQUENCE) -> SlotType:
+    """The input type whose value is a list of ids from 0 to `dim` - 1. A repeated id counts again."""
     return _input_type("sparse_binary", dim, seq_type)
 
 
 def sparse_vector(dim: int, seq_type: int = SequenceType.NO_SEQUENCE) -> SlotType:
+    """The input type whose value is a list of (id, value) pairs, with ids from 0 to `dim` - 1."""
     return _input_type("sparse_float", dim, seq_type)
 
 
 def integer_value(value_range: int, seq_type: int = SequenceType.NO_SEQUENCE) -> SlotType:
+    """The input type whose value is an id below `value_range`, or -1, which an embedding reads as zeros."""
     return _input_type("index", value_range, seq_type)
 
 

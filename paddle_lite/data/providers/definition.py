@@ -12,6 +12,8 @@ SampleGenerator = Callable[[Any, str], Iterable[Any]]
 
 @dataclass(frozen=True)
 class Provider:
+    """A user's generator of samples, with the arguments of its decorator."""
+
     generate: SampleGenerator
     input_types: Any  # a list or dict of SlotType, or None if the hook sets them
     init_hook: Callable[..., object] | None

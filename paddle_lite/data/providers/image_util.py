@@ -35,6 +35,7 @@ def resize_image(img: Any, target_size: int) -> Any:
 
 
 def decode_jpeg(jpeg_string: bytes) -> Array:
+    """The pixels of a JPEG file's bytes, with the channels first. It needs Pillow."""
     pixels = np.array(_pillow().open(io.BytesIO(jpeg_string)))
     return np.moveaxis(pixels, 2, 0) if pixels.ndim == 3 else pixels
 

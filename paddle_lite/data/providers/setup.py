@@ -16,6 +16,7 @@ from paddle_lite.job import DataSource, Job
 
 
 def import_provider(module_name: str, object_name: str) -> Provider:
+    """The decorated generator that a config names. A failure points into the user's code."""
     v1_compat.install()
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
@@ -70,6 +71,7 @@ def _provider_logger() -> logging.Logger:
 
 
 def declared_types(settings: SimpleNamespace) -> Any:
+    """The input types that the decorator or its hook set."""
     return getattr(settings, "slots", None) if settings.input_types is None else settings.input_types
 
 

@@ -65,6 +65,8 @@ class FileCache:
     def _keep(self, chunk: Batch, records: "array[int]") -> None:
         try:
             self._spill = self._spill or _watched(Spill())
+            if self._spill.crowds_the_disk():
+                self._spill.discard()
             records.append(self._spill.append(chunk))
         except OSError as error:
             self._give_up(error)

@@ -26,14 +26,17 @@ Measure: TypeAlias = Callable[[Batch], Callable[[int], int]]
 
 
 def by_count(chunk: Batch) -> Callable[[int], int]:
+    """Each sample takes one place."""
     return int
 
 
 def by_numbers(chunk: Batch) -> Callable[[int], int]:
+    """Each sample takes a place for each of its ids and values."""
     return partial(numbers_before, chunk)
 
 
 def by_weight(chunk: Batch) -> Callable[[int], int]:
+    """Each sample takes the share that its provider gave it."""
     weights = chunk.slots[WEIGHT_SLOT].ids
     assert weights is not None
     return running_total(weights).item
@@ -49,6 +52,7 @@ class Capacity:
 
 
 def ordered_batches(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
+    """The chunks' samples in their order, cut into batches."""
     for batch in pools_of(chunks, capacity):
         yield _finish(batch)
 

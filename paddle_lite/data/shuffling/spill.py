@@ -15,7 +15,6 @@ from paddle_lite.arrays import Array
 from paddle_lite.data.batch import Batch, Slot
 
 SPARE_BYTES = 1 << 30  # of the disk are left to others, such as checkpoints
-_NEARLY_FULL = "less than 1 GiB is free"
 _ON_DISK = "/var/tmp"
 
 
@@ -46,20 +45,19 @@ class Spill:
 
     def _descriptor(self) -> int:
         if self._file.closed:
-            raise OSError(errno.ENOSPC, _NEARLY_FULL)
+            raise OSError(errno.ENOSPC, "less than 1 GiB is free")
         return self._file.fileno()
 
     def crowds_the_disk(self) -> bool:
+        """Whether less than SPARE_BYTES is free on its disk."""
         return shutil.disk_usage(self._folder).free < SPARE_BYTES
 
     def append(self, chunk: Batch) -> int:
-        """Returns the record's number. Raises OSError if the disk is nearly full."""
+        """Returns the record's number. Raises OSError if the disk is full."""
         arrays = [each for slot in chunk.slots.values() for each in (slot.values, slot.ids, slot.offsets)]
         shapes = [(-1, 0) if each is None else (*each.shape, 0)[:2] for each in arrays]
         header = np.array([chunk.size, *(length for shape in shapes for length in shape)], np.int64)
         with self._lock:
-            if self.crowds_the_disk():
-                raise OSError(errno.ENOSPC, _NEARLY_FULL)
             self._names, end = list(chunk.slots), self._ends[-1]
             for each in (header, *arrays):
                 if each is not None:

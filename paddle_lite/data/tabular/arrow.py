@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from paddle_lite.data.files import unchanged
-from paddle_lite.data.tabular.blocks import Block
+from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.column_names import folded, no_such_column, places_of
 from paddle_lite.errors import DataError
 
@@ -35,7 +35,8 @@ class ArrowColumns:
         return {name: places[name] for name in self.names}
 
 
-def read_parquet(path: str, columns: ArrowColumns) -> Iterator[Block]:
+def read_parquet(path: str, columns: ArrowColumns) -> Iterator[CellBlock]:
+    """Streams those columns of a Parquet file."""
     from pyarrow import parquet
 
     try:
@@ -52,7 +53,7 @@ def read_parquet(path: str, columns: ArrowColumns) -> Iterator[Block]:
         raise DataError(f"{path}: cannot read the Parquet file ({error})") from None
 
 
-def read_table(table: Any, columns: ArrowColumns) -> Iterator[Block]:
+def read_table(table: Any, columns: ArrowColumns) -> Iterator[CellBlock]:
     """`table` is anything that `pyarrow.table` takes, and its lists may mix kinds of value."""
     if isinstance(table, Mapping):
         for name, values in table.items():
@@ -94,7 +95,7 @@ def _text_of(value: Any, separator: str | None, canonical: bool) -> str:
     return str(_as_text(pa.array([value], from_pandas=True), separator, canonical)[0].as_py())
 
 
-def _blocks(batches: Iterable[Any], columns: ArrowColumns, source: str) -> Iterator[Block]:
+def _blocks(batches: Iterable[Any], columns: ArrowColumns, source: str) -> Iterator[CellBlock]:
     first_row, places = 1, None
     for batch in batches:
         texts, places = [], places or columns.places(batch.schema.names, source)
@@ -138,7 +139,7 @@ def _as_text(values: Any, separator: str | None, canonical: bool) -> Any:
     return text.fill_null("")
 
 
-def _joined(texts: list[Any], columns: list[str], source: str, first_row: int) -> Iterator[Block]:
+def _joined(texts: list[Any], columns: list[str], source: str, first_row: int) -> Iterator[CellBlock]:
     """Writes the rows as lines, so that a line end follows every cell."""
     lengths = np.stack([pc.binary_length(each).to_numpy() for each in texts], axis=1)
     ends = np.cumsum(lengths + 1)
@@ -157,4 +158,4 @@ def _joined(texts: list[Any], columns: list[str], source: str, first_row: int) -
     bounds[:, 0] = bounds[:, 1] - lengths.ravel()
     places = {column: place for place, column in enumerate(columns)}
     numbers = np.arange(rows)
-    yield Block(source, text, bounds, numbers * width, width, places, numbers + first_row, unit="row")
+    yield CellBlock(source, text, bounds, numbers * width, width, places, numbers + first_row, unit="row")

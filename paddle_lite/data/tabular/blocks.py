@@ -12,7 +12,9 @@ from paddle_lite.data.bad_lines import BadLine
 
 
 @dataclass(frozen=True)
-class Block:
+class CellBlock:
+    """Consecutive rows of one file, as the bounds of their cells in a text."""
+
     source: str
     text: bytes
     bounds: Array  # int32 [cells, 2]: where each cell begins and ends in the text
@@ -60,10 +62,10 @@ class Block:
         field = self.places[column] + 1 if self.unit == "line" else None
         return BadLine(self.source, int(self.lines[row]), field, f"column {column!r}: {problem}", self.unit)
 
-    def keeping(self, rows: Indices) -> "Block":
+    def keeping(self, rows: Indices) -> "CellBlock":
         return replace(self, firsts=self.firsts[rows], lines=self.lines[rows])
 
-    def rejecting(self, problems: Mapping[int, str]) -> "Block":
+    def rejecting(self, problems: Mapping[int, str]) -> "CellBlock":
         """The block with those rows turned into bad lines."""
         bad = [BadLine(self.source, int(self.lines[row]), None, problems[row]) for row in sorted(problems)]
         kept = self.keeping(np.delete(np.arange(len(self.firsts)), list(problems))) if problems else self

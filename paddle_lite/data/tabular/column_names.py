@@ -28,5 +28,6 @@ def places_of(names: Iterable[str], header: Sequence[str], source: str) -> dict[
 
 
 def no_such_column(name: str, header: Sequence[str]) -> str:
+    """A message that lists the header's names, and suggests the closest."""
     shown = ", ".join(repr(each[:30]) for each in header[:8]) + (", ..." if len(header) > 8 else "")
     return f"there is no column {name!r} among {shown}{did_you_mean(name, header)}"

@@ -11,10 +11,11 @@ from paddle_lite._kernels.delimited import split
 from paddle_lite.data.bad_lines import BadLine
 from paddle_lite.data.files import display_name
 from paddle_lite.data.prefetch import prefetched
-from paddle_lite.data.tabular.blocks import Block
+from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.decimal_marks import DecimalMark
-from paddle_lite.data.tabular.layout import MOST_FIELDS, TOP_ROWS, Layout, Wanted, find_layout
+from paddle_lite.data.tabular.layout import MOST_FIELDS, TOP_ROWS, FileLayout, FileSpec, find_layout
 from paddle_lite.data.tabular.odd_rows import Form, form_of, is_heading, is_total
+from paddle_lite.data.tabular.quotes import quotes_everything, swallows_rows
 from paddle_lite.data.tabular.shifted_columns import check_label_is_absent
 from paddle_lite.data.text.lines import Parsed, parse_file
 from paddle_lite.errors import DataError
@@ -24,32 +25,34 @@ TOP_BYTES = 1 << 16
 _TOP_LINES = 24
 
 _NEIGHBOURS = 20  # the rows that a first or last row is compared with
-_FEWEST_UNTYPED_LINES = 8
+_SUMMED_ROWS = 200  # those that a total is compared with
 
-# It is told a file's name and layout, and the digest of the lines that `skip_rows` passed over.
-OnLayout = Callable[[str, Layout, str], None]
+# It is told a file's name and layout, the digest of what `skip_rows` passed over, and its decimal mark.
+OnLayout = Callable[[str, FileLayout, str, str | None], None]
 
 
-def read_delimited(path: str, wanted: Wanted, on_layout: OnLayout | None = None) -> Iterator[Block]:
-    file = _File(display_name(path), wanted, on_layout)
+def read_delimited(path: str, spec: FileSpec, on_layout: OnLayout | None = None) -> Iterator[CellBlock]:
+    """Streams the rows below the file's header. Each block also carries the bad lines among its rows."""
+    file = _DelimitedFile(display_name(path), spec, on_layout)
     with prefetched(parse_file(path, file.parse), ahead=2) as blocks:  # It splits while the caller hashes.
         yield from file.with_last_row_checked(filter(None, blocks))
 
 
-def read_layout(path: str, wanted: Wanted, on_layout: OnLayout) -> None:
+def read_layout(path: str, spec: FileSpec, on_layout: OnLayout) -> None:
     """Reads only as much of the file as shows its layout."""
-    next(filter(None, parse_file(path, _File(display_name(path), wanted, on_layout).parse, TOP_BYTES)), None)
+    file = _DelimitedFile(display_name(path), spec, on_layout)
+    next(filter(None, parse_file(path, file.parse, TOP_BYTES)), None)
 
 
-class _File:
-    def __init__(self, source: str, wanted: Wanted, on_layout: OnLayout | None) -> None:
-        self._source, self._wanted, self._on_layout = source, wanted, on_layout
-        self._skip_rows, self._skipped_digest = wanted.skip_rows, ""
-        self._layout: Layout | None = None
+class _DelimitedFile:
+    def __init__(self, source: str, spec: FileSpec, on_layout: OnLayout | None) -> None:
+        self._source, self._spec, self._on_layout = source, spec, on_layout
+        self._skip_rows, self._skipped_digest = spec.skip_rows, ""
+        self._layout: FileLayout | None = None
         self._decimal_mark = DecimalMark(".", ())
         self._has_rows = self._has_begun = False
 
-    def parse(self, text: bytes, first_line: int, last: bool) -> Parsed[Block | None]:
+    def parse(self, text: bytes, first_line: int, last: bool) -> Parsed[CellBlock | None]:
         skipped = start = 0
         if self._layout is None:
             lines = text.splitlines(keepends=True)
@@ -69,6 +72,9 @@ class _File:
             start = sum(map(len, lines[:skipped]))
         block, line_count, used = self._split(self._layout, text[start:], first_line + skipped, last)
         block = self._decimal_mark.with_points(block)
+        if self._on_layout:
+            self._on_layout(self._source, self._layout, self._skipped_digest, self._decimal_mark.mark)
+            self._on_layout = None
         if not self._has_rows and len(block.firsts):
             self._has_rows, block = True, self._with_first_row_checked(self._layout, block)
         return Parsed(block, skipped + line_count, start + used)
@@ -76,37 +82,39 @@ class _File:
     def _settle_skipping(self, lines: list[bytes]) -> None:
         """Scoring passes over only the very lines that training did, since any other may be a row."""
         skipped = b"\n".join(line.strip() for line in lines[: min(self._skip_rows, TOP_ROWS)])
-        self._skipped_digest, known = xxhash.xxh3_64_hexdigest(skipped), self._wanted.known
-        if self._wanted.scoring and known and self._skipped_digest not in known.skipped:
+        self._skipped_digest, known = xxhash.xxh3_64_hexdigest(skipped), self._spec.known
+        if self._spec.scoring and known and self._skipped_digest not in known.skipped:
             self._skip_rows = 0
 
-    def _find_layout(self, top: bytes) -> Layout:
-        wanted = self._wanted
+    def _find_layout(self, top: bytes) -> FileLayout:
+        spec = self._spec
         if top.startswith(b"PAR1") and b"\0" in top:
             raise DataError(
                 f"{self._source} is Parquet, which cannot be read from a pipe or compressed again"
             )
         if b"\0" in top[:200]:
             raise DataError(f"{self._source} holds NUL bytes; if it is UTF-16 text, save it again as UTF-8")
-        layout = find_layout(top, wanted, self._source)
-        if not layout.quoting and layout.separator and (wanted.known or not wanted.scoring):
-            cells = [cell for row in layout.top_rows for cell in row]
-            if cells and all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells):
-                raise DataError(
-                    f"{self._source} has every value in quotes, but the config reads them as ordinary "
-                    "characters; save it without them, or set quoting=True"
-                )
-        check_label_is_absent(self._source, layout, wanted)
-        if self._on_layout:
-            self._on_layout(self._source, layout, self._skipped_digest)
-        mark = wanted.decimal or ("." if layout.separator in (",", "") else None)
-        self._decimal_mark = DecimalMark(mark, [name for name in layout.places if name in wanted.numeric])
+        layout = find_layout(top, spec, self._source)
+        is_raw = not layout.quoting and layout.separator and (spec.known or not spec.scoring)
+        if is_raw and quotes_everything(layout):
+            raise DataError(
+                f"{self._source} has every value in quotes, but the config reads them as ordinary "
+                "characters; save it without them, or set quoting=True"
+            )
+        check_label_is_absent(self._source, layout, spec)
+        self._decimal_mark = DecimalMark(
+            spec.decimal or ("." if layout.separator in (",", "") else None),
+            [name for name in layout.places if name in spec.numeric],
+            expects_comma=bool(spec.known and layout.separator in spec.known.with_decimal_commas),
+        )
         return layout
 
-    def _split(self, layout: Layout, text: bytes, first_line: int, last: bool) -> tuple[Block, int, int]:
+    def _split(
+        self, layout: FileLayout, text: bytes, first_line: int, last: bool
+    ) -> tuple[CellBlock, int, int]:
         source, width, is_first = self._source, len(layout.names), not self._has_rows
         # In one column, a blank line between rows is a row with a missing value.
-        blank_rows = self._wanted.scoring and width == 1
+        blank_rows = self._spec.scoring and width == 1
         if blank_rows:
             text = _without_blank_end(text)
         cells, bounds, firsts, counts, lines, used, line_count = split(
@@ -141,42 +149,35 @@ class _File:
         good = counts == width
         if not _is_utf8(text):
             good &= [all(map(_is_utf8, raw(row))) for row in range(len(good))]
-        if layout.quoting and width > 1 and b'"' in text:
-            for row in np.flatnonzero(good & spans_lines).tolist():
-                good[row] = not self._swallows_rows(layout, layout.separator.encode().join(raw(row)))
+        if layout.quoting and b'"' in text:
+            long_rows = [
+                (row, values)
+                for row in np.flatnonzero(good & spans_lines).tolist()
+                if len(b"".join(values := raw(row)).splitlines()) > 1
+            ]
+            is_exceptional = len(long_rows) == 1 and len(good) > _NEIGHBOURS
+            for row, values in long_rows:
+                texts = [value.decode() for value in values]
+                good[row] = not swallows_rows(texts, layout, self._spec, is_exceptional=is_exceptional)
         if blank_rows and not self._has_begun:
             leading = next((row for row in range(len(good)) if b"".join(raw(row)).strip()), len(good))
             good[:leading], self._has_begun = False, leading < len(good)
         others = np.flatnonzero(~good).tolist()
         unsplit = (bad_line(row) for row in others if counts[row] > MOST_FIELDS or b"".join(raw(row)).strip())
-        block = Block(source, cells, bounds, firsts[good], width, layout.places, lines[good], unsplit)
-        return replace(block, by_position=bool(layout.top_rows) and not layout.header), line_count, used
+        block = CellBlock(source, cells, bounds, firsts[good], width, layout.places, lines[good], unsplit)
+        return replace(block, by_position=layout.by_position), line_count, used
 
-    def _swallows_rows(self, layout: Layout, row: bytes) -> bool:
-        """Whether nearly all the lines of a row would be rows themselves, were its quotes ordinary."""
-        wanted, lines, separator = self._wanted, row.splitlines(), layout.separator.encode()
-        split_lines = [
-            x.decode().split(layout.separator) for x in lines if x.count(separator) == len(layout.names) - 1
-        ]
-        if len(lines) < 2 or len(split_lines) < 0.9 * len(lines):
-            return False
-        typed = any(name in wanted.numeric or name == wanted.label for name in layout.names)
-        fitting = sum(all(map(wanted.fits, layout.names, map(str.strip, cells))) for cells in split_lines)
-        return fitting >= 0.9 * len(lines) and (typed or len(lines) >= _FEWEST_UNTYPED_LINES)
-
-    def _with_first_row_checked(self, layout: Layout, block: Block) -> Block:
-        wanted = self._wanted
+    def _with_first_row_checked(self, layout: FileLayout, block: CellBlock) -> CellBlock:
+        spec = self._spec
         (row, first), *below = _filled(block, range(len(block.firsts))) or [(0, [])]
-        label = dict(zip(layout.names, first, strict=False)).get(wanted.label or "", "")
-        if not first or wanted.header is False or wanted.is_label(label):
+        label = dict(zip(layout.names, first, strict=False)).get(spec.label or "", "")
+        if not first or spec.header is False or spec.is_label(label):
             return block
         # With header=True, only a number shows that a file which is scored has none.
         is_expected = (
-            wanted.header and not layout.first_line and all(form_of(x, ()) < Form.NUMBER for x in first)
+            spec.header and not layout.first_line and all(form_of(x, ()) < Form.NUMBER for x in first)
         )
-        if not (
-            is_expected or is_heading(first, [cells for _, cells in below], layout.names, wanted.missing)
-        ):
+        if not (is_expected or is_heading(first, [cells for _, cells in below], layout.names, spec.missing)):
             return block
         shown = layout.separator.join(first)[:60]
         if layout.first_line:
@@ -189,23 +190,24 @@ class _File:
             )
         return block.rejecting({row: f"{shown!r} {problem}"})
 
-    def with_last_row_checked(self, blocks: Iterator[Block]) -> Iterator[Block]:
+    def with_last_row_checked(self, blocks: Iterator[CellBlock]) -> Iterator[CellBlock]:
         """Holds each block back until the next one shows that it is not the last."""
-        held: list[Block] = []
+        held: list[CellBlock] = []
         for block in blocks:
             if _filled(block, range(len(block.firsts)), most=1):
                 yield from held
                 held.clear()
             held.append(block)
-        if held and (rows := _filled(held[0], range(len(held[0].firsts))[::-1])):
-            (row, cells), *above = rows
-            if is_total(cells, [cells for _, cells in above], self._wanted.missing):
+        if held and (last := _filled(held[0], range(len(held[0].firsts))[::-1], most=1)):
+            row, cells = last[0]
+            above = (held[0].row(each) for each in range(max(row - _SUMMED_ROWS, 0), row))
+            if is_total(cells, filter(any, above), self._spec.missing):
                 problem = "looks like a total, not a sample; delete it. If it is data, move it further up"
                 held[0] = held[0].rejecting({row: f"{' '.join(filter(None, cells))[:60]!r} {problem}"})
         yield from held
 
 
-def _filled(block: Block, rows: range, most: int = _NEIGHBOURS + 1) -> list[tuple[int, list[str]]]:
+def _filled(block: CellBlock, rows: range, most: int = _NEIGHBOURS + 1) -> list[tuple[int, list[str]]]:
     """The first of those rows that hold anything, each with its cells."""
     found = []
     for row in rows:

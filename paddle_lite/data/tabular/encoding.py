@@ -14,7 +14,7 @@ from paddle_lite.data.batch import Batch, Slot, SlotType
 from paddle_lite.data.file_reader import Rows
 from paddle_lite.data.labels import Labeller, shown
 from paddle_lite.data.samples import take
-from paddle_lite.data.tabular.blocks import Block
+from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.unicode_text import normalised, words_column
 from paddle_lite.job.columns import Columns, Feature
 
@@ -23,6 +23,7 @@ _Check = tuple[Array, Callable[[int], tuple[str, str]]]
 
 
 def slot_type(columns: Columns) -> SlotType:
+    """What the data layer of those columns receives."""
     if columns.class_count:
         return SlotType("index", columns.class_count)
     if columns.role in ("keys", "group"):
@@ -31,6 +32,8 @@ def slot_type(columns: Columns) -> SlotType:
 
 
 def recipe_for(features: Sequence[Feature], places: dict[str, int]) -> Recipe:
+    """The features in the kernel's form, given the place of each column in a row."""
+
     def place(step: Feature) -> int:
         words = words_column(step.column)
         return places[words] if step.kind == "ngrams" and words in places else places.get(step.column, 0)
@@ -38,19 +41,21 @@ def recipe_for(features: Sequence[Feature], places: dict[str, int]) -> Recipe:
     return Recipe([(step, place(step)) for each in features for step in (*each.parts, each)])
 
 
-def value_keys(block: Block, column: str) -> Indices:
+def value_keys(block: CellBlock, column: str) -> Indices:
     """A key for each row, in which no word stands for a missing value."""
     return block.cells().keys(recipe_for([Feature("categorical", column)], block.places))[0]
 
 
-def label_codes(block: Block, column: str) -> Indices:
+def label_codes(block: CellBlock, column: str) -> Indices:
     """A number for each row, which is equal only where the text is."""
     return block.cells().exact_keys(block.places[column])
 
 
 @dataclass(frozen=True)
 class TableRows(Rows):
-    block: Block
+    """Samples, with the cells that they were made from."""
+
+    block: CellBlock
     encoder: "Encoder"
 
     def ids(self) -> dict[str, list[str]]:
@@ -87,11 +92,11 @@ class Encoder:
         self._values = list(dict.fromkeys([*values, *groups]))
         self._words = list(dict.fromkeys(each.column for each in features if each.kind == "ngrams"))
 
-    def normalised(self, block: Block) -> Block:
+    def normalised(self, block: CellBlock) -> CellBlock:
         """The block that keys are made from."""
         return normalised(block, self._values, self._words) if self.unicode else block
 
-    def rows(self, block: Block, report: Report) -> TableRows:
+    def rows(self, block: CellBlock, report: Report) -> TableRows:
         checks: list[_Check] = []
         for_keys = self.normalised(block)
         slots = {
@@ -107,7 +112,7 @@ class Encoder:
             return TableRows(take(batch, kept), block.keeping(kept), self)
         return TableRows(batch, block, self)
 
-    def _slot(self, name: str, block: Block, checks: list[_Check]) -> Slot:
+    def _slot(self, name: str, block: CellBlock, checks: list[_Check]) -> Slot:
         columns, size = self.layers[name], len(block.firsts)
         if columns.role == "label" and self.file_label is not None:
             if columns.class_count:
@@ -137,7 +142,7 @@ class Encoder:
         checks.append((cells.faults >= 0, partial(_not_a_number, block, cells.faults)))
         return slot
 
-    def _classes(self, block: Block, column: str, checks: list[_Check]) -> Slot:
+    def _classes(self, block: CellBlock, column: str, checks: list[_Check]) -> Slot:
         label_in_row = partial(block.value, place=block.places[column])
         ids = self.labeller.class_ids(label_codes(block, column), label_in_row)
 
@@ -159,7 +164,7 @@ def _combined(keys: Indices, offsets: Indices, combine: str) -> Slot:
     return Slot(weights.astype(np.float32).repeat(counts), keys, offsets)
 
 
-def _not_a_number(block: Block, faults: Indices, row: int) -> tuple[str, str]:
+def _not_a_number(block: CellBlock, faults: Indices, row: int) -> tuple[str, str]:
     column = next(name for name, place in block.places.items() if place == faults[row])
     value = block.value(row, block.places[column])
     if "," in value:
@@ -169,7 +174,7 @@ def _not_a_number(block: Block, faults: Indices, row: int) -> tuple[str, str]:
     return column, f"{shown(value)} is not a finite number; {advice}"
 
 
-def _bad_lines(block: Block, faulty: Array, checks: list[_Check]) -> Iterator[BadLine]:
+def _bad_lines(block: CellBlock, faulty: Array, checks: list[_Check]) -> Iterator[BadLine]:
     for row in np.flatnonzero(faulty).tolist():
         if not block.is_blank(row):
             column, problem = next(explain(row) for rows, explain in checks if rows[row])

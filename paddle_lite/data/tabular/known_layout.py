@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 
 @dataclass
@@ -10,11 +11,12 @@ class KnownLayout:
 
     aliases: dict[str, str] = field(default_factory=dict)  # a header's name for a column: the config's name
     separators: list[str] = field(default_factory=list)
+    with_decimal_commas: list[str] = field(default_factory=list)  # the separators of such files
     skipped: list[str] = field(default_factory=list)  # digests of what `skip_rows` passed over
     label_like: list[str] = field(default_factory=list)  # columns whose values could all be labels
 
     def __post_init__(self) -> None:
-        texts = [*self.aliases.values(), *self.separators, *self.skipped, *self.label_like]
+        texts = chain(self.aliases.values(), *vars(self).values())
         if not all(isinstance(text, str) for text in texts):
             raise TypeError("a layout holds only text")
 

@@ -11,19 +11,20 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from paddle_lite._kernels.delimited import split
-from paddle_lite.data.labels import meaning
+from paddle_lite.data.labels import canonical
 from paddle_lite.data.tabular.column_names import folded, no_such_column, places_of
 from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.data.tabular.odd_rows import Form, Row, form_of, stem
-from paddle_lite.errors import DataError
+from paddle_lite.errors import ConfigError, DataError
 
 MOST_FIELDS = 1 << 18
 TOP_ROWS = 100
+_JUDGED_ROWS = 8
 _SEPARATORS = ("\t", ",", ";", "::", "|")
 
 
 @dataclass(frozen=True)
-class Wanted:
+class FileSpec:
     """What the config and the model say of a file."""
 
     columns: Sequence[str]  # those that are read
@@ -44,21 +45,23 @@ class Wanted:
 
     def fits(self, name: str, cell: str) -> bool:
         """Whether the cell could be a value of that column."""
-        form = form_of(cell, self.missing)
         if name == self.label:
-            return form == Form.EMPTY or self.is_label(cell)
-        return name not in self.numeric or form in (Form.EMPTY, Form.NUMBER)
+            return form_of(cell, self.missing) == Form.EMPTY or self.is_label(cell)
+        return name not in self.numeric or form_of(cell, self.missing) in (Form.EMPTY, Form.NUMBER)
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
+    """How one file's lines are split, and which field is which column."""
+
     separator: str  # empty if each line is one value
     quoting: bool
     names: Sequence[str]  # of the fields
     places: dict[str, int]  # of the columns that are read
     first_line: int  # of the data, from 0
+    top_rows: Sequence[Row] = ()  # of data
+    by_position: bool = False  # no header has names for the columns
     header: Sequence[str] = ()  # one with other names than the config's
-    top_rows: Sequence[Row] = ()  # of data that is read by position
 
 
 class _Top:
@@ -79,56 +82,61 @@ class _Top:
         self.full = [row for row in self.rows if len(row) == self.width]
 
 
-def find_layout(text: bytes, wanted: Wanted, source: str) -> Layout:
-    if wanted.separator:
-        tops = [_Top(text, wanted.separator, wanted.quoting)]
+def find_layout(text: bytes, spec: FileSpec, source: str) -> FileLayout:
+    """Applies the rules above to the top of a file. Where two readings remain, it raises DataError."""
+    if spec.separator:
+        if set(spec.separator) & set("\0\r\n"):  # A checkpoint may hold any.
+            raise ConfigError(f"{spec.separator!r} cannot be a separator")
+        tops = [_Top(text, spec.separator, spec.quoting)]
     else:
-        whole_lines = len(wanted.names) == 1
-        tops = [_Top(text, x, wanted.quoting) for x in _SEPARATORS if not whole_lines and x.encode() in text]
-        tops = [*(top for top in tops if top.width > 1), _Top(text, "", wanted.quoting and not whole_lines)]
+        whole_lines = len(spec.names) == 1
+        tops = [_Top(text, x, spec.quoting) for x in _SEPARATORS if not whole_lines and x.encode() in text]
+        tops = [*(top for top in tops if top.width > 1), _Top(text, "", spec.quoting and not whole_lines)]
     if not tops[-1].rows:
-        return Layout("", False, [""], dict.fromkeys(wanted.columns, 0), 0)
+        return FileLayout("", False, [""], dict.fromkeys(spec.columns, 0), 0)
     for top in tops:
-        if wanted.header is not False and (layout := _by_header(top, wanted, source)):
+        if spec.header is not False and (layout := _by_header(top, spec, source)):
             return layout
-    return _by_position(*_only_reading(tops, wanted, source), wanted, source)
+    return _by_position(*_only_reading(tops, spec, source), spec, source)
 
 
-def _by_header(top: _Top, wanted: Wanted, source: str) -> Layout | None:
-    aliases = wanted.known.aliases if wanted.known else {}
-    needed, widest_title = set(map(folded, wanted.columns)), 0
+def _by_header(top: _Top, spec: FileSpec, source: str) -> FileLayout | None:
+    aliases = spec.known.aliases if spec.known else {}
+    needed, widest_title = set(map(folded, spec.columns)), 0
     for i, row in enumerate(top.rows):
         if (filled := sum(map(bool, row))) <= widest_title:
             continue
         names = [aliases.get(folded(cell), cell) for cell in row]
         # A labelled row is data, even if its text happens to be the name of its column.
-        label = dict(zip(wanted.names, row, strict=False)).get(wanted.label or "", "")
-        if needed <= set(map(folded, names)) and (wanted.label in names or not wanted.is_label(label)):
-            places = places_of(wanted.columns, names, source)
+        label = dict(zip(spec.names, row, strict=False)).get(spec.label or "", "")
+        if needed <= set(map(folded, names)) and (spec.label in names or not spec.is_label(label)):
+            places = places_of(spec.columns, names, source)
             for name, place in places.items():
                 names[place] = name
-            return Layout(top.separator, top.quoting, names, places, top.lines[i] + 1)
-        if not wanted.scoring or top.lines[i] >= wanted.skip_rows:
+            below = [each for each in top.rows[i + 1 :] if len(each) == len(row)]
+            return FileLayout(top.separator, top.quoting, names, places, top.lines[i] + 1, below)
+        if not spec.scoring or top.lines[i] >= spec.skip_rows:
             widest_title = filled
     return None
 
 
-def _only_reading(tops: list[_Top], wanted: Wanted, source: str) -> tuple[_Top, Row]:
+def _only_reading(tops: list[_Top], spec: FileSpec, source: str) -> tuple[_Top, Row]:
     """The separator and the columns of a file that has no header with their names."""
-    choices = [[name for name in wanted.names if name not in gone] for gone in ((), *wanted.droppable)]
+    choices = [[name for name in spec.names if name not in gone] for gone in ((), *spec.droppable)]
     readings = []
     for top in tops:
         ends_in_separator = top.width > 2 and not any(row[-1] for row in top.full)
         readings += [(top, x) for x in choices if x and len(x) in (top.width, top.width - ends_in_separator)]
     if not readings:
-        raise DataError(f"{source}: {_misfit(max(tops, key=lambda top: top.width), wanted)}")
+        raise DataError(f"{source}: {_misfit(max(tops, key=lambda top: top.width), spec)}")
 
     def merit(reading: tuple[_Top, Row]) -> tuple[bool, int, bool]:
         """Values that fit their columns come first, then more columns, then a tab, which text seldom has."""
         top, names = reading
-        fitting = sum(all(map(wanted.fits, names, row)) for row in top.full)
-        as_trained = bool(wanted.known and top.separator in wanted.known.separators) and names == choices[0]
-        return 2 * fitting >= len(top.full) or as_trained, len(names), top.separator == "\t"
+        rows = top.full[:_JUDGED_ROWS]
+        fitting = sum(all(map(spec.fits, names, row)) for row in rows)
+        as_trained = bool(spec.known and top.separator in spec.known.separators) and names == choices[0]
+        return 2 * fitting >= len(rows) or as_trained, len(names), top.separator == "\t"
 
     merits = list(map(merit, readings))
     (top, names), *others = (x for x, its in zip(readings, merits, strict=True) if its == max(merits))
@@ -138,24 +146,22 @@ def _only_reading(tops: list[_Top], wanted: Wanted, source: str) -> tuple[_Top, 
                 f"{source}: both {top.separator!r} and {other.separator!r} could be its separator; "
                 "add a header line, or set separator="
             )
-        if any(a != b and a in wanted.columns for a, b in zip(names, other_names, strict=True)):
-            one, another = (", ".join(x for x in wanted.names if x not in xs) for xs in (names, other_names))
+        if any(a != b and a in spec.columns for a, b in zip(names, other_names, strict=True)):
+            one, another = (", ".join(x for x in spec.names if x not in xs) for xs in (names, other_names))
             raise DataError(f"{source}: cannot tell whether it lacks {one} or {another}; add a header line")
     return top, names
 
 
-def _by_position(top: _Top, names: Row, wanted: Wanted, source: str) -> Layout:
-    first, is_header = top.rows[0], False
-    if len(first) == top.width and wanted.header is not False:
-        is_header = _numbers_the_columns(first) or bool(
-            wanted.header and not (wanted.scoring and wanted.known)
-        )
-        is_header = is_header or (not wanted.scoring and _cannot_be_data(top.full, names, wanted))
-    header = first[: len(names)] if is_header else []
-    _check_order(header, names, wanted, source)
-    places, first_line = places_of(wanted.columns, names, source), top.lines[0] + 1 if header else 0
-    fields = [*names, ""][: top.width]
-    return Layout(top.separator, top.quoting, fields, places, first_line, header, top.full[is_header:])
+def _by_position(top: _Top, names: Row, spec: FileSpec, source: str) -> FileLayout:
+    first, header = top.rows[0], []
+    may_be_header = len(first) == top.width and spec.header is not False
+    is_numbered = may_be_header and _numbers_the_columns(first)
+    is_declared = spec.header and not (spec.scoring and spec.known)
+    if may_be_header and not is_numbered and (is_declared or _cannot_be_data(top.full, names, spec)):
+        _check_order(header := first[: len(names)], names, spec, source)
+    fields, places = [*names, ""][: top.width], places_of(spec.columns, names, source)
+    first_line, rows = (top.lines[0] + 1, top.full[1:]) if is_numbered or header else (0, top.full)
+    return FileLayout(top.separator, top.quoting, fields, places, first_line, rows, not header, header)
 
 
 def _numbers_the_columns(row: Row) -> bool:
@@ -164,52 +170,50 @@ def _numbers_the_columns(row: Row) -> bool:
     return any(all(cell == f"{mark}{i}" for i, cell in enumerate(row, start)) for mark, start in styles)
 
 
-def _cannot_be_data(rows: list[Row], names: Row, wanted: Wanted) -> bool:
+def _cannot_be_data(rows: list[Row], names: Row, spec: FileSpec) -> bool:
     """Whether the first row holds only names, and one stands wherever a number or a label must be."""
-    first, *below = (dict(zip(names, row, strict=False)) for row in rows)
-    if any(form_of(cell, wanted.missing) in (Form.SENTENCE, Form.NUMBER) for cell in first.values()):
+    if spec.scoring or any(form_of(cell, spec.missing) >= Form.SENTENCE for cell in rows[0]):
         return False
-    typed = [name for name in names if name in wanted.numeric]
-    if wanted.label in first:
-        labels = {row[wanted.label] for row in below}.difference(["", *wanted.missing])
-        classes = set(map(meaning, labels))
-        if meaning(first[wanted.label]) in classes:
+    first, *below = (dict(zip(names, row, strict=False)) for row in rows)
+    typed = [name for name in names if name in spec.numeric]
+    if spec.label in first:
+        labels = {row[spec.label] for row in below}.difference(["", *spec.missing])
+        classes = set(map(canonical, labels))
+        if canonical(first[spec.label]) in classes:
             return False
-        if len(classes) == wanted.class_count or any(map(wanted.is_label, labels)):
-            typed.append(wanted.label)
-    return bool(typed) and not any(wanted.fits(name, first[name]) for name in typed)
+        if len(classes) == spec.class_count or any(map(spec.is_label, labels)):
+            typed.append(spec.label)
+    return bool(typed) and not any(spec.fits(name, first[name]) for name in typed)
 
 
-def _check_order(header: Row, names: Row, wanted: Wanted, source: str) -> None:
+def _check_order(header: Row, names: Row, spec: FileSpec, source: str) -> None:
     """A header that shows a column to lie elsewhere must not be read by position."""
-    aliases = wanted.known.aliases if wanted.known else {}
+    aliases = spec.known.aliases if spec.known else {}
     by_stem = {stem(name): name for name in names}
     for cell, name in zip(header, names, strict=False):
         meant = aliases.get(folded(cell)) or by_stem.get(stem(cell), name)
         if stem(meant) != stem(name):
             raise DataError(
                 f"{source}: by its position {cell!r} would be read as {name!r}, not as {meant!r}; "
-                f"name the columns in the header as the config does: {', '.join(wanted.columns)[:200]}"
+                f"name the columns in the header as the config does: {', '.join(spec.columns)[:200]}"
             )
 
 
-def _misfit(top: _Top, wanted: Wanted) -> str:
+def _misfit(top: _Top, spec: FileSpec) -> str:
     if not top.width:
         return (
             f"the quotes do not pair up, or lines have over {MOST_FIELDS:,} fields; "
             'set quoting=False if " is an ordinary character'
         )
     present = set(map(folded, top.full[0]))
-    lacking = [name for name in wanted.columns if folded(name) not in present]
-    if lacking and (not wanted.names or len(lacking) < len(wanted.columns)):
+    lacking = [name for name in spec.columns if folded(name) not in present]
+    if lacking and (not spec.names or len(lacking) < len(spec.columns)):
         advice = (
-            ""
-            if len(lacking) < len(wanted.columns)
-            else ". If there is no header, list the columns in names="
+            "" if len(lacking) < len(spec.columns) else ". If there is no header, list the columns in names="
         )
         return no_such_column(lacking[0], top.full[0]) + advice
     between = f" separated by {top.separator!r}" if top.width > 1 else ""
     return (
-        f"its lines have {top.width} field(s){between}, but the config names {len(wanted.names)} columns; "
+        f"its lines have {top.width} field(s){between}, but the config names {len(spec.names)} columns; "
         "correct names= or separator="
     )

@@ -1,7 +1,7 @@
 """Signs that a file's first or last row is no sample. Such a row is a bad line: it is never dropped."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
 
 from paddle_lite.data.tabular.column_names import folded
@@ -19,6 +19,7 @@ class Form(IntEnum):
 
 
 def form_of(cell: str, missing: Collection[str]) -> Form:
+    """What kind of text a cell holds."""
     if cell in ("", "-") or cell in missing:
         return Form.EMPTY
     if _NUMBER.fullmatch(cell):
@@ -35,33 +36,43 @@ def stem(name: str) -> str:
     return re.sub(r"(?<=..)(s|[ _.-]?(id|name|code|key))$", "", folded(name))
 
 
-def _unlike(row: Row, others: Sequence[Row], missing: Collection[str]) -> list[Form]:
-    """The forms of the row's cells that are lower than nearly all the others of their column."""
-    return [
-        form
-        for form, column in zip((form_of(x, missing) for x in row), zip(*others, strict=True), strict=False)
-        if form < Form.SENTENCE and sum(form_of(x, missing) > form for x in column) > 0.8 * len(column)
-    ]
+def _is_unlike(cell: str, column: Row, missing: Collection[str]) -> bool:
+    """Whether the cell has a lower form than nearly all of the column. A word may stand among sentences."""
+    form, forms = form_of(cell, missing), [form_of(x, missing) for x in column]
+    higher = (x for x in forms if x > form and (x != Form.SENTENCE or form < Form.WORD))
+    return sum(1 for _ in higher) > 0.8 * len(forms)
 
 
 def is_heading(row: Row, below: Sequence[Row], names: Sequence[str], missing: Collection[str]) -> bool:
     """Whether the row could be a header, a title or units. One odd value, such as `guest`, is not enough."""
     if row == ["0", "1", "2", "3"]:  # pandas numbers four columns like this.
         return True
-    if any(form_of(cell, missing) >= Form.SENTENCE for cell in row):
+    if max(forms := [form_of(cell, missing) for cell in row]) >= Form.SENTENCE:
         return False
     for place, (cell, name) in enumerate(zip(row, names, strict=True)):
         if len(row) > 1 and cell and stem(cell) == stem(name) and all(x[place] != cell for x in below):
             return True
-    unlike = _unlike(row, below, missing)
-    return len(unlike) > 1 and any(unlike)
+    columns = enumerate(zip(row, zip(*below, strict=True), strict=False))
+    unlike = [forms[place] for place, (cell, column) in columns if _is_unlike(cell, list(column), missing)]
+    words = len(unlike) - unlike.count(Form.EMPTY)
+    return words > 1 or (0 < words < len(unlike) and Form.CODE not in forms)
 
 
-def is_total(row: Row, above: Sequence[Row], missing: Collection[str]) -> bool:
-    """Whether the row is a caption and some numbers, where the caption says so or columns are left out."""
-    texts = [cell for cell in row if form_of(cell, missing) not in (Form.EMPTY, Form.NUMBER)]
-    if len(texts) != 1 or len(row) == 1 or texts[0] != next(filter(None, row)):
+def is_total(row: Row, rows_above: Iterable[Row], missing: Collection[str]) -> bool:
+    """Whether the row holds a sum beside an odd first cell, or a caption such as `Total` beside a gap."""
+    numbers = [place for place, cell in enumerate(row) if form_of(cell, missing) == Form.NUMBER]
+    caption = next(filter(None, row))
+    has_caption = bool(_TOTAL.fullmatch(folded(caption).rstrip(":")))
+    if not numbers or not (has_caption or form_of(row[0], missing) <= Form.WORD):
         return False
-    if _TOTAL.fullmatch(folded(texts[0]).rstrip(":")):
-        return all(texts[0] not in other for other in above)
-    return {Form.WORD, Form.EMPTY} <= set(_unlike(row, above, missing))
+    columns = list(map(list, zip(*rows_above, strict=True))) or [[]] * len(row)
+    is_sum = any(_is_sum(row[place], columns[place]) for place in numbers)
+    if has_caption and not any(caption in column for column in columns):
+        return is_sum or any(all(column) and not cell for cell, column in zip(row, columns, strict=True))
+    return is_sum and _is_unlike(row[0], columns[0], missing)
+
+
+def _is_sum(cell: str, column: Row) -> bool:
+    """The column may be only the end of what was summed."""
+    last, *others = (abs(float(x.replace(",", "."))) for x in (cell, *column) if _NUMBER.fullmatch(x))
+    return sum(map(bool, others)) > 1 and last >= 0.999 * sum(others)

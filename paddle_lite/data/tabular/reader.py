@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from paddle_lite.data.bad_lines import Report, Skipper
-from paddle_lite.data.file_reader import FileReader, Purpose, Rows
+from paddle_lite.data.file_reader import FileReader, Reading, Rows
 from paddle_lite.data.files import display_name, is_stream, starts_with
-from paddle_lite.data.labels import Labeller, meaning
-from paddle_lite.data.tabular.blocks import Block
+from paddle_lite.data.labels import Labeller, canonical
+from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.column_names import folded
 from paddle_lite.data.tabular.delimited import read_delimited, read_layout
 from paddle_lite.data.tabular.encoding import Encoder, label_codes, slot_type
 from paddle_lite.data.tabular.known_layout import KnownLayout, add_to
-from paddle_lite.data.tabular.layout import Layout, Wanted
+from paddle_lite.data.tabular.layout import FileLayout, FileSpec
 from paddle_lite.data.tabular.shifted_columns import label_like_columns
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import DataSource, Job
@@ -36,25 +36,27 @@ _PARQUET = b"PAR1"
 _COMPRESSION_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|lz4)$")
 
 
-class TableReader(FileReader):
-    def __init__(self, source: DataSource, job: Job, purpose: Purpose, *, has_files: bool = True) -> None:
-        super().__init__(source, job, purpose, has_files=has_files)
+class TabularReader(FileReader):
+    """Tells Parquet from text by a file's first bytes, and encodes both in the same way."""
+
+    def __init__(self, source: DataSource, job: Job, reading: Reading, *, has_files: bool = True) -> None:
+        super().__init__(source, job, reading, has_files=has_files)
         self._options = source.options
         self._declared = columns_of(job)
         needed = source.options.get("needed_layers", ())  # a weight or group may feed the prediction
         self._layers = {
             name: each
             for name, each in self._declared.items()
-            if purpose.labelled or not each.only_for_training or (name in needed and each.role != "label")
+            if reading.labelled or not each.only_for_training or (name in needed and each.role != "label")
         }
         self.slots = {name: slot_type(columns) for name, columns in self._layers.items()}
         self.label = next((name for name, each in self._layers.items() if each.role == "label"), None)
         self._by_file = source.options["file_labels"] is not None
-        self._id_columns = source.options["ids"] if has_files and not purpose.labelled else []
+        self._id_columns = source.options["ids"] if has_files and not reading.labelled else []
         self._unicode = job.key_rules > 1
         # Files are read by what was known before them, so that their order cannot matter.
-        self._known = deepcopy(purpose.layout)
-        self.layout: KnownLayout = purpose.layout or KnownLayout()
+        self._known = deepcopy(reading.layout)
+        self.layout: KnownLayout = reading.layout or KnownLayout()
         self._alias_sources: dict[str, str] = {}
         for columns in self._declared.values():
             if columns.class_names:
@@ -62,14 +64,14 @@ class TableReader(FileReader):
             elif columns.class_count:
                 scan = self._labels(columns.names[0])
                 self.settle_classes(columns.class_count, scan, reads_files=not self._by_file)
-        if purpose.labelled and self._options["names"]:
-            wanted = self._wanted()
+        if reading.labelled and self._options["names"]:
+            spec = self._spec()
             for path in self.paths:
                 if not is_stream(path) and not starts_with(path, _PARQUET):
-                    read_layout(path, wanted, self._remember)
+                    read_layout(path, spec, self._remember)
 
     def read_file(self, path: str, report: Report) -> Iterator[Rows]:
-        encoder, quiet = self._encoder(path), self.purpose.labelled
+        encoder, quiet = self._encoder(path), self.reading.labelled
         for block in self._blocks(path):
             if not quiet and (empty := block.empty_rows()).size:
                 quiet, line = True, block.lines[empty[0]]
@@ -80,13 +82,13 @@ class TableReader(FileReader):
         """Like `rows`, for anything that `pyarrow.table` takes: a table, a data frame, a dict of columns."""
         from paddle_lite.data.tabular.arrow import read_table
 
-        encoder, report = self._encoder(""), self.purpose.on_bad_line or Skipper(0)
+        encoder, report = self._encoder(""), self.reading.on_bad_line or Skipper(0)
         return (encoder.rows(block, report) for block in read_table(table, self._arrow_columns()))
 
     def _declare_classes(self, names: list[str]) -> None:
-        saved = self.purpose.classes
-        compared = names[: len(saved)] if saved and self.purpose.adds_classes else names
-        if saved is not None and list(map(meaning, saved)) != list(map(meaning, compared)):
+        saved = self.reading.classes
+        compared = names[: len(saved)] if saved and self.reading.adds_classes else names
+        if saved and list(map(canonical, saved)) != list(map(canonical, compared)):
             raise ConfigError(f"the model was trained with the classes {saved}, but the config lists {names}")
         self.classes = names
 
@@ -106,7 +108,7 @@ class TableReader(FileReader):
                 encoder.file_label = labeller.class_id(text)
                 if encoder.file_label < 0:
                     raise DataError(f"{display_name(path)}: the file's {labeller.complaint(text)}")
-            elif isinstance(number := meaning(text), float):
+            elif isinstance(number := canonical(text), float):
                 encoder.file_label = number
             else:
                 raise DataError(f"{display_name(path)}: the file's label {text!r} is not a number")
@@ -141,22 +143,24 @@ class TableReader(FileReader):
                 each for each in block.keeping(rows).values(column) if each not in self._options["missing"]
             ]
 
-    def _blocks(self, path: str) -> Iterator[Block]:
+    def _blocks(self, path: str) -> Iterator[CellBlock]:
         if starts_with(path, _PARQUET):
             from paddle_lite.data.tabular.arrow import read_parquet
 
             return read_parquet(path, self._arrow_columns())
-        learns_now = self.purpose.labelled and is_stream(path)
-        return read_delimited(path, self._wanted(), self._remember if learns_now else None)
+        learns_now = self.reading.labelled and is_stream(path)
+        return read_delimited(path, self._spec(), self._remember if learns_now else None)
 
-    def _remember(self, source: str, layout: Layout, skipped_digest: str) -> None:
+    def _remember(self, source: str, layout: FileLayout, skipped_digest: str, decimal: str | None) -> None:
+        if decimal == ",":
+            add_to(self.layout.with_decimal_commas, [layout.separator])
         add_to(self.layout.separators, [layout.separator])
         add_to(self.layout.skipped, filter(None, [skipped_digest]))
         add_to(self.layout.label_like, label_like_columns(layout, Labeller(self.classes).knows))
         counts, known = Counter(map(folded, layout.header)), len(self.layout.aliases)
         for cell, name in zip(layout.header, layout.names, strict=False):
             alias = folded(cell)
-            if alias in ("", folded(name)) or alias.isdigit() or counts[alias] > 1:
+            if alias in ("", folded(name)) or counts[alias] > 1:
                 continue
             first_source = self._alias_sources.setdefault(alias, source)
             if (other := self.layout.aliases.setdefault(alias, name)) != name:
@@ -182,7 +186,7 @@ class TableReader(FileReader):
         aliases = self._known.aliases if self._known else {}
         return ArrowColumns(self._columns(), separators, aliases, canonical=self._unicode)
 
-    def _wanted(self) -> Wanted:
+    def _spec(self) -> FileSpec:
         options, read, declared = self._options, dict.fromkeys(self._columns()), self._declared.values()
 
         def unread(roles: Sequence[str]) -> list[str]:
@@ -198,10 +202,10 @@ class TableReader(FileReader):
         names = [name for name in options["names"] if name not in absent]
         roles = ("label", "weight", "group")
         droppable = [unread(each) for count in (1, 2, 3) for each in combinations(roles, count)]
-        if not self.purpose.labelled and len(read) > 1:  # any line at all would pass for a single column
+        if not self.reading.labelled and len(read) > 1:  # any line at all would pass for a single column
             droppable.append([*droppable[-1], *takewhile(lambda name: name not in read, reversed(names))])
         label = next((each for each in declared if each.class_count and not self._by_file), None)
-        return Wanted(
+        return FileSpec(
             columns=list(read),
             names=names,
             droppable=list(map(set, droppable)),
@@ -215,6 +219,6 @@ class TableReader(FileReader):
             header=options["header"],
             quoting=options["quoting"],
             skip_rows=options["skip_rows"],
-            scoring=not self.purpose.labelled,
+            scoring=not self.reading.labelled,
             known=self._known,
         )

@@ -1,39 +1,37 @@
 """Refuses a file without a header whose values plainly belong to other columns than their places say."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 import numpy as np
 
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.tabular.encoding import TableRows, recipe_for
-from paddle_lite.data.tabular.layout import TOP_ROWS, Layout, Wanted
+from paddle_lite.data.tabular.layout import TOP_ROWS, FileLayout, FileSpec
 from paddle_lite.errors import DataError
 
 _FEWEST_VALUES = 20
 _MOST_SUSPECTS = 64
 
 
-def label_like_columns(layout: Layout, is_label: Callable[[str], bool]) -> list[str]:
+def label_like_columns(layout: FileLayout, is_label: Callable[[str], bool]) -> list[str]:
     """Those that, at the top of the file, hold only what could be labels."""
     columns = zip(layout.names, zip(*layout.top_rows, strict=True), strict=False)
     return [name for name, cells in columns if any(cells) and all(map(is_label, filter(None, cells)))]
 
 
-def check_label_is_absent(source: str, layout: Layout, wanted: Wanted) -> None:
+def check_label_is_absent(source: str, layout: FileLayout, spec: FileSpec) -> None:
     """A file that is too short to have every column may have kept its label and lost another."""
-    is_short = wanted.label in wanted.names and wanted.label not in layout.names
+    is_short = spec.label in spec.names and spec.label not in layout.names and layout.by_position
     if not is_short or len(layout.names) == 1 or len(layout.top_rows) < _FEWEST_VALUES:
         return
-    suspects: Collection[str] = set(label_like_columns(layout, wanted.is_label)).difference(
-        wanted.known.label_like if wanted.known else ()
-    )
-    place = wanted.names.index(wanted.label)
-    for name in layout.names[max(place - 1, 0) : place + 1]:
-        if name in suspects:
+    as_trained = spec.known.label_like if spec.known else ()
+    place = spec.names.index(spec.label)
+    for column, name in list(enumerate(layout.names))[max(place - 1, 0) : place + 1]:
+        if name not in as_trained and all(spec.is_label(row[column]) for row in layout.top_rows):
             raise DataError(
                 f"{source} lacks a column, but what would be read as {name!r} holds only labels, so the "
-                f"lacking one may not be {wanted.label!r}; add the column, or a header line"
+                f"lacking one may not be {spec.label!r}; add the column, or a header line"
             )
 
 
@@ -70,7 +68,9 @@ def check_values_belong(rows: TableRows, knows: Callable[[str, Indices], Array])
         for other in suspects
         if other != column and known_share(column, other) > 0.9
     }
-    if sum(filled[column].sum() for column in misplaced) >= _FEWEST_VALUES:
+    # New users can have the numbers of old items by chance, so one column of numbers proves nothing.
+    is_plain = len(misplaced) > 1 or any(not "".join(block.values(x)).isdigit() for x in misplaced)
+    if is_plain and sum(filled[column].sum() for column in misplaced) >= _FEWEST_VALUES:
         column, other = next(iter(misplaced.items()))
         raise DataError(
             f"{block.source}: field {block.places[column] + 1} would be read as {column!r}, but the model "

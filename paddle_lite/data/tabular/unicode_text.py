@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from paddle_lite.arrays import Array
-from paddle_lite.data.tabular.blocks import Block
+from paddle_lite.data.tabular.blocks import CellBlock
 
 _UNSEEN, _IN_WORD, _SPACE, _ALONE, _INVISIBLE = range(5)
 _SCRIPTS_WITHOUT_SPACES = (
@@ -60,7 +60,7 @@ def words_column(column: str) -> str:
     return f"\n{column}"
 
 
-def normalised(block: Block, values: Sequence[str], words: Sequence[str]) -> Block:
+def normalised(block: CellBlock, values: Sequence[str], words: Sequence[str]) -> CellBlock:
     """The block with its `values` columns composed, and a further column for each of `words`."""
     is_ascii = block.text.isascii()
     if is_ascii or not values or composed(whole := block.text.decode(errors="replace")) == whole:

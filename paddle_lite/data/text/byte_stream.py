@@ -7,6 +7,8 @@ _BLOCK_BYTES = 1 << 18
 
 
 class ByteStream:
+    """A file's decompressed bytes, from first to last."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self._blocks = read_blocks(path, _BLOCK_BYTES)

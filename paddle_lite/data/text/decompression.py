@@ -26,6 +26,7 @@ _MOST_XZ_MEMORY = 512 << 20  # a header can ask for 4 GiB; xz -9 needs 65 MiB
 
 
 def read_blocks(path: str, size: int) -> Iterator[bytes]:
+    """The decompressed bytes, about `size` at a time. Truncation and damage raise DataError."""
     name, method = display_name(path), None
     try:
         with (

@@ -26,6 +26,8 @@ _MOST_BLOCKS_SEARCHED = 256  # for the largest index, once one is out of range
 
 @dataclass(frozen=True)
 class Syntax:
+    """What follows the label on each line."""
+
     last_index: int = 0
     width: int = 0  # of plain values; 0 for index:value pairs
     fields: bool = False  # field:index:value
@@ -59,6 +61,7 @@ class Lines:
 
 
 def read_lines(path: str, syntax: Syntax) -> Iterator[Lines]:
+    """Streams a file's samples, with the bad lines between them."""
     source = display_name(path)
     needed = cache(lambda: _features_needed(path, syntax))
 
@@ -102,8 +105,10 @@ def _explain(
         form = "field:index:value" if syntax.fields else "index:value"
         return place, f"expected {form} with a whole index of 0 or more, got {field!r}"
     if fault == "value":
-        libffm = "; is this a libffm file?" * (
-            field.count(":") == 2 and not syntax.fields and not syntax.width
+        libffm = (
+            "; is this a libffm file?"
+            if field.count(":") == 2 and not (syntax.fields or syntax.width)
+            else ""
         )
         return place, f"the value in {field!r} is not a finite float32 number{libffm}"
     index = int([*field.split(":"), "0"][syntax.fields] or 0)

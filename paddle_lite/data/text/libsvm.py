@@ -8,7 +8,7 @@ import numpy as np
 from paddle_lite.arrays import Array
 from paddle_lite.data.bad_lines import Report
 from paddle_lite.data.batch import Slot, SlotType
-from paddle_lite.data.file_reader import FileReader, Purpose, Rows
+from paddle_lite.data.file_reader import FileReader, Reading, Rows
 from paddle_lite.data.labels import Labeller
 from paddle_lite.data.reader import layer_size
 from paddle_lite.data.text.labelled_lines import ANY_INDEX, Lines, Syntax, read_lines
@@ -17,8 +17,10 @@ from paddle_lite.job import DataSource, Job
 
 
 class LibsvmReader(FileReader):
-    def __init__(self, source: DataSource, job: Job, purpose: Purpose) -> None:
-        super().__init__(source, job, purpose)
+    """Fills one sparse data layer and the label, and optionally a group from `qid:`."""
+
+    def __init__(self, source: DataSource, job: Job, reading: Reading) -> None:
+        super().__init__(source, job, reading)
         options = source.options
         self._features: str = options["features"]
         self._class_count: int = options["classes"]
@@ -28,15 +30,15 @@ class LibsvmReader(FileReader):
         self._syntax = Syntax(
             rows - 1 if rows else ANY_INDEX,
             fields=is_libffm,
-            needs_label=purpose.labelled,
+            needs_label=reading.labelled,
             keys_by_field=by_field and not rows,
         )
         # A layer of fixed size has one row for an index, so two fields must not both use it.
-        self._index_fields = np.zeros(rows, np.uint32) if by_field and rows and purpose.training else None
+        self._index_fields = np.zeros(rows, np.uint32) if by_field and rows and reading.training else None
         self.slots = {self._features: SlotType("sparse_float", rows)}
-        wanted = job.inputs if purpose.labelled else options.get("needed_layers", ())
+        wanted = job.inputs if reading.labelled else options.get("needed_layers", ())
         self._group = options["group"] if options.get("group") in wanted else None
-        if purpose.labelled:
+        if reading.labelled:
             self.label = options["label"]
             count = self._class_count
             self.slots[options["label"]] = SlotType("index", count) if count else SlotType("dense", 1)

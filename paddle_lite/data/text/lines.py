@@ -18,6 +18,8 @@ LONGEST_LINE = 16 << 20
 
 @dataclass(frozen=True)
 class Parsed(Generic[Result]):
+    """What a parser made of some text, and how much of the text it took."""
+
     result: Result
     lines: int
     used: int  # bytes; the rest is offered again, with more after it

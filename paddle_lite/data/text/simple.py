@@ -6,7 +6,7 @@ import numpy as np
 
 from paddle_lite.data.bad_lines import Report
 from paddle_lite.data.batch import Slot, SlotType
-from paddle_lite.data.file_reader import FileReader, Purpose, Rows
+from paddle_lite.data.file_reader import FileReader, Reading, Rows
 from paddle_lite.data.reader import layer_size
 from paddle_lite.data.text.labelled_lines import Lines, Syntax, read_lines
 from paddle_lite.errors import ConfigError
@@ -14,14 +14,16 @@ from paddle_lite.job import DataSource, Job
 
 
 class SimpleReader(FileReader):
-    def __init__(self, source: DataSource, job: Job, purpose: Purpose) -> None:
-        super().__init__(source, job, purpose)
+    """Fills the config's first input with the values, and its second with the label."""
+
+    def __init__(self, source: DataSource, job: Job, reading: Reading) -> None:
+        super().__init__(source, job, reading)
         if len(job.inputs) not in (1, 2):
             raise ConfigError(
                 f"SimpleData gives features, then a label, but the inputs are {list(job.inputs)}"
             )
         self._features, *label = job.inputs
-        self.label = label[0] if label and purpose.labelled else None
+        self.label = label[0] if label and reading.labelled else None
         self.slots = {self._features: SlotType("dense", source.options["feat_dim"])}
         if self.label:
             self.slots[self.label] = SlotType("index", _class_count(job, self.label))
