@@ -15,7 +15,6 @@ from paddle_lite.cluster.job_key import JobKey, new_secret
 from paddle_lite.cluster.protocol import Message
 from paddle_lite.job import Init, Job, Parameter
 from paddle_lite.job.json import job_to_json
-from paddle_lite.log import SERVER_READY
 from paddle_lite.optim import Adam
 
 STEPS = 40
@@ -44,7 +43,7 @@ def server_step_seconds(height, width, row_counts):
     with tempfile.NamedTemporaryFile(buffering=0) as key:
         key.write(new_secret())
         with start(PADDLE_LITE, "pserver", "--port=0", "--one_job", f"--key_file={key.name}") as server:
-            address = server.stderr.readline().partition(SERVER_READY)[2]
+            address = server.stderr.readline().partition("Server ready on ")[2]
             connections = Connections(server_addresses(address, 0), JobKey(key.name), 60, 60)
             try:
                 connections.ask(

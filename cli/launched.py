@@ -2,16 +2,20 @@
 
 import os
 import threading
+from contextlib import suppress
 
+from paddle_lite import events
 from paddle_lite.cli.main import main
 
 
-def _end_with_launcher(pipe: int) -> None:
-    os.read(pipe, 1)  # the launcher holds the other end, and never writes
+def _end_with_launcher(channel: int) -> None:
+    with suppress(ConnectionError):
+        os.read(channel, 1)  # the launcher holds the other end, and never writes
     os._exit(1)
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_launcher, args=[os.dup(0)], daemon=True).start()
+    events.channel = os.dup(0)  # standard input is a socket to the launcher
+    threading.Thread(target=_end_with_launcher, args=[events.channel], daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     main()

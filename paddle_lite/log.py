@@ -14,11 +14,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-# Lines that `launch` reads.
-SERVER_READY = "Server ready on "  # its addresses follow
-TRAINING_BEGINS = "Training begins"  # from now on, a request to stop saves first
-RESUMABLE = "A restart would resume this run"  # and not another that used save_dir
-
 _SECONDS_BETWEEN_DOT_WRITES = 0.2
 _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
@@ -28,8 +23,11 @@ def one_line(message: str) -> str:
     return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], message)
 
 
-class Log:
+class Log(logging.Handler):
+    """One job's log. It is not a global logger, because jobs in one process have their own dots and bars."""
+
     def __init__(self, dot_period: int = 0) -> None:
+        super().__init__()
         self._dot_period = dot_period
         self._unwritten_dots = 0
         self._dots_due = 0.0
@@ -37,21 +35,24 @@ class Log:
         self._bar: tqdm[Any] | None = None
 
     def info(self, message: str) -> None:
-        self.line("I", _caller(), message)
+        self._line("I", _caller(), message)
 
     def warning(self, message: str) -> None:
-        self.line("W", _caller(), message)
+        self._line("W", _caller(), message)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._line(record.levelname[0], f"{record.filename}:{record.lineno}", self.format(record))
 
     @contextmanager
     def showing_library_logs(self) -> Iterator[None]:
         """Gives our prefix to what readers and providers send to the `paddle_lite` logger."""
-        logger, handler = logging.getLogger("paddle_lite"), _Handler(self)
+        logger = logging.getLogger("paddle_lite")
         propagated, logger.propagate = logger.propagate, False
-        logger.addHandler(handler)
+        logger.addHandler(self)
         try:
             yield
         finally:
-            logger.removeHandler(handler)
+            logger.removeHandler(self)
             logger.propagate = propagated
 
     @contextmanager
@@ -82,11 +83,11 @@ class Log:
                 self._unwritten_dots, self._dots_due = 0, now + _SECONDS_BETWEEN_DOT_WRITES
 
     def _end_dots(self) -> str:
-        text = "." * self._unwritten_dots + "\n" * self._in_dots
+        text = "." * self._unwritten_dots + "\n" if self._in_dots else ""
         self._unwritten_dots, self._in_dots = 0, False
         return text
 
-    def line(self, severity: str, source: str, message: str) -> None:
+    def _line(self, severity: str, source: str, message: str) -> None:
         prefix = f"{severity}{datetime.now():%m%d %H:%M:%S.%f} {threading.get_native_id():5} {source}]"
         with nullcontext() if self._bar is None else self._bar.external_write_mode(file=sys.stderr):
             self._write(f"{self._end_dots()}{prefix} {one_line(message)}\n")
@@ -97,15 +98,6 @@ class Log:
         with suppress(OSError):
             sys.stderr.write(text)
             sys.stderr.flush()
-
-
-class _Handler(logging.Handler):
-    def __init__(self, log: Log) -> None:
-        super().__init__()
-        self._log = log
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._log.line(record.levelname[0], f"{record.filename}:{record.lineno}", self.format(record))
 
 
 def _caller() -> str:

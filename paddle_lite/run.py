@@ -1,7 +1,10 @@
 """`train`: loads a config and flags, and runs the job that --job names."""
 
 import os
+from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +16,13 @@ from paddle_lite.log import Log
 from paddle_lite.nn.blas_threads import single_threaded_blas
 from paddle_lite.tables.devices import open_device
 from paddle_lite.training.flags import TrainFlags, read_flags
-from paddle_lite.training.job_outputs import check_output_files
+from paddle_lite.training.hooks import counting_of
+from paddle_lite.training.hooks.output_files import check_output_files
 from paddle_lite.training.jobs.test import run_test_job
+from paddle_lite.training.jobs.train import run_training_job
 from paddle_lite.training.jobs.trial import run_trial
-from paddle_lite.training.overrides import with_defaults, with_flags
 from paddle_lite.training.results import Result
-from paddle_lite.training.team import Team
-from paddle_lite.training.training_job import run_training_job
+from paddle_lite.training.team import Runtime, Team
 
 
 def train(config: str | os.PathLike[str], **flags: object) -> Result:
@@ -36,8 +39,9 @@ def train(config: str | os.PathLike[str], **flags: object) -> Result:
     loaded = load_config(
         checked.config, checked.config_arguments(), train_data=checked.train_data, test_data=checked.test_data
     )
-    job = with_flags(loaded.job, checked)
-    checked = with_defaults(checked, job, given=[name for name, value in flags.items() if value is not None])
+    counting_of(loaded.job).check_flags(checked)
+    job = _with_flags(loaded.job, checked)
+    checked = _with_defaults(checked, job, given=[name for name, value in flags.items() if value is not None])
     for parameter in job.parameters:
         parameter_name(parameter.name)
     check_output_files(job)
@@ -54,11 +58,12 @@ def train(config: str | os.PathLike[str], **flags: object) -> Result:
         log.showing_library_logs(),
         _team(job, checked, log) as team,
     ):
+        runtime = Runtime(checked, threads, log, team)
         if checked.job in ("checkgrad", "time"):
-            return run_trial(job, checked, threads, log)
+            return run_trial(job, runtime)
         if checked.job == "test":
-            return run_test_job(job.with_net(job.test_net), checked, threads, log, team)
-        return run_training_job(job, checked, loaded.files, threads, log, team)
+            return run_test_job(job.with_net(job.test_net), runtime)
+        return run_training_job(job, loaded.files, runtime)
 
 
 def _team(job: Job, flags: TrainFlags, log: Log) -> AbstractContextManager[Team]:
@@ -75,5 +80,23 @@ def _threads(flags: TrainFlags, log: Log) -> int:
     if flags.trainer_count and threads < wanted:
         log.info(f"--trainer_count={wanted} is more than can run here; using {threads}")
     if flags.use_gpu and (flags.trainer_count or 1) > 1:
-        log.info(f"A trainer uses one card, {flags.device}; --trainer_count sets only the host's threads")
+        log.info(f"A trainer uses one GPU, {flags.device}; --trainer_count sets only the host's threads")
     return threads
+
+
+def _with_flags(job: Job, flags: TrainFlags) -> Job:
+    """Flags replace the job's own settings."""
+    return replace(
+        job,
+        num_passes=flags.num_passes or job.num_passes,
+        save_dir=flags.save_dir or job.save_dir,
+        init_model_path=flags.init_model_path or job.init_model_path,
+        start_pass=job.start_pass if flags.start_pass is None else flags.start_pass,
+    )
+
+
+def _with_defaults(flags: TrainFlags, job: Job, given: Collection[str]) -> TrainFlags:
+    """The job gives some flags their defaults. Its own log lines take the place of ours."""
+    defaults: dict[str, Any] = {"show_parameter_stats_period": job.show_parameter_stats_period}
+    defaults |= {"log_period": 0, "dot_period": 0} if job.reports else {}
+    return replace(flags, **{name: value for name, value in defaults.items() if name not in given})

@@ -16,10 +16,12 @@ _CHECKSUM_BYTES = 32
 
 
 class Vanished(CheckpointError):
-    """The checkpoint is not damaged, but gone."""
+    """The checkpoint was deleted or replaced during a read, which is not damage."""
 
 
 class Chosen(NamedTuple):
+    """A checkpoint that a reader has picked, with enough of it to notice if it is replaced."""
+
     path: Path
     identity: bytes | None  # the manifest's end, which holds its checksum; None if there is no folder
 
@@ -61,6 +63,7 @@ def read_chosen(path: Path, read: Callable[[Chosen], Value]) -> Value:
 
 
 def choose(path: Path) -> Chosen:
+    """Picks the checkpoint that a path stands for, as `read_chosen` does, and reads nothing more."""
     return read_chosen(path, lambda chosen: chosen)
 
 

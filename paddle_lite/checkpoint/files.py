@@ -1,9 +1,12 @@
 """Checksummed files, and arrays that pass through them a chunk at a time."""
 
+import ctypes
 import errno
 import io
 import math
+import mmap
 import os
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,9 +24,15 @@ _EARLY_WRITE_BYTES = 1 << 20
 # How a file system says that it lacks an operation.
 UNSUPPORTED = (errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 RESUME_LATER = "; once that is mended, --resume continues from the newest checkpoint"
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 
 class DamagedCheckpoint(CheckpointError):
+    """A file is not as it was saved. --resume passes over such a checkpoint to an older one."""
+
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(f"{path} is damaged: {cause}; restore it, or use another checkpoint")
         self._arguments = path, cause
@@ -33,12 +42,15 @@ class DamagedCheckpoint(CheckpointError):
 
 
 class Checksum(NamedTuple):
+    """A file's size in bytes and its hash, as the manifest records them."""
+
     size: int
     xxh3: str
 
 
 @contextmanager
 def reporting(action: str, path: Path, remedy: str = "") -> Iterator[None]:
+    """Turns an OSError in the block into a CheckpointError that says `cannot ACTION PATH`."""
     try:
         yield
     except OSError as error:
@@ -46,6 +58,7 @@ def reporting(action: str, path: Path, remedy: str = "") -> Iterator[None]:
 
 
 def row_ranges(rows: int, row_bytes: int) -> Iterator[tuple[int, int]]:
+    """Cuts the rows into (start, stop) ranges of about CHUNK_BYTES, each of at least one row."""
     step = max(1, CHUNK_BYTES // row_bytes)
     return ((start, min(start + step, rows)) for start in range(0, rows, step))
 
@@ -83,6 +96,7 @@ def sync(path: Path) -> None:
 
 
 def verify(path: Path, expected: Checksum) -> None:
+    """Reads the whole file, and raises DamagedCheckpoint unless it is the one that was saved."""
     if not path.is_file():
         raise DamagedCheckpoint(path, "it is missing")
     if (size := path.stat().st_size) != expected.size:
@@ -96,6 +110,7 @@ def verify(path: Path, expected: Checksum) -> None:
 
 
 def npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    """The bytes that begin a .npy file, for a caller that streams the values after them."""
     header = io.BytesIO()
     npy.write_array_header_1_0(
         header, {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
@@ -124,6 +139,7 @@ def open_npy(path: Path) -> Iterator[tuple[BinaryIO, np.dtype[Any], tuple[int, .
 
 
 def read_values(file: BinaryIO, dtype: np.dtype[Any], count: int) -> Array:
+    """Reads exactly `count` values from where the file stands, or reports it as damaged."""
     values = np.fromfile(file, dtype, count)
     if len(values) < count:  # NumPy takes a read error for the end of the file
         raise DamagedCheckpoint(Path(file.name), "it could not be read to its end")
@@ -131,5 +147,20 @@ def read_values(file: BinaryIO, dtype: np.dtype[Any], count: int) -> Array:
 
 
 def read_npy(path: Path) -> Array:
+    """Reads a whole array. Unlike `np.load`, it checks the header before it allocates."""
     with open_npy(path) as (file, dtype, shape):
         return read_values(file, dtype, math.prod(shape)).reshape(shape)
+
+
+def mapped(path: Path, start: int) -> Array:
+    """Maps the bytes after a header of `start`, read-only. They stay if the file is deleted.
+
+    It calls libc because, before Python 3.13, `mmap` would keep a descriptor open for each map.
+    """
+    with reporting("map", path), path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if (address := _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)) == -1:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    memory = (ctypes.c_ubyte * size).from_address(address)
+    weakref.finalize(memory, _libc.munmap, address, size).atexit = False  # threads may still be reading
+    return np.frombuffer(memoryview(memory).toreadonly(), np.uint8)[start:]

@@ -1,6 +1,5 @@
 """The names in a save_dir, and of the files in a checkpoint."""
 
-import itertools
 import math
 import os
 import re
@@ -14,9 +13,12 @@ from paddle_lite.job.checks import RESERVED_NAMES
 
 METRICS = "metrics.jsonl"  # beside the checkpoints
 STEP_FILES = "checkpoint"  # the folder of SINGA's files, also beside them
-# Where a run writes while save_dir holds another: until its first save, once it is stopped, as it moves in.
-UNSAVED_RUN, STOPPED_RUN, INCOMING_RUN = ".unfinished-run", "stopped-run", "incoming-run"
+# Where a run lies while save_dir holds another: once it is stopped, and as it moves in.
+STOPPED_RUN, INCOMING_RUN = "stopped-run", "incoming-run"
+UNFINISHED_PREFIX = ".unfinished-"  # of a folder that is being written or deleted
 DONE, CONFIG_POINTER, STATE, KEYS, MANIFEST = RESERVED_NAMES
+RECURRENT_STEM = f"{STATE}/recurrent"  # STEM-0.npy is the carried state of the first layer, and so on
+RECURRENT_LAYERS = f"{RECURRENT_STEM}-layers.npy"  # names those layers
 _NAME = re.compile(r"pass-([0-9]{5,})(?:-([0-9]{3,}))?")
 
 
@@ -32,39 +34,40 @@ class Place(NamedTuple):
 
 
 def place_of(checkpoint: Path) -> Place | None:
+    """Parses a folder's name. It gives None unless the name is spelt exactly as we would write it."""
     match = _NAME.fullmatch(checkpoint.name)
     place = Place(int(match[1]), int(match[2]) if match[2] else math.inf) if match else None
     return place if place and place.name == checkpoint.name else None
 
 
 def is_checkpoint(folder: Path) -> bool:
+    """Tells a finished checkpoint, ours or v1's, from a save_dir or any other folder."""
     return (folder / DONE).is_file() and ((folder / MANIFEST).is_file() or bool(place_of(folder.resolve())))
 
 
 def saved_places(save_dir: Path) -> list[Place]:
+    """Lists the checkpoints by their names alone, oldest first."""
     return sorted(filter(None, map(place_of, save_dir.glob("pass-*"))))
 
 
-def unused_folder(save_dir: Path, prefix: str) -> Path:
-    """The first of prefix-001, prefix-002... that does not exist."""
-    paths = (save_dir / f"{prefix}-{number:03}" for number in itertools.count(1))
-    return next(path for path in paths if not path.exists())
-
-
 def keys_file(parameter: str) -> str:
+    """The file that holds the key of each row of a keyed table, relative to the checkpoint."""
     return f"{KEYS}/{parameter}.npy"
 
 
 def state_file(parameter: str, section: str) -> str:
+    """The file that holds one of a parameter's `state_sections`, relative to the checkpoint."""
     return f"{STATE}/{parameter}.{section}.npy"
 
 
 def rates_file(parameter: str) -> str:
+    """The file of past learning rates that idle rows catch up with, relative to the checkpoint."""
     return f"{STATE}/{parameter}.rates.npy"
 
 
-def evaluation_file(evaluation: int, array: int) -> str:
-    return f"{STATE}/evaluation-{evaluation}-{array}.npy"
+def evaluation_stem(number: int) -> str:
+    """A running evaluation's arrays are the files STEM-0.npy, STEM-1.npy and so on."""
+    return f"{STATE}/evaluation-{number}"
 
 
 def config_copies(files: Sequence[Path], parameters: Sequence[Parameter]) -> dict[str, bytes]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from paddle_lite.arrays import Array, Indices
 from paddle_lite.checkpoint import layout
 from paddle_lite.checkpoint.files import (
     DamagedCheckpoint,
+    mapped,
     open_npy,
     read_npy,
     read_values,
@@ -20,12 +21,18 @@ from paddle_lite.checkpoint.files import (
 )
 from paddle_lite.checkpoint.lock import LOCK
 from paddle_lite.checkpoint.manifest import Manifest, read_manifest
-from paddle_lite.checkpoint.mapping import mapped
 from paddle_lite.checkpoint.parameter_file import load_parameter
 from paddle_lite.errors import CheckpointError
 from paddle_lite.job import Init, Parameter
 from paddle_lite.log import Log
-from paddle_lite.tables.store import History, ParameterStore, state_sections
+from paddle_lite.tables.store import CheckpointStore, StoredParameter, state_sections
+
+
+class OptimizerHistory(NamedTuple):
+    """What a parameter's optimizer keeps apart from its rows."""
+
+    scalars: dict[str, Any]  # JSON values
+    step_rates: Array
 
 
 def open_model(path: Path) -> Manifest | None:
@@ -56,7 +63,7 @@ def open_whole(path: Path) -> Manifest | None:
 
 
 def require_state(path: Path) -> None:
-    """A model may be shipped without it, which is no damage."""
+    """Refuses a model that was shipped without its optimizer state, which is not damage."""
     if not (path / layout.STATE).is_dir():
         raise CheckpointError(
             f"{path} has no {layout.STATE}/ folder, so its optimizers cannot go on; restore that, or take "
@@ -65,7 +72,7 @@ def require_state(path: Path) -> None:
 
 
 def left_blank(parameters: Sequence[Parameter]) -> list[Parameter]:
-    """For a store that a load will overwrite, so that no time goes into drawing initial values."""
+    """Drops the initial values, so that a store that a load will overwrite spends no time drawing them."""
     return [parameter if parameter.keyed else replace(parameter, init=Init()) for parameter in parameters]
 
 
@@ -80,10 +87,14 @@ def read_keys(path: Path, manifest: Manifest | None, parameter: str) -> Indices:
         return mapped(path / name, file.tell()).view(np.int64)
 
 
+def saved_shapes(manifest: Manifest | None) -> dict[str, tuple[int, int]]:
+    """Each parameter's rows and width. Without a manifest, none is known."""
+    return {each.name: (each.rows, each.width) for each in manifest.setup.job.parameters} if manifest else {}
+
+
 def check_shapes(path: Path, manifest: Manifest | None, parameters: Sequence[Parameter]) -> None:
-    shapes = (
-        {saved.name: (saved.rows, saved.width) for saved in manifest.setup.job.parameters} if manifest else {}
-    )
+    """Refuses a parameter that has a file in the checkpoint, but was saved in another shape."""
+    shapes = saved_shapes(manifest)
     for parameter in parameters:
         shape = parameter.rows, parameter.width
         if (saved := shapes.get(parameter.name, shape)) != shape and (path / parameter.name).is_file():
@@ -96,12 +107,15 @@ def check_shapes(path: Path, manifest: Manifest | None, parameters: Sequence[Par
 def load_weights(
     path: Path,
     manifest: Manifest | None,
-    store: ParameterStore,
+    store: CheckpointStore,
     parameters: Sequence[Parameter],
     missing: str,
     log: Log,
 ) -> None:
-    """`missing` is --load_missing_parameter_strategy. The store holds initial values, which `rand` keeps."""
+    """Loads weights and keys alone.
+
+    `missing` is --load_missing_parameter_strategy. The store holds initial values, which `rand` keeps.
+    """
     check_shapes(path, manifest, parameters)
     for parameter in parameters:
         file = path / parameter.name
@@ -114,24 +128,25 @@ def load_weights(
             raise CheckpointError(
                 f"{file} is missing; to go on without it, pass --load_missing_parameter_strategy=rand or zero"
             )
+        elif missing == "zero":
+            log.warning(f"{file} is missing, so it takes zeros")
+            stored = store.parameter(parameter.name)
+            for start, stop in row_ranges(parameter.rows, 4 * parameter.width):
+                stored.write(start, np.zeros((stop - start, parameter.width), np.float32))
         else:
-            log.warning(
-                f"{file} is missing, so it takes {'zeros' if missing == 'zero' else 'initial values'}"
-            )
-            for start, stop in row_ranges(parameter.rows, 4 * parameter.width) if missing == "zero" else ():
-                store.write(parameter.name, start, np.zeros((stop - start, parameter.width), np.float32))
+            log.warning(f"{file} is missing, so it takes initial values")
 
 
 def load_state(
-    path: Path, manifest: Manifest, store: ParameterStore, parameters: Sequence[Parameter]
+    path: Path, manifest: Manifest, store: CheckpointStore, parameters: Sequence[Parameter]
 ) -> None:
-    """`manifest` comes from `open_whole`."""
+    """Loads the raw rows and all optimizer state. The caller has verified the files."""
     for parameter in parameters:
+        stored = store.parameter(parameter.name)
         for section in state_sections(parameter):
-            dtype = store.state_dtype(parameter.name, section)
-            for start, rows in read_section(path, parameter, section, dtype):
-                store.write_state(parameter.name, section, start, rows)
-        restore(path, store, parameter.name, read_history(path, manifest, parameter.name))
+            for start, rows in read_section(path, parameter, section, stored.state_dtype(section)):
+                stored.write_state(section, start, rows)
+        restore(path, stored, parameter.name, read_history(path, manifest, parameter.name))
 
 
 def read_section(
@@ -150,20 +165,36 @@ def read_section(
             yield start, read_values(file, dtype, stop - start)
 
 
-def read_history(path: Path, manifest: Manifest, name: str) -> History:
-    return History(manifest.scalars.get(name, {}), read_npy(path / layout.rates_file(name)))
+def read_history(path: Path, manifest: Manifest, name: str) -> OptimizerHistory:
+    """Takes the scalars from the manifest and the rates from their file. `restore` checks them."""
+    return OptimizerHistory(manifest.scalars.get(name, {}), read_npy(path / layout.rates_file(name)))
 
 
-def restore(path: Path, store: ParameterStore, name: str, history: History) -> None:
+def restore(path: Path, stored: StoredParameter, name: str, history: OptimizerHistory) -> None:
+    """Ends a parameter's load, and reports a history that does not fit its rows as damage."""
     try:
-        store.restore(name, history)
+        stored.restore(*history)
     except (ValueError, KeyError, TypeError) as error:
         cause = f"it does not fit {layout.MANIFEST} ({error})"
         raise DamagedCheckpoint(path / layout.rates_file(name), cause) from error
 
 
 def load_evaluations(path: Path, manifest: Manifest) -> list[dict[str, Array]]:
+    """The states of the two evaluations that were running, if the checkpoint was saved in mid-pass."""
     return [
-        {name: read_npy(path / layout.evaluation_file(number, index)) for index, name in enumerate(names)}
-        for number, names in enumerate(manifest.evaluations)
+        _read_arrays(path, layout.evaluation_stem(number), names)
+        for number, names in enumerate(manifest.evaluations[:2])
     ]
+
+
+def load_recurrent_state(path: Path, manifest: Manifest) -> dict[str, Array]:
+    """What --prev_batch_state was carrying to the next batch, by layer."""
+    if len(manifest.evaluations) > 2:  # release 0.1.0 stored it as a third evaluation
+        return _read_arrays(path, layout.evaluation_stem(2), manifest.evaluations[2])
+    if layout.RECURRENT_LAYERS not in manifest.files:
+        return {}
+    return _read_arrays(path, layout.RECURRENT_STEM, read_npy(path / layout.RECURRENT_LAYERS).tolist())
+
+
+def _read_arrays(path: Path, stem: str, names: Sequence[str]) -> dict[str, Array]:
+    return {name: read_npy(path / f"{stem}-{index}.npy") for index, name in enumerate(names)}

@@ -13,7 +13,7 @@ import numpy as np
 from paddle_lite.arrays import Array
 from paddle_lite.checkpoint import layout
 from paddle_lite.checkpoint.files import DamagedCheckpoint, read_values, reporting, verify
-from paddle_lite.checkpoint.load import load_state, read_history, read_section, restore
+from paddle_lite.checkpoint.load import OptimizerHistory, load_state, read_history, read_section, restore
 from paddle_lite.checkpoint.manifest import Manifest, Setup
 from paddle_lite.checkpoint.parameter_file import HEADER_BYTES, open_parameter
 from paddle_lite.errors import CheckpointError
@@ -22,14 +22,14 @@ from paddle_lite.optim import Adam, Adamax, Ftrl, Optimizer, Progress
 from paddle_lite.optim.averaging import AverageWindows
 from paddle_lite.optim.coefficients import coefficients_of
 from paddle_lite.tables.keyed_table import WAITING
-from paddle_lite.tables.store import History, ParameterStore, state_sections
+from paddle_lite.tables.store import CheckpointStore, state_sections
 from paddle_lite.tables.table import ROWS
 
 _NOT_OF_THE_RULE = ("weights", "average_sums", "clock", "key", "seen")
 
 
 def carry_state(
-    path: Path, manifest: Manifest, store: ParameterStore, parameter: Parameter, setup: Setup
+    path: Path, manifest: Manifest, store: CheckpointStore, parameter: Parameter, setup: Setup
 ) -> None:
     """Loads the weights, the keys and the state of a parameter that was saved under the same rule."""
     name = parameter.name
@@ -42,22 +42,24 @@ def carry_state(
     if _idles_alike(saved, parameter) and (name in manifest.setup.tables) == (name in setup.tables):
         load_state(path, manifest, store, [parameter])
         return
-    history = read_history(path, manifest, name)
-    step, dtype = history.scalars["step"], store.state_dtype(name, ROWS)
+    history, stored = read_history(path, manifest, name), store.parameter(name)
+    step, dtype = history.scalars["step"], stored.state_dtype(ROWS)
     for start, rows, weights in _rows_and_weights(path, saved):
         converted = _converted(rows, weights, dtype, saved, history)
         _fit_to(converted, parameter, saved, step, setup.job.batch_size)
         if not np.isfinite(converted["weights"]).all():
             raise CheckpointError(f"{path / name} holds values that are too large for {parameter.dtype}")
-        store.write_state(name, ROWS, start, converted)
+        stored.write_state(ROWS, start, converted)
     if parameter.keyed and parameter.keyed.min_count > 1:
-        for start, waiting in read_section(path, saved, WAITING, store.state_dtype(name, WAITING)):
+        for start, waiting in read_section(path, saved, WAITING, stored.state_dtype(WAITING)):
             waiting["count"] = waiting["count"].clip(max=parameter.keyed.min_count - 1)
             _date_keys(waiting, saved, step)
-            store.write_state(name, WAITING, start, waiting)
+            stored.write_state(WAITING, start, waiting)
     # An average begins again, with the loaded weights as its one step.
     windows = AverageWindows(old_start=max(step - 1, 0), start=max(step - 1, 0), last_pass_end=step)
-    restore(path, store, name, History({"step": step, "average_windows": asdict(windows)}, np.empty(0)))
+    restore(
+        path, stored, name, OptimizerHistory({"step": step, "average_windows": asdict(windows)}, np.empty(0))
+    )
 
 
 def _idles_alike(saved: Parameter, parameter: Parameter) -> bool:
@@ -82,7 +84,7 @@ def _rows_and_weights(path: Path, saved: Parameter) -> Iterator[tuple[int, Array
 
 
 def _converted(
-    rows: Array, weights: Array, dtype: np.dtype[Any], saved: Parameter, history: History
+    rows: Array, weights: Array, dtype: np.dtype[Any], saved: Parameter, history: OptimizerHistory
 ) -> Array:
     """Rows of the new layout, as of the last saved step. What the saved rows lack is 0."""
     old, names = saved.optimizer, rows.dtype.names or ()

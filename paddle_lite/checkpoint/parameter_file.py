@@ -11,17 +11,18 @@ from paddle_lite.arrays import Array, Indices
 from paddle_lite.checkpoint.files import DamagedCheckpoint, read_values, reporting, row_ranges
 from paddle_lite.errors import CheckpointError, TrainingError
 from paddle_lite.job import Parameter
-from paddle_lite.tables.store import ParameterStore
+from paddle_lite.tables.store import CheckpointStore, StoredParameter
 
 _HEADER = struct.Struct("<iIQ")
 HEADER_BYTES = _HEADER.size
 
 
-def parameter_pieces(store: ParameterStore, parameter: Parameter) -> Iterator[bytes | Array]:
-    rows = store.row_count(parameter.name)
+def parameter_pieces(stored: StoredParameter, parameter: Parameter) -> Iterator[bytes | Array]:
+    """Yields the file's header and then its rows a chunk at a time. It refuses values that are not finite."""
+    rows = len(stored)
     yield _HEADER.pack(0, 4, rows * parameter.width)
     for start, stop in row_ranges(rows, 4 * parameter.width):
-        values = store.read(parameter.name, start, stop)
+        values = stored.read(start, stop, scoring=True)
         if not np.isfinite(values).all():
             row = start + int(np.argmin(np.isfinite(values).all(axis=1)))
             raise TrainingError(
@@ -52,7 +53,8 @@ def open_parameter(path: Path, rows: int, width: int) -> np.dtype[Any]:
     return np.dtype(f"<f{value_bytes}")
 
 
-def load_parameter(path: Path, store: ParameterStore, parameter: Parameter, keys: Indices | None) -> None:
+def load_parameter(path: Path, store: CheckpointStore, parameter: Parameter, keys: Indices | None) -> None:
+    """Streams the file into the store. For a keyed table, `keys` has the key of each row."""
     rows = parameter.rows if keys is None else len(keys)
     dtype = open_parameter(path, rows, parameter.width)
     with reporting("read", path), path.open("rb") as file:
@@ -61,5 +63,8 @@ def load_parameter(path: Path, store: ParameterStore, parameter: Parameter, keys
             values = read_values(file, dtype, (stop - start) * parameter.width).reshape(-1, parameter.width)
             if not (np.abs(values) <= np.finfo(np.float32).max).all():
                 raise DamagedCheckpoint(path, "it holds values that are not finite in float32")
-            their_keys = None if keys is None else keys[start:stop]
-            store.write(parameter.name, start, values.astype(np.float32, copy=False), their_keys)
+            values = values.astype(np.float32, copy=False)
+            if keys is None:
+                store.parameter(parameter.name).write(start, values)
+            else:
+                store.keyed_table(parameter.name).append(keys[start:stop], values)

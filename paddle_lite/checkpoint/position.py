@@ -6,10 +6,10 @@ from typing import ClassVar
 
 @dataclass(slots=True)
 class Position:
-    """It moves on to a pass only with that pass's first batch, so every position can be saved."""
+    """A run's counters. They enter a pass only with its first batch, so every position can be saved."""
 
     # Trainers that read their own data each count their own of these. A checkpoint holds the sums.
-    OF_THE_DATA: ClassVar = ("samples", "total_samples", "first_digest", "last_digest")
+    DATA_COUNTS: ClassVar = ("samples", "total_samples", "first_digest", "last_digest")
 
     pass_id: int
     end_of_pass: bool = True

@@ -3,25 +3,28 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from paddle_lite.arrays import Floats
 from paddle_lite.checkpoint.choice import choose
 from paddle_lite.checkpoint.files import verify
-from paddle_lite.checkpoint.load import open_model, read_keys
+from paddle_lite.checkpoint.load import open_model, read_keys, saved_shapes
 from paddle_lite.checkpoint.parameter_file import load_parameter
 from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.job import Job, Parameter, Pretrained
 from paddle_lite.log import Log
-from paddle_lite.tables.store import ParameterStore
+from paddle_lite.tables.store import CheckpointStore
 
 
 def load_pretrained(
-    pretrained: Pretrained, store: ParameterStore, parameters: Sequence[Parameter], log: Log
+    pretrained: Pretrained, store: CheckpointStore, parameters: Sequence[Parameter], log: Log
 ) -> None:
+    """Gives each parameter the weights of the last model that has its name, or else leaves it as it is."""
     renamed = dict(pretrained.renamed)
     waiting = {parameter: renamed.get(parameter.name, parameter.name) for parameter in parameters}
     for path in map(Path, reversed(pretrained.paths)):
-        load = _load_folder if path.is_dir() else _load_file
-        loaded = load(path, store, waiting)
+        if path.is_dir():
+            with (chosen := choose(path)).staying():
+                loaded = _load_checkpoint(chosen.path, store, waiting)
+        else:
+            loaded = _load_file(path, store, waiting)
         log.info(f"Took {', '.join(each.name for each in loaded) or 'nothing'} from {path}")
         waiting = {parameter: name for parameter, name in waiting.items() if parameter not in loaded}
     for parameter, name in waiting.items():
@@ -60,17 +63,9 @@ def _check_shape(path: Path, name: str, saved: tuple[int, ...], parameter: Param
         )
 
 
-def _load_folder(path: Path, store: ParameterStore, wanted: dict[Parameter, str]) -> list[Parameter]:
-    chosen = choose(path)
-    with chosen.staying():
-        return _load_checkpoint(chosen.path, store, wanted)
-
-
-def _load_checkpoint(path: Path, store: ParameterStore, wanted: dict[Parameter, str]) -> list[Parameter]:
+def _load_checkpoint(path: Path, store: CheckpointStore, wanted: dict[Parameter, str]) -> list[Parameter]:
     manifest = open_model(path)
-    shapes = (
-        {each.name: (each.rows, each.width) for each in manifest.setup.job.parameters} if manifest else {}
-    )
+    shapes = saved_shapes(manifest)
     found = {each: name for each, name in wanted.items() if name in shapes or (path / name).is_file()}
     for parameter, name in found.items():
         if manifest and name in shapes:
@@ -81,12 +76,12 @@ def _load_checkpoint(path: Path, store: ParameterStore, wanted: dict[Parameter, 
     return list(found)
 
 
-def _load_file(path: Path, store: ParameterStore, wanted: dict[Parameter, str]) -> list[Parameter]:
+def _load_file(path: Path, store: CheckpointStore, wanted: dict[Parameter, str]) -> list[Parameter]:
     from paddle_lite.checkpoint.blob_file import read_blobs  # it needs protobuf
 
-    blobs: dict[str, Floats] = read_blobs(path)
+    blobs = read_blobs(path)
     found = {parameter: name for parameter, name in wanted.items() if name in blobs}
     for parameter, name in found.items():
         _check_shape(path, name, blobs[name].shape, parameter)
-        store.write(parameter.name, 0, blobs[name])
+        store.parameter(parameter.name).write(0, blobs[name])
     return list(found)

@@ -1,4 +1,7 @@
-"""Writes a checkpoint beside its place, syncs it, then renames it: it appears whole or not at all."""
+"""Writes a checkpoint beside its place, syncs it, then renames it: it appears whole or not at all.
+
+Under --save_only_one, a note names what a save replaces, in case the job dies before it has deleted that.
+"""
 
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,45 +12,42 @@ import numpy as np
 
 from paddle_lite.arrays import Array
 from paddle_lite.checkpoint import layout, manifest
-from paddle_lite.checkpoint.files import (
-    RESUME_LATER,
-    npy_header,
-    reporting,
-    row_ranges,
-    sync,
-    write_file,
-)
+from paddle_lite.checkpoint.files import RESUME_LATER, npy_header, reporting, row_ranges, sync, write_file
 from paddle_lite.checkpoint.lock import check_still_ours
 from paddle_lite.checkpoint.parameter_file import parameter_pieces
 from paddle_lite.checkpoint.position import Position
-from paddle_lite.tables.store import ParameterStore, state_sections
+from paddle_lite.tables.store import CheckpointStore, StoredKeyedTable, StoredParameter, state_sections
 
-UNFINISHED_PREFIX = ".unfinished-"
+_NOTE = ".superseded-by-"
 
 
 def save_checkpoint(
     path: Path,
-    store: ParameterStore,
+    store: CheckpointStore,
     setup: manifest.Setup,
     position: Position,
     evaluations: Sequence[Mapping[str, Array]],
     config_copies: Mapping[str, bytes],
+    recurrent_state: Mapping[str, Array] = {},
 ) -> None:
+    """Streams the parameters from the store, so that a save does not double memory."""
     contents: dict[str, Iterable[bytes | Array]] = {name: [text] for name, text in config_copies.items()}
     scalars = {}
     for parameter in setup.job.parameters:
-        scalars[parameter.name], step_rates = store.history(parameter.name)
-        contents[parameter.name] = parameter_pieces(store, parameter)
+        name, stored = parameter.name, store.parameter(parameter.name)
+        scalars[name], contents[name] = stored.scalars(), parameter_pieces(stored, parameter)
         if parameter.keyed:
-            contents[layout.keys_file(parameter.name)] = _key_pieces(store, parameter.name)
+            contents[layout.keys_file(name)] = _key_pieces(store.keyed_table(name))
         for section in state_sections(parameter):
-            contents[layout.state_file(parameter.name, section)] = _state_pieces(
-                store, parameter.name, section
-            )
-        contents[layout.rates_file(parameter.name)] = _array_pieces(step_rates)
-    for number, arrays in enumerate(evaluations):
+            contents[layout.state_file(name, section)] = _state_pieces(stored, section)
+        contents[layout.rates_file(name)] = _array_pieces(stored.step_rates)
+    groups = {layout.evaluation_stem(number): arrays for number, arrays in enumerate(evaluations)}
+    if recurrent_state:
+        groups[layout.RECURRENT_STEM] = recurrent_state
+        contents[layout.RECURRENT_LAYERS] = _array_pieces(np.array(list(recurrent_state)))
+    for stem, arrays in groups.items():
         for index, array in enumerate(arrays.values()):
-            contents[layout.evaluation_file(number, index)] = _array_pieces(array)
+            contents[f"{stem}-{index}.npy"] = _array_pieces(array)
     contents[layout.DONE] = [f"paddle-lite {setup.build['paddle-lite']}\n".encode()]
 
     with reporting("save", path, RESUME_LATER), new_folder(path) as beside:
@@ -70,7 +70,7 @@ def save_checkpoint(
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Gives a hidden folder to fill, which then takes that name in the save_dir."""
-    beside = path.with_name(UNFINISHED_PREFIX + path.name)
+    beside = path.with_name(layout.UNFINISHED_PREFIX + path.name)
     check_still_ours()
     beside.mkdir(parents=True)
     try:
@@ -85,30 +85,69 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 
 def delete_checkpoint(path: Path) -> None:
-    """Hides it first, so that a crash leaves no half of one."""
+    """Hides the folder before deleting it, so that a crash leaves no half of a checkpoint."""
     with reporting("delete", path, RESUME_LATER):
         check_still_ours()
         if path.is_symlink():
             path.unlink()
         elif path.exists():
-            hidden = path.rename(path.with_name(UNFINISHED_PREFIX + path.name))
+            hidden = path.rename(path.with_name(layout.UNFINISHED_PREFIX + path.name))
             sync(path.parent)
             shutil.rmtree(hidden)
 
 
-def _key_pieces(store: ParameterStore, name: str) -> Iterator[bytes | Array]:
-    count = store.row_count(name)
+def _key_pieces(table: StoredKeyedTable) -> Iterator[bytes | Array]:
+    count = len(table)
     yield npy_header(np.dtype(np.int64), (count,))
     for start, stop in row_ranges(count, 8):
-        yield store.read_keys(name, start, stop)
+        yield table.read_keys(start, stop)
 
 
-def _state_pieces(store: ParameterStore, name: str, section: str) -> Iterator[bytes | Array]:
-    dtype, count = store.state_dtype(name, section), store.state_length(name, section)
+def _state_pieces(stored: StoredParameter, section: str) -> Iterator[bytes | Array]:
+    dtype, count = stored.state_dtype(section), stored.state_length(section)
     yield npy_header(dtype, (count,))
     for start, stop in row_ranges(count, dtype.itemsize):
-        yield store.read_state(name, section, start, stop)
+        yield stored.read_state(section, start, stop)
 
 
 def _array_pieces(array: Array) -> list[bytes | Array]:
     return [npy_header(array.dtype, array.shape), array]
+
+
+@contextmanager
+def superseding(path: Path, previous: Iterable[Path], init_model_path: str | None) -> Iterator[None]:
+    """Notes that `path`, which the block saves, replaces `previous`. `finish_superseding` deletes them."""
+    older = _without(previous, init_model_path)
+    note = path.with_name(_NOTE + path.name)
+    with reporting("save", path, RESUME_LATER):
+        check_still_ours()
+        try:
+            if older:
+                write_file(note, [" ".join(each.name for each in older).encode()])
+            yield
+        finally:
+            if not path.exists():
+                note.unlink(missing_ok=True)
+
+
+def finish_superseding(save_dir: Path, resumed: layout.Place | None, init_model_path: str | None) -> None:
+    """Deletes what `resumed` replaces, and every note.
+
+    Only a checkpoint that has just been saved, or has loaded whole, can stand in for older ones.
+    """
+    with reporting("delete older checkpoints in", save_dir):
+        check_still_ours()
+        for note in save_dir.glob(f"{_NOTE}*"):
+            if resumed and note.name == _NOTE + resumed.name:
+                names = note.read_bytes().split()
+                earlier = [
+                    save_dir / place.name for place in layout.saved_places(save_dir) if place < resumed
+                ]
+                for checkpoint in _without(earlier, init_model_path):
+                    if checkpoint.name.encode() in names:
+                        delete_checkpoint(checkpoint)
+            note.unlink()
+
+
+def _without(checkpoints: Iterable[Path], spared: str | None) -> list[Path]:
+    return [each for each in checkpoints if not spared or each.resolve() != Path(spared).resolve()]

@@ -13,6 +13,8 @@ _EVERYWHERE = "0.0.0.0"
 
 
 class Address(NamedTuple):
+    """Where a server listens. It prints as host:port."""
+
     host: str
     port: int
 
@@ -21,6 +23,7 @@ class Address(NamedTuple):
 
 
 def is_ipv6(host: str) -> bool:
+    """True only for a literal address without brackets, and never for a name."""
     try:
         return ipaddress.ip_address(host).version == 6
     except ValueError:
@@ -28,11 +31,12 @@ def is_ipv6(host: str) -> bool:
 
 
 def bracketed(host: str) -> str:
-    """As it is written before a colon."""
+    """The host as it is written before a colon, where IPv6 needs brackets."""
     return f"[{host}]" if is_ipv6(host) else host
 
 
 def server_addresses(pservers: str, default_port: int) -> list[Address]:
+    """Parses --pservers, in which an entry without a port takes the default."""
     addresses = []
     for entry in pservers.split(","):
         host, port = _host_and_port(entry.strip(), str(default_port))
@@ -78,7 +82,7 @@ def is_loopback(place: str) -> bool:
 
 
 def listening_places(flags: ClusterFlags) -> list[str]:
-    """Addresses or interface names; ZeroMQ binds either."""
+    """Where a server is to listen, as addresses or interface names. ZeroMQ binds either."""
     if flags.host:
         address = resolve(host := _unbracketed(flags.host))
         if is_loopback(address) and not is_loopback(host) and "localhost" not in host.lower():

@@ -12,14 +12,13 @@ from zmq.utils.monitor import recv_monitor_message
 
 from paddle_lite import machine
 from paddle_lite.cluster.addresses import Address, bracketed, is_ipv6, is_loopback, resolve
-from paddle_lite.cluster.admission import mechanism_at, offer_key
+from paddle_lite.cluster.admission import mechanism_at, offer_key, server_has_key
 from paddle_lite.cluster.errors import BadMessage, ClusterError, LostPeer
-from paddle_lite.cluster.handshake import server_has_key
 from paddle_lite.cluster.job_key import JobKey
 from paddle_lite.cluster.protocol import Message, Socket, decode, encode, frame_size, open_socket
 
 _ERRORS = {kind.__name__: kind for kind in (LostPeer, BadMessage)}
-_LAST_WORDS_MILLISECONDS = 100
+_FINAL_MESSAGE_MILLISECONDS = 100
 _IDLE_MILLISECONDS = 200
 _RETRY_SECONDS = 0.1
 _REFUSALS = 3  # in a row, since a server that is just ending can also greet and then hang up
@@ -29,12 +28,14 @@ _CLOSING_SOCKETS = 1000  # those of failed attempts count until ZeroMQ has dispo
 
 
 class Ticket(NamedTuple):
+    """Names a request that has been sent, so that its answer can be waited for later."""
+
     server: int
     request: int
 
 
 class Connection:
-    """To one server, once each side has proved the key to the other."""
+    """The connection to one server, once each side has proved the key to the other."""
 
     def __init__(self, name: str, socket: Socket, peer_timeout: int) -> None:
         self.name, self.socket = name, socket
@@ -60,7 +61,7 @@ class Connection:
 
     def lost(self) -> LostPeer:
         """Raises the server's own account instead, if it gave one."""
-        while self.socket.poll(_LAST_WORDS_MILLISECONDS):
+        while self.socket.poll(_FINAL_MESSAGE_MILLISECONDS):
             self.receive()
         return LostPeer.named(self.name, self._peer_timeout)
 

@@ -16,10 +16,13 @@ _SHORTEST, _LONGEST = 16, 4096  # bytes
 
 
 def new_secret() -> bytes:
+    """256 random bits, written in hexadecimal as a key file holds them."""
     return secrets.token_hex(32).encode()
 
 
 class JobKey:
+    """A key file's secret, from which come the proofs, the password and the encryption keys."""
+
     def __init__(self, key_file: str = "") -> None:
         """With no file named, the user's own key, which is made on first use."""
         folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")

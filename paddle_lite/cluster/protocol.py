@@ -28,6 +28,7 @@ Value = TypeVar("Value")
 
 
 def end_to_end(parts: Sequence[Array]) -> Array:
+    """Concatenates the arrays, without a copy if there is only one."""
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
@@ -67,7 +68,7 @@ class Message:
         return end_to_end(self.blocks(name, dtype, *shape))
 
     def blocks(self, name: str, dtype: type, *shape: int | None) -> list[Array]:
-        """The same in blocks of rows, which saves a copy for a caller that joins them with others anyway."""
+        """Gives `array` in blocks of rows, which saves a copy for a caller that joins them anyway."""
         if name in self.arrays:
             blocks = self.arrays.data[name] if isinstance(self.arrays, _Received) else [self.arrays[name]]
             found = blocks[0].shape and (sum(map(len, blocks)), *blocks[0].shape[1:])
@@ -117,6 +118,7 @@ def _split(data: bytes | Array, size: int) -> list[Any]:
 
 
 def decode(frames: Sequence[zmq.Frame]) -> Message:
+    """Checks a message's version, size and layout, and raises BadMessage for anything amiss."""
     unread = iter(frames)
     try:
         pieces = [next(unread).bytes]
@@ -171,5 +173,5 @@ def open_socket(context: zmq.Context[Socket], kind: int, peer_timeout: int) -> S
     # No heartbeat can follow a frame that a lost peer never takes, so TCP must give up too.
     socket.tcp_maxrt = socket.heartbeat_timeout
     socket.maxmsgsize = MAX_FRAME_BYTES + 1024  # encryption adds a few bytes to a frame
-    socket.linger = 1000  # milliseconds for last words to leave
+    socket.linger = 1000  # milliseconds for a final message to leave
     return socket

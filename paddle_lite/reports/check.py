@@ -14,11 +14,12 @@ from paddle_lite.data.sources import open_for_checking, open_source
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import DataSource, Job
 from paddle_lite.machine import format_bytes, memory_limit
-from paddle_lite.nn.network import Network
 from paddle_lite.reports.distinct import SAMPLE_SIZE, DistinctKeys
 from paddle_lite.reports.memory import project, working_bytes
 from paddle_lite.reports.text import aligned, printable
 from paddle_lite.serving.jobs import label_layer
+from paddle_lite.tables.local_store import LocalStore
+from paddle_lite.training.step import Step
 
 _BAD_LINES_SHOWN = 10
 _CLASSES_SHOWN = 30
@@ -63,7 +64,7 @@ class _Labels:
         counts = np.pad(self._counts, (0, len(names) - len(self._counts)))
         shown = np.sort(np.argsort(-counts, kind="stable")[:_CLASSES_SHOWN])
         rows = [(names[i], int(counts[i]), f"{counts[i] / max(counts.sum(), 1):6.1%}") for i in shown]
-        rarer = f"\nand {len(names) - len(shown):,} rarer classes" * (len(names) > len(shown))
+        rarer = f"\nand {len(names) - len(shown):,} rarer classes" if len(names) > len(shown) else ""
         return aligned([("Label", "Samples", " Share"), *rows]) + rarer
 
 
@@ -91,7 +92,8 @@ class _Survey:
                 source, job, self._add_bad_line, training=training, classes=classes, layout=layout
             )
             self._shuffles_file, pieces = True, files.rows()
-        self._network = Network(job, self.reader.slots, threads=1, seed=1)
+        no_parameters = LocalStore((), (), seed=1, threads=1)  # the model may be too large to make
+        self._step = Step(job, self.reader.slots, lambda _: no_parameters, threads=1, seed=1)
         for rows in pieces:
             self._add(rows)
 
@@ -114,7 +116,7 @@ class _Survey:
         }
         for column, keys in (rows.keys() | indexes).items():
             self._by_column[column].add(keys)
-        for name, bags in self._network.lookups(rows.batch):
+        for name, bags in self._step.lookups(rows.batch):
             if name in self._keyed:
                 self._by_table[name].add(bags.ids)
 
@@ -129,12 +131,12 @@ class _Survey:
         if self._label and self._samples:
             yield self._labels.section(self.reader.classes)
         if counts := [(*column, keys.count()) for column, keys in self._by_column.items()]:
-            rows = [(*row, "estimated" * (row[-1] > SAMPLE_SIZE)) for row in counts]
+            rows = [(*row, "estimated" if row[-1] > SAMPLE_SIZE else "") for row in counts]
             yield aligned([("Layer", "Column", "Distinct keys", ""), *rows])
 
     def memory_section(self) -> str:
         projections = [
-            project(parameter, parameter.name in self._network.tables, self._by_table.get(parameter.name))
+            project(parameter, parameter.name in self._step.tables, self._by_table.get(parameter.name))
             for parameter in self._job.parameters
         ]
         model = sum(each.size for each in projections)
@@ -148,8 +150,8 @@ class _Survey:
         ages = any(each.keyed and each.keyed.max_age for each in self._job.parameters)
         return (
             aligned([("Parameter", "Rows", "Width", "Memory"), *rows])
-            + f"\nProjected memory: {format_bytes(total)}{', or less as keys age out' * ages}"
-            + f" (this machine has {'only ' * (total > memory_limit())}{format_bytes(memory_limit())})"
+            + f"\nProjected memory: {format_bytes(total)}{', or less as keys age out' if ages else ''}"
+            + f" (this machine has {'only ' if total > memory_limit() else ''}{format_bytes(memory_limit())})"
         )
 
     def require_usable(self) -> None:

@@ -11,10 +11,9 @@ from paddle_lite.data.batch import Batch
 from paddle_lite.data.sources import open_for_tables
 from paddle_lite.errors import ConfigError
 from paddle_lite.job.columns import columns_of
-from paddle_lite.serving.arrays import batch_of_arrays
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.serving.scorer import Scorer
-from paddle_lite.serving.sources import rows_to_score
+from paddle_lite.serving.sources import batch_of_arrays, rows_to_score
 from paddle_lite.tables.arguments import thread_count
 
 
@@ -24,7 +23,7 @@ def load(checkpoint: str | os.PathLike[str], *, threads: int | None = None) -> "
 
 
 class Model:
-    """Its weights are mapped from the checkpoint's files. `load` makes one."""
+    """A trained model, which `load` opens. Its weights are mapped from the checkpoint's files."""
 
     def __init__(self, saved: SavedModel, threads: int) -> None:
         self._saved, self._threads = saved, threads
@@ -34,7 +33,7 @@ class Model:
         self.classes: Sequence[float | str] | None = saved.setup.classes or numbers or None
 
     def predict(self, data: Any, *, layers: str | Sequence[str] | None = None) -> Array:
-        """For two classes, the probability of `classes[1]`. For more, a column for each class.
+        """Scores each row: for two classes the probability of `classes[1]`, for more a column for each.
 
         Otherwise the model's output, or that of `layers`, side by side. A single column comes as a vector.
 

@@ -13,7 +13,7 @@ from paddle_lite.serving.scorer import Scorer
 
 @dataclass(frozen=True)
 class Predictions:
-    """Those of some consecutive rows."""
+    """The predictions for some consecutive rows."""
 
     ids: list[list[str]]  # a list for each id column
     classes: Indices | None  # the likeliest, if there are more than two
@@ -31,13 +31,9 @@ class Predictor:
         self.chooses_class = scorer.class_count > 2 and not probabilities
         source = scorer.saved.job.train_data or scorer.saved.job.test_data
         self.id_columns: Sequence[str] = list(dict.fromkeys(source.options.get("ids", ()))) if source else ()
-        scores = (
-            self.labels
-            if probabilities
-            else ["class", "probability"]
-            if self.chooses_class
-            else scorer.titles
-        )
+        scores = self.labels if probabilities else scorer.titles
+        if self.chooses_class:
+            scores = ["class", "probability"]
         self.titles = [*self.id_columns, *scores]
 
     def predictions(self, pieces: Iterator[Rows]) -> Iterator[Predictions]:
@@ -53,8 +49,6 @@ class Predictor:
             scores = scores[:, : len(self.labels)]  # The data may have had fewer classes than the model.
         elif self._probabilities:
             scores = np.hstack([1 - scores, scores])[:, : len(self.labels)]
-        return (
-            (scores.argmax(axis=1), scores.max(axis=1, keepdims=True))
-            if self.chooses_class
-            else (None, scores)
-        )
+        if self.chooses_class:
+            return scores.argmax(axis=1), scores.max(axis=1, keepdims=True)
+        return None, scores

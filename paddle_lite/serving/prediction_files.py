@@ -46,6 +46,7 @@ def write_parquet(predictor: Predictor, parts: Iterable[Predictions], file: Bina
 def write_csv(
     predictor: Predictor, parts: Iterable[Predictions], write: Callable[[bytes], object], *, header: bool
 ) -> None:
+    """Quotes text only where it must, and keeps a spreadsheet from running any of it as a formula."""
     guard = _FormulaGuard()
     labels = guard.cells(predictor.labels) if predictor.chooses_class else None
     for part in parts:

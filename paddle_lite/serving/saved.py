@@ -1,25 +1,35 @@
 """A checkpoint's weights, mapped from disk. Nothing that it holds or names is imported or run."""
 
+import logging
 import os
+from collections import Counter
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from paddle_lite.arrays import Floats, Indices
+from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.checkpoint import layout
 from paddle_lite.checkpoint.choice import Chosen, read_chosen
-from paddle_lite.checkpoint.files import DamagedCheckpoint, verify
+from paddle_lite.checkpoint.files import DamagedCheckpoint, mapped, verify
+from paddle_lite.checkpoint.layout import keys_file
 from paddle_lite.checkpoint.load import read_keys
 from paddle_lite.checkpoint.manifest import read_manifest
-from paddle_lite.checkpoint.mapping import mapped
 from paddle_lite.checkpoint.parameter_file import HEADER_BYTES, open_parameter
 from paddle_lite.data.labels import label_text
 from paddle_lite.errors import CheckpointError, ConfigError, suggest_or_list
 from paddle_lite.job import Parameter
+from paddle_lite.tables.bags import Bags, Lookup, pool
+from paddle_lite.tables.key_index import KeyIndex, entries_of
+
+log = logging.getLogger(__name__)
+
+_SUSPECT_SHARE = 0.9  # of unseen keys
+_FEWEST_TO_JUDGE = 20
 
 
 class SavedModel:
-    """`path` is a checkpoint, or a save_dir, which stands for its best or newest one.
+    """A model opened for reading. `path` is a checkpoint, or a save_dir, for its best or newest one.
 
     All the weights and keys are checked and mapped at once, so the model outlives its folder.
     """
@@ -52,7 +62,7 @@ class SavedModel:
         return stored if parameter.keyed else parameter.rows
 
     def values(self, name: str) -> Floats:
-        """[rows, width]"""
+        """The parameter's weights, as [rows, width]."""
         return self._values[self.parameter(name).name]
 
     def keys(self, name: str) -> Indices:
@@ -74,7 +84,7 @@ class SavedModel:
 
     @property
     def class_labels(self) -> list[str] | None:
-        """As the data writes them, in class order. None where the classes' numbers are their labels."""
+        """The labels as the data writes them, in class order, or None if they are the classes' numbers."""
         return list(map(label_text, self.setup.classes)) if self.setup.classes else None
 
 
@@ -87,3 +97,67 @@ def _no_manifest(path: Path) -> CheckpointError:
             "`paddle-lite train --job=test --config=... --init_model_path=... --predict_output_dir=...`"
         )
     return CheckpointError(f"there is no checkpoint at {path}; name a save_dir, or a pass-NNNNN folder in it")
+
+
+class FrozenStore:
+    """A ReadableStore whose rows stay on disk. Only a keyed table's index takes memory."""
+
+    def __init__(self, saved: SavedModel, names: Collection[str], threads: int) -> None:
+        self._values = {name: saved.values(name) for name in names}
+        self._indexes = {name: _index(saved, name) for name in names if saved.parameter(name).keyed}
+        self._threads = threads
+        self._read: Counter[str] = Counter()  # keys by table, since the last `warn_of_unseen_keys`
+        self._unseen: Counter[str] = Counter()
+        self._warned: set[str] = set()
+
+    def weights(self, training: bool) -> dict[str, Floats]:
+        return self._values
+
+    def prepare(self, lookups: Sequence[Lookup], samples: int) -> Sequence[Lookup]:
+        return lookups
+
+    def lookup(self, lookups: Sequence[Lookup], training: bool) -> list[Floats]:
+        return [self._pool(name, bags) for name, bags in lookups]
+
+    def has_keys(self, name: str, keys: Indices) -> Array:
+        present = np.ones(len(keys), bool)
+        if name in self._indexes:
+            present[self._indexes[name].find(keys)[1]] = False
+        return present
+
+    def warn_of_unseen_keys(self) -> None:
+        """Warns, at most once for each table, if nearly all the keys read since the last call were unseen."""
+        reads, unseen, self._read, self._unseen = self._read, self._unseen, Counter(), Counter()
+        for name, read in list(reads.items()):
+            is_suspect = read >= _FEWEST_TO_JUDGE and unseen[name] >= _SUSPECT_SHARE * read
+            if is_suspect and name not in self._warned:
+                self._warned.add(name)
+                log.warning(
+                    f"{unseen[name] / read:.0%} of the {read:,} keys read from table {name!r} are unseen, "
+                    "and score as zeros. The values are probably written differently than in training, as "
+                    "when pandas turns 0104257 into 104257 (pass it dtype=str), or the columns are in "
+                    "another order"
+                )
+
+    def _pool(self, name: str, bags: Bags) -> Floats:
+        matrix = self._values[name]
+        if name not in self._indexes:
+            return pool(matrix, bags, self._threads)
+        rows, unseen = self._indexes[name].find(bags.ids)
+        self._read[name] += len(rows)
+        self._unseen[name] += len(unseen)
+        if not len(matrix):
+            return np.zeros((len(bags), matrix.shape[1]), np.float32)
+        rows -= 1
+        weights = bags.weights
+        if len(unseen):
+            weights = np.ones(len(rows), np.float32) if weights is None else weights.copy()
+            rows[unseen] = weights[unseen] = 0
+        return pool(matrix, Bags(rows, bags.offsets, weights), self._threads)
+
+
+def _index(saved: SavedModel, name: str) -> KeyIndex:
+    keys, index = saved.keys(name), KeyIndex(name)
+    if not index.add(entries_of(keys, np.arange(1, len(keys) + 1))):
+        raise DamagedCheckpoint(saved.path / keys_file(name), "it lists a key twice")
+    return index

@@ -13,10 +13,9 @@ from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job, Layer
 from paddle_lite.job.columns import columns_of
 from paddle_lite.nn.blas_threads import single_threaded_blas
-from paddle_lite.nn.network import Network
-from paddle_lite.serving.frozen_store import FrozenStore
 from paddle_lite.serving.jobs import label_layer, prediction_layers, scoring_job
-from paddle_lite.serving.saved import SavedModel
+from paddle_lite.serving.saved import FrozenStore, SavedModel
+from paddle_lite.training.step import Step
 
 _TEST_JOB = "`paddle-lite train --job=test --predict_output_dir=...`"
 _FEW_SAMPLES = 64
@@ -29,8 +28,8 @@ class Scorer:
         self.saved = saved
         self.job = job = scoring_job(saved.job, layers or prediction_layers(saved.job))
         self.slots = {name: saved.setup.slots[name] for name in job.inputs}
-        self._network = Network(job, self.slots, threads=threads, seed=saved.setup.seed)
-        self._store = FrozenStore(saved, [parameter.name for parameter in job.parameters], threads)
+        names, seed = [parameter.name for parameter in job.parameters], saved.setup.seed
+        self._step = Step(job, self.slots, lambda _: FrozenStore(saved, names, threads), threads, seed)
         by_name = {layer.name: layer for layer in job.layers}
         outputs = [by_name[name] for name in job.outputs]
         self.class_count = 0 if layers or len(outputs) > 1 else _class_count(saved, outputs[0])
@@ -43,7 +42,7 @@ class Scorer:
 
     @property
     def reading_job(self) -> Job:
-        """For readers. It keeps the labels, so that they can tell whether a file has those columns.
+        """The job that readers get. It keeps the labels, so that they can tell whether a file has them.
 
         Its source's `needed_layers` makes them read a weight or a group that the outputs are computed from.
         """
@@ -57,7 +56,7 @@ class Scorer:
         return replace(job, inputs=inputs, train_data=source, num_passes=1)
 
     def check_inputs(self, read: Collection[str]) -> None:
-        """`read` names the data layers that a reader for scoring fills."""
+        """Refuses outputs that need more than `read`, the data layers that a reader for scoring fills."""
         for name in self.slots:
             if name not in read:
                 raise ConfigError(
@@ -85,16 +84,15 @@ class Scorer:
         known = np.zeros(len(keys), bool)
         for source in (source for each in self.job.layers for source in each.inputs):
             if source.layer == layer and source.parameter:
-                known |= self._store.has_keys(source.parameter, keys)
+                known |= self._step.store.has_keys(source.parameter, keys)
         return known
 
     def finish(self) -> None:
-        """Call it once all of some data is scored."""
-        self._store.warn_of_unseen_keys()
+        """Gives the warnings about the data as a whole, once all of it is scored."""
+        self._step.store.warn_of_unseen_keys()
 
     def _forward(self, batch: Batch) -> Array:
-        pooled = self._store.lookup(self._network.lookups(batch))
-        run = self._network.forward(batch, self._store.weights, pooled, training=False, step=0)
+        (run,) = self._step.score([batch])
         for name in self.job.outputs:
             if run.slots[name].starts is not None:
                 raise ConfigError(
@@ -106,7 +104,7 @@ class Scorer:
 
 
 def _class_count(saved: SavedModel, output: Layer) -> int:
-    """0 unless it is a classifier."""
+    """Returns 0 unless the model is a classifier."""
     if output.activation == "softmax":
         return output.size
     label = saved.setup.slots.get(label_layer(saved.job) or "")

@@ -1,11 +1,10 @@
-"""The parameters in this process's memory, or on its card."""
+"""The parameters in this process's memory, or on its GPU."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.arrays import Floats
 from paddle_lite.errors import ResourceError
 from paddle_lite.job import Parameter
 from paddle_lite.machine import format_bytes
@@ -15,14 +14,14 @@ from paddle_lite.tables.changes import commit
 from paddle_lite.tables.devices import HOST, open_device
 from paddle_lite.tables.keyed_table import KeyedTable, make_table
 from paddle_lite.tables.shards import WHOLE, Shard
-from paddle_lite.tables.store import History
+from paddle_lite.tables.store import DenseGradients, RowGradients
 from paddle_lite.tables.table import Table
 
 _NO_BAGS = Bags(np.empty(0, np.int64))
 
 
 def _count_keyed(parameters: Sequence[Parameter]) -> int:
-    """Every server holds a shard of each, so all count the same."""
+    """Every server holds a shard of each keyed table, so all count the same number."""
     return sum(parameter.keyed is not None for parameter in parameters)
 
 
@@ -32,7 +31,10 @@ def check_memory(
     shards: Mapping[str, Shard] = {},
     device: str = "cpu",
 ) -> None:
-    """Until the data has shown which parameters are `tables`, each counts in its smaller form."""
+    """Refuses a model that the device cannot hold.
+
+    Until the data has shown which parameters are `tables`, each counts in its smaller form.
+    """
     keyed_tables = _count_keyed(parameters)
     needs = {
         parameter: min(
@@ -59,6 +61,8 @@ class LocalStore:
 
     Of a parameter in `shards` it holds only that shard, and speaks in the shard's own rows.
     """
+
+    is_local = True
 
     def __init__(
         self,
@@ -95,26 +99,24 @@ class LocalStore:
         if training:
             return self._weights
         return self._weights | {
-            p.name: self._device.upload(self.read(p.name, 0, p.rows)) for p in self._averaged_dense
+            p.name: self._device.upload(self._tables[p.name].read(0, p.rows, scoring=True))
+            for p in self._averaged_dense
         }
+
+    def prepare(self, lookups: Sequence[Lookup], samples: int) -> Sequence[Lookup]:
+        return lookups
 
     def lookup(self, lookups: Sequence[Lookup], training: bool) -> list[Floats]:
         return [self._tables[name].lookup(bags, scoring=not training) for name, bags in lookups]
 
     def update(
-        self,
-        lookups: Sequence[Lookup],
-        d_pooled: Sequence[Floats | None],
-        d_weights: Mapping[str, Floats],
-        progress: Progress,
+        self, lookups: Sequence[Lookup], d_pooled: RowGradients, d_weights: DenseGradients, progress: Progress
     ) -> None:
         with self._device.active():
             self._update_tables(lookups, d_pooled, progress)
             self._update_dense(d_weights, progress)
 
-    def _update_tables(
-        self, lookups: Sequence[Lookup], d_pooled: Sequence[Floats | None], progress: Progress
-    ) -> None:
+    def _update_tables(self, lookups: Sequence[Lookup], d_pooled: RowGradients, progress: Progress) -> None:
         uses: dict[str, list[tuple[Bags, Floats]]] = {}
         for (name, bags), gradient in zip(lookups, d_pooled, strict=True):
             if gradient is not None:
@@ -123,57 +125,25 @@ class LocalStore:
             parts = uses.get(parameter.name) or [(_NO_BAGS, np.empty((0, parameter.width), np.float32))]
             self._tables[parameter.name].update(*join(parts, self._device.xp), progress)
 
-    def _update_dense(self, d_weights: Mapping[str, Floats], progress: Progress) -> None:
+    def _update_dense(self, d_weights: DenseGradients, progress: Progress) -> None:
         for parameter in self._trained_dense:
-            gradient = d_weights.get(parameter.name)
+            table, gradient = self._tables[parameter.name], d_weights.get(parameter.name)
             if gradient is None:
-                gradient = self._device.xp.zeros(
-                    (self.row_count(parameter.name), parameter.width), np.float32
-                )
+                gradient = self._device.xp.zeros((len(table), parameter.width), np.float32)
             if parameter.weight_decay:
                 decayed = self._weights[parameter.name] * np.float32(parameter.weight_decay)
                 decayed += gradient
                 gradient = decayed
-            self._tables[parameter.name].update_dense(gradient, progress)
+            table.update_dense(gradient, progress)
 
     def finish_pass(self) -> None:
         for parameter in self._trained_tables + self._trained_dense:
             commit(self._tables[parameter.name].plan_end_of_pass())
 
-    def _keyed(self, name: str) -> KeyedTable:
+    def parameter(self, name: str) -> Table:
+        return self._tables[name]
+
+    def keyed_table(self, name: str) -> KeyedTable:
         table = self._tables[name]
         assert isinstance(table, KeyedTable)
         return table
-
-    def row_count(self, name: str) -> int:
-        return len(self._tables[name])
-
-    def read(self, name: str, start: int, stop: int) -> Floats:
-        return self._tables[name].read(start, stop, scoring=True)
-
-    def read_keys(self, name: str, start: int, stop: int) -> Indices:
-        return self._keyed(name).read_keys(start, stop)
-
-    def write(self, name: str, start: int, values: Floats, keys: Indices | None = None) -> None:
-        if keys is None:
-            self._tables[name].write(start, values)
-        else:
-            self._keyed(name).append(keys, values)
-
-    def state_dtype(self, name: str, section: str) -> np.dtype[Any]:
-        return self._tables[name].state_dtype(section)
-
-    def state_length(self, name: str, section: str) -> int:
-        return self._tables[name].state_length(section)
-
-    def read_state(self, name: str, section: str, start: int, stop: int) -> Array:
-        return self._tables[name].read_state(section, start, stop)
-
-    def write_state(self, name: str, section: str, start: int, rows: Array) -> None:
-        self._tables[name].write_state(section, start, rows)
-
-    def history(self, name: str) -> History:
-        return History(self._tables[name].scalars(), self._tables[name].step_rates)
-
-    def restore(self, name: str, history: History) -> None:
-        self._tables[name].restore(*history)

@@ -1,7 +1,7 @@
-"""The one interface between the training loop and wherever the parameters live."""
+"""The interfaces between a step or a checkpoint and wherever the parameters live."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,12 +12,9 @@ from paddle_lite.tables.bags import Lookup
 from paddle_lite.tables.keyed_table import WAITING
 from paddle_lite.tables.table import ROWS
 
-
-class History(NamedTuple):
-    """What a parameter's optimizer keeps apart from its rows."""
-
-    scalars: dict[str, Any]  # JSON values
-    step_rates: Array
+Prepared = TypeVar("Prepared")  # a batch's lookups, in the form that one kind of store takes them
+RowGradients = Sequence[Floats | None]  # one for each lookup
+DenseGradients = Mapping[str, Floats]  # by parameter
 
 
 def state_sections(parameter: Parameter) -> tuple[str, ...]:
@@ -25,47 +22,76 @@ def state_sections(parameter: Parameter) -> tuple[str, ...]:
     return (ROWS, WAITING) if parameter.keyed else (ROWS,)
 
 
-class ParameterStore(Protocol):
+class ReadableStore(Protocol[Prepared]):
+    """What a forward pass needs."""
+
+    def prepare(self, lookups: Sequence[Lookup], samples: int) -> Prepared:
+        """Does the part of a batch's lookups that needs no weights. Any thread may call it."""
+
+    def lookup(self, lookups: Prepared, training: bool) -> list[Floats]:
+        """The pooled rows of each lookup, in fresh arrays."""
+
     def weights(self, training: bool) -> Mapping[str, Floats]:
         """The dense parameters, read-only, perhaps with strided rows. Testing gets the average, if kept."""
 
-    def lookup(self, lookups: Sequence[Lookup], training: bool) -> list[Floats]:
-        """The pooled rows of each lookup, in fresh arrays."""
 
-    def update(
-        self,
-        lookups: Sequence[Lookup],
-        d_pooled: Sequence[Floats | None],
-        d_weights: Mapping[str, Floats],
-        progress: Progress,
-    ) -> None:
-        """One optimizer step for every parameter. A gradient that is None or absent is zero."""
+class StoredParameter(Protocol):
+    """One parameter as a checkpoint sees it. A `Table` has these methods.
 
-    def finish_pass(self) -> None: ...
+    They move ranges of rows, so that neither side needs a copy of a whole table.
+    """
 
-    # Checkpoints move ranges of rows, so that neither side needs a copy of a whole table. A keyed table's
-    # rows are in an order of its own, and writes to it append.
+    def __len__(self) -> int: ...
 
-    def row_count(self, name: str) -> int: ...
-
-    def read(self, name: str, start: int, stop: int) -> Floats:
+    def read(self, start: int, stop: int, *, scoring: Literal[True]) -> Floats:
         """Those rows' weights as a test sees them: caught up, and averaged if an average is kept."""
 
-    def read_keys(self, name: str, start: int, stop: int) -> Indices: ...
-
-    def write(self, name: str, start: int, values: Floats, keys: Indices | None = None) -> None:
+    def write(self, start: int, values: Floats) -> None:
         """Sets weights, before the first step."""
 
-    def state_dtype(self, name: str, section: str) -> np.dtype[Any]:
-        """One record of a section in `state_sections`. A keyed table's have a "key" field."""
+    def state_dtype(self, section: str) -> np.dtype[Any]:
+        """The type of one record of a section in `state_sections`. A keyed table's has a "key" field."""
 
-    def state_length(self, name: str, section: str) -> int: ...
+    def state_length(self, section: str) -> int: ...
 
-    def read_state(self, name: str, section: str, start: int, stop: int) -> Array: ...
+    def read_state(self, section: str, start: int, stop: int) -> Array: ...
 
-    def write_state(self, name: str, section: str, start: int, rows: Array) -> None: ...
+    def write_state(self, section: str, start: int, rows: Array) -> None: ...
 
-    def history(self, name: str) -> History: ...
+    def scalars(self) -> dict[str, Any]:
+        """What the optimizer keeps apart from the rows and `step_rates`, as JSON values."""
 
-    def restore(self, name: str, history: History) -> None:
+    @property
+    def step_rates(self) -> Array: ...
+
+    def restore(self, scalars: dict[str, Any], step_rates: Array) -> None:
         """Ends a load, after `write_state` has filled every row."""
+
+
+class StoredKeyedTable(StoredParameter, Protocol):
+    """A keyed table, whose rows are in an order of its own. `write_state` appends to it."""
+
+    def read_keys(self, start: int, stop: int) -> Indices: ...
+
+    def append(self, keys: Indices, values: Floats) -> None: ...
+
+
+class CheckpointStore(Protocol):
+    """What saving and loading need."""
+
+    def parameter(self, name: str) -> StoredParameter: ...
+
+    def keyed_table(self, name: str) -> StoredKeyedTable: ...
+
+
+class ParameterStore(ReadableStore[Prepared], CheckpointStore, Protocol[Prepared]):
+    """What training needs."""
+
+    is_local: bool  # it lies on the network's device, so its lookups are staged there with their batch
+
+    def update(
+        self, lookups: Prepared, d_pooled: RowGradients, d_weights: DenseGradients, progress: Progress
+    ) -> None:
+        """Takes one optimizer step for every parameter. A gradient that is None or absent is zero."""
+
+    def finish_pass(self) -> None: ...

@@ -9,7 +9,7 @@ _MOST_NAMED = 8
 
 
 def departures(parameter: Parameter, tables: Collection[str]) -> str:
-    """As a config writes them. Empty if there are none."""
+    """Lists the parameter's departures as a config writes them. It is empty if there are none."""
     optimizer, found = parameter.optimizer, []
     if optimizer and optimizer.lazy_mode and parameter.name in tables:  # no row of a dense one is ever idle
         found.append("lazy_mode")
@@ -26,6 +26,7 @@ def departures(parameter: Parameter, tables: Collection[str]) -> str:
 
 
 def log_departures(parameters: Sequence[Parameter], tables: Collection[str], log: Log) -> None:
+    """Writes one line for each combination of settings, with the parameters that have it."""
     by_settings: dict[str, list[str]] = {}
     for parameter in parameters:
         if settings := departures(parameter, tables):

@@ -17,8 +17,10 @@ from paddle_lite.training.results import Scores
 
 
 class Metrics:
+    """Appends a run's records, and leaves out those that it wrote before it was resumed."""
+
     def __init__(self, folder: Callable[[], Path] | None) -> None:
-        """`folder` says where the file is now; without it, nothing is recorded. It holds this run alone."""
+        """`folder` says where the file is now, which holds this run alone. Without it, nothing is written."""
         self._folder = folder
         self._began = time.perf_counter()
         # A report that comes before a step is made again by the run that resumes at that step.
@@ -62,7 +64,7 @@ def _lines(path: Path) -> list[bytes]:
 
 
 def _append(path: Path, line: bytes) -> None:
-    """All of it, or none."""
+    """Appends the whole line, or none of it."""
     with path.open("ab", buffering=0) as file:
         check_still_ours()  # once it is open, so that the answer holds for this file
         size = file.tell()
@@ -80,7 +82,7 @@ def _number(value: float | None) -> float | None:
 
 
 def past_metrics(folder: Path, last: Position | None) -> bytes:
-    """The lines up to position `last`."""
+    """The lines of that folder's metrics up to position `last`, or none without it."""
     past = list(itertools.takewhile(lambda line: last and _is_past(line, last), _lines(folder / METRICS)))
     return b"".join(past)
 

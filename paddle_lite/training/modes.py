@@ -8,6 +8,8 @@ from paddle_lite.job import ClusterSettings
 
 @dataclass(frozen=True)
 class Mode:
+    """Synchronous, asynchronous or stale synchronous updates, with or without local steps."""
+
     settings: ClusterSettings
     staleness: int | None  # the flag, which overrides the config's algorithm
 
@@ -34,4 +36,4 @@ class Mode:
         if self.staleness is not None:
             pace = f"stale synchronous (staleness {self.staleness})"
         local = f", with {self.settings.batches_per_send} local steps and {self.settings.center_update}"
-        return pace + local * self.local_steps
+        return pace + local if self.local_steps else pace

@@ -9,6 +9,8 @@ from paddle_lite.nn.evaluators import Evaluation
 
 @dataclass(frozen=True)
 class Scores:
+    """The number of samples in a pass or a test, their mean cost, and each evaluator's figure by name."""
+
     samples: int
     cost: float  # the mean over the samples
     evaluators: dict[str, float | None]  # None where it is undefined, as AUC is on one class
@@ -21,7 +23,12 @@ class Scores:
         return cls(int(evaluation.samples), float(evaluation.cost) / max(evaluation.samples, 1), results)
 
     def evaluator_text(self) -> str:
+        """Each evaluator's figure, as the log shows them."""
         return "".join(f"{name}={shown(value):g} " for name, value in self.evaluators.items())
+
+    def summary(self, cost_name: str) -> str:
+        """The end of a log line. v1's lines differ in what they call the cost."""
+        return f"samples={self.samples} {cost_name}={self.cost:g} Eval: {self.evaluator_text()}"
 
 
 class _Undefined:
@@ -30,12 +37,14 @@ class _Undefined:
 
 
 def shown(value: float | None) -> float | _Undefined:
-    """For a log line, whatever format that gives its numbers."""
+    """Makes an undefined figure read `undefined` in a log line, whatever format the line gives it."""
     return _Undefined() if value is None else value
 
 
 @dataclass(frozen=True)
 class Result:
+    """What `train` returns: a checkpoint's path, and the scores in training and in the test."""
+
     checkpoint: Path | None  # the last one saved, resumed from or tested; with early stopping, the best
     train: Scores | None  # of the last pass that this job trained
     test: Scores | None  # of its last test

@@ -6,6 +6,7 @@ otherwise to INCOMING_RUN, which readers prefer from then on. The others' files 
 run's own moved in. If the job dies meanwhile, the next one completes the move.
 """
 
+import itertools
 import json
 import math
 import os
@@ -16,23 +17,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from paddle_lite.checkpoint.files import RESUME_LATER, reporting, sync, write_file
-from paddle_lite.checkpoint.layout import (
-    INCOMING_RUN,
-    METRICS,
-    STEP_FILES,
-    STOPPED_RUN,
-    UNSAVED_RUN,
-    Place,
-    saved_places,
-    unused_folder,
-)
+from paddle_lite.checkpoint.layout import INCOMING_RUN, METRICS, STEP_FILES, STOPPED_RUN, Place, saved_places
 from paddle_lite.checkpoint.lock import check_still_ours
 from paddle_lite.checkpoint.position import Position
 from paddle_lite.checkpoint.save import new_folder
 from paddle_lite.errors import CheckpointError
+from paddle_lite.events import announce
 from paddle_lite.log import Log
 from paddle_lite.training.metrics import past_metrics
 
+_UNSAVED_RUN = ".unfinished-run"  # where a run writes until its first save
 _OTHERS = "others.json"
 _MOVING = "move older checkpoints aside in"
 
@@ -45,13 +39,11 @@ class _Others(NamedTuple):
 
 
 class RunFolder:
-    """Trainer 0's, while it holds the lock."""
+    """The folder that trainer 0 writes to, while it holds the lock on save_dir."""
 
-    def __init__(
-        self, save_dir: Path, moved_in: Callable[[], object], resumable: Callable[[], None], log: Log
-    ):
+    def __init__(self, save_dir: Path, moved_in: Callable[[], object], is_local: bool, log: Log):
         self.save_dir = self.path = save_dir  # `path` is where to write now
-        self._moved_in, self._resumable, self._log = moved_in, resumable, log
+        self._moved_in, self._is_local, self._log = moved_in, is_local, log
         self._past: list[Place] = []
         with reporting(_MOVING, save_dir):
             self._complete_move()
@@ -76,7 +68,7 @@ class RunFolder:
                     names += [f"{STEP_FILES}/{path.name}" for path in step_files]
                 others = _Others(names, len(metrics))
                 if home == save_dir and (names or stopped.exists()):
-                    self.path = save_dir / UNSAVED_RUN
+                    self.path = save_dir / _UNSAVED_RUN
                     self.path.mkdir()
                     write_file(self.path / METRICS, [metrics])
                     write_file(self.path / _OTHERS, [json.dumps(others).encode()])
@@ -85,12 +77,12 @@ class RunFolder:
                     self._move_aside(home, others)
                     if home == save_dir:
                         self._moved_in()
-                    self._resumable()
+                    self._say_resumable()
             yield
         finally:
             with suppress(CheckpointError, OSError):
                 check_still_ours()
-                shutil.rmtree(save_dir / UNSAVED_RUN, ignore_errors=True)
+                shutil.rmtree(save_dir / _UNSAVED_RUN, ignore_errors=True)
 
     def place_for(self, position: Position) -> Place:
         if position.end_of_pass:
@@ -104,22 +96,27 @@ class RunFolder:
         return self.save_dir if moves_in or self.path == self.save_dir else self.save_dir / STOPPED_RUN
 
     def settle(self, moves_in: bool) -> None:
-        """After a save. Without `moves_in`, another run's model goes on being served."""
+        """Puts a new save in place. Without `moves_in`, another run's model goes on being served."""
         if self.path == self.destination(moves_in) or not saved_places(self.path):
             return
         save_dir, stopped = self.save_dir, self.save_dir / STOPPED_RUN
         with reporting(_MOVING, save_dir, RESUME_LATER):
             check_still_ours()
             if self.path != stopped and stopped.exists():
-                aside = stopped.rename(unused_folder(save_dir, "replaced"))
+                aside = stopped.rename(_folder_for_replaced(save_dir))
                 self._log.warning(f"Moved {stopped}, which is not this run's past, to {aside}")
             self.path = self.path.rename(save_dir / INCOMING_RUN if moves_in else stopped)
             sync(save_dir)
-            self._resumable()
+            self._say_resumable()
             if moves_in:
                 self._complete_move()
                 self.path = save_dir
                 self._moved_in()
+
+    def _say_resumable(self) -> None:
+        if not self._is_local:
+            announce("resumable")
+            self._log.info("A restart would resume this run")
 
     def _complete_move(self) -> None:
         """Every step can be taken again after a crash."""
@@ -148,7 +145,7 @@ class RunFolder:
         )
         if not paths and not metrics:
             return
-        aside = unused_folder(self.save_dir, "replaced")
+        aside = _folder_for_replaced(self.save_dir)
         with new_folder(aside) as beside:
             write_file(beside / METRICS, [metrics])
         for path in paths:
@@ -161,6 +158,11 @@ class RunFolder:
             sync(folder / METRICS)
         what = "checkpoints and metrics" if paths else "metrics"
         self._log.warning(f"Moved the {what} that are not this run's past to {aside}")
+
+
+def _folder_for_replaced(save_dir: Path) -> Path:
+    paths = (save_dir / f"replaced-{number:03}" for number in itertools.count(1))
+    return next(path for path in paths if not path.exists())
 
 
 def _read_others(path: Path) -> _Others:

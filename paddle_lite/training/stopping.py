@@ -31,6 +31,8 @@ class _WaitInterrupted(BaseException):
 
 
 class StopRequest:
+    """Records the signal that arrives while it is `listening`, for the job to act on when it can."""
+
     def __init__(self) -> None:
         self.signal_number = 0
         self._waiting = False
@@ -38,11 +40,10 @@ class StopRequest:
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Only the main thread gets signals. One that the caller ignores stays ignored."""
-        numbers = (
-            (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-        )
-        ours = [number for number in numbers if signal.getsignal(number) not in (signal.SIG_IGN, None)]
-        previous = {number: signal.signal(number, self._handle) for number in ours}
+        is_main, previous = threading.current_thread() is threading.main_thread(), {}
+        for number in (signal.SIGTERM, signal.SIGINT):
+            if is_main and signal.getsignal(number) not in (signal.SIG_IGN, None):
+                previous[number] = signal.signal(number, self._handle)
         try:
             yield
         finally:

@@ -2,41 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 from paddle_lite.checkpoint.manifest import Setup
 from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.batch import Batch
-from paddle_lite.data.labels import Classes
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.sources import open_source
-from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.job import DataSource, Job, Parameter
+from paddle_lite.log import Log
 from paddle_lite.nn.evaluators import Evaluation
-from paddle_lite.nn.network import Network
-from paddle_lite.tables.bags import Lookup
 from paddle_lite.tables.local_store import LocalStore
 from paddle_lite.tables.store import ParameterStore
+from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.results import Scores
+from paddle_lite.training.step import Share, TrainingStep
 from paddle_lite.training.stopping import StopRequest
 
 Item = TypeVar("Item")
 
 
-@dataclass(slots=True)
-class Share:
-    """This trainer's part of one step. In a cluster, it can have no samples."""
-
-    read: Batch  # what its reader gave
-    batch: Batch  # the part of that to train on
-    lookups: Sequence[Lookup]
-    first_sample: int = 0  # its place in the joint batch
-
-
 class Team:
-    """Trainer 0 leads: it alone reads and writes save_dir.
+    """A job's trainers. Trainer 0 leads: it alone reads and writes save_dir.
 
     Methods from `broadcast` on wait for the other trainers, so all must call them in the same order.
     """
@@ -53,11 +42,9 @@ class Team:
         """Non-zero once the whole team is to save and stop."""
         return self.stop.signal_number
 
-    def shares(self, reader: Reader, pass_id: int, network: Network) -> Iterator[Share]:
-        """One pass. It may run ahead, in a thread."""
-        return (
-            Share(batch, *network.stage(batch, network.lookups(batch))) for batch in reader.batches(pass_id)
-        )
+    def shares(self, reader: Reader, pass_id: int, step: TrainingStep) -> Iterator[Share]:
+        """This trainer's part of each batch of one pass. It may run ahead, in a thread."""
+        return (step.prepare(batch, batch) for batch in reader.batches(pass_id))
 
     def test_batches(self, reader: Reader) -> Iterator[Batch]:
         return reader.batches(0)
@@ -85,35 +72,17 @@ class Team:
     def wait(self) -> None:
         """Returns once every trainer has called it."""
 
-    def open_data(
-        self,
-        source: DataSource,
-        job: Job,
-        *,
-        training: bool,
-        seed: int,
-        classes: Classes | None,
-        adds_classes: bool = False,
-        layout: KnownLayout | None = None,
-    ) -> Reader:
-        return open_source(
-            source,
-            job,
-            training=training,
-            seed=seed,
-            classes=classes,
-            adds_classes=adds_classes,
-            layout=layout,
-            exchange_labels=self.gather,
-        )
+    def open_data(self, source: DataSource, job: Job, *, training: bool, **options: Any) -> Reader:
+        """Takes the keywords of `open_source`."""
+        return open_source(source, job, training=training, exchange_labels=self.gather, **options)
 
     def open_store(
         self, parameters: Sequence[Parameter], setup: Setup, position: Position, threads: int
-    ) -> ParameterStore:
+    ) -> ParameterStore[Any]:
         return LocalStore(parameters, setup.tables, seed=setup.seed, threads=threads, device=self._device)
 
     def steps(self, shares: Iterator[Share]) -> Iterator[Share]:
-        """The same number for every trainer, until the pass ends or the team is to stop."""
+        """Yields the same number of shares on every trainer, until the pass ends or the team is to stop."""
         return self.until_stopped(shares)
 
     def total(self, numbers: Sequence[int]) -> list[int]:
@@ -121,12 +90,21 @@ class Team:
         return list(numbers)
 
     def merged(self, evaluation: Evaluation) -> Evaluation:
-        """On the leader, that of all trainers."""
+        """Gives the leader the evaluation of all trainers together."""
         return evaluation
 
     def scores(self, evaluation: Evaluation) -> Scores:
         return Scores.of(evaluation)
 
     def joint_position(self, own: Position) -> Position:
-        totals = self.total([getattr(own, name) for name in Position.OF_THE_DATA])
-        return replace(own, **dict(zip(Position.OF_THE_DATA, totals, strict=True)))  # type: ignore[arg-type]
+        totals = self.total([getattr(own, name) for name in Position.DATA_COUNTS])
+        return replace(own, **dict(zip(Position.DATA_COUNTS, totals, strict=True)))  # type: ignore[arg-type]
+
+
+class Runtime(NamedTuple):
+    """What this process runs a job with, whatever the job is."""
+
+    flags: TrainFlags
+    threads: int
+    log: Log
+    team: Team

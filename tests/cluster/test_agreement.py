@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from support.cluster import contents
 
-from paddle_lite.cluster.trainer.agreement import common_settings
+from paddle_lite.cluster.agreement import common_settings
 from paddle_lite.config.load import load_config
 from paddle_lite.job import Net, Steps
 from paddle_lite.training.flags import TrainFlags

@@ -7,7 +7,6 @@ import pytest
 from paddle_lite.cluster.launch import launch_job
 from paddle_lite.cluster.launch.processes import Event, Host, LocalEngine
 from paddle_lite.errors import ResourceError
-from paddle_lite.log import SERVER_READY
 
 
 class RecordingEngine(LocalEngine):
@@ -22,11 +21,11 @@ class RecordingEngine(LocalEngine):
 
     def start(self, name, arguments):
         if arguments[0] == "pserver":
-            self._events.put(Event(name, f"I] {SERVER_READY}127.0.0.1:1"))
+            self._events.put(Event(name, "server ready", "127.0.0.1:1"))
         else:
             self.trainers.append([each for each in arguments if each.startswith("--gpu_id=")])
             for each in (name, "server 0"):
-                self._events.put(Event(each, status=0))
+                self._events.put(Event(each, "exit", status=0))
         return 0
 
 

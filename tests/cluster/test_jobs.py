@@ -8,11 +8,11 @@ from support.cluster import JOIN_ALONE, TIMEOUT, assert_same_model
 
 from paddle_lite import train
 from paddle_lite.cluster.addresses import server_addresses
+from paddle_lite.cluster.agreement import JobIdentity
 from paddle_lite.cluster.connections import Connections
 from paddle_lite.cluster.errors import BadMessage
 from paddle_lite.cluster.job_key import JobKey
 from paddle_lite.cluster.protocol import Message
-from paddle_lite.cluster.trainer.job_identity import JobIdentity
 from paddle_lite.job import Init, Job, Parameter
 from paddle_lite.job.json import job_to_json
 from paddle_lite.training.flags import TrainFlags

@@ -11,8 +11,7 @@ from paddle_lite.cluster.addresses import server_addresses
 from paddle_lite.cluster.connections import Connections
 from paddle_lite.cluster.job_key import JobKey
 from paddle_lite.cluster.protocol import Message
-from paddle_lite.cluster.trainer.remote_store import RemoteStore
-from paddle_lite.cluster.trainer.routes import Route
+from paddle_lite.cluster.trainer.remote_store import RemoteStore, Route
 from paddle_lite.job import ClusterSettings, Init, Job, Keyed, Parameter
 from paddle_lite.job.json import job_to_json
 from paddle_lite.optim import Momentum, Progress
@@ -99,10 +98,11 @@ def test_a_recorded_history_keeps_the_staleness_guarantee(cluster, staleness):
             connections.ask_each({server: Message(create | {"server": server}) for server in range(2)})
         connections.ask(0, Message({"op": "gather"}))
         store, reads = RemoteStore(connections, [table], ["counts"], 1), []
-        every_row = store.upcoming = store.route([Lookup("counts", Bags(np.arange(trainers)))], 1)
+        every_row = store.prepare([Lookup("counts", Bags(np.arange(trainers)))], 1)
+        store.expect(every_row)
         for clock in range(clocks):
             reads.append(store.lookup(every_row, True)[0][:, 0])
-            while not trainer and store.read("counts", 1, trainers).min() < min(
+            while not trainer and store.parameter("counts").read(1, trainers, scoring=True).min() < min(
                 clock + staleness + 1, clocks
             ):
                 pass

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.cluster import last_record
 
-from paddle_lite.cluster.trainer.shared_data import Fingerprint, is_shared
+from paddle_lite.cluster.trainer.shared_data import DataChecksums, is_shared
 from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource
@@ -63,7 +63,7 @@ def test_split_data_0_lets_each_trainer_draw_its_own(launch):
 def fingerprint(first_id, text="same", entry="part", arguments=None, kind="provider"):
     Path(entry).write_text(text)
     source = DataSource(kind, (entry,), provider_args=arguments)
-    return Fingerprint.of(source, Batch({"x": Slot(ids=np.array([first_id]))}, 1))
+    return DataChecksums.of(source, Batch({"x": Slot(ids=np.array([first_id]))}, 1))
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ from support.saved_runs import checkpoints, files, hidden
 from support.two_tables import job_flags, train_command, write_data
 
 import paddle_lite as pl
-from paddle_lite.checkpoint import lease
-from paddle_lite.checkpoint.save_dir import run_status
+from paddle_lite.checkpoint import lock
+from paddle_lite.checkpoint.lock import run_status
 from paddle_lite.errors import CheckpointError
 
 WITHOUT_LOCKS = """
@@ -25,8 +25,8 @@ def flock(*_):
     raise OSError(errno.ENOSYS, "Function not implemented")
 fcntl.flock = flock
 from paddle_lite.cli.main import main
-from paddle_lite.checkpoint import lease
-lease.RENEWAL_SECONDS = 0.05
+from paddle_lite.checkpoint import lock
+lock.RENEWAL_SECONDS = 0.05
 main()
 """
 
@@ -72,7 +72,7 @@ def test_a_second_job_is_kept_out(monkeypatch):
 def test_a_killed_jobs_lease_runs_out(monkeypatch):
     with job_without_locks(monkeypatch):
         pass
-    monkeypatch.setattr(lease, "LEASE_SECONDS", 0.3)
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 0.3)
     assert pl.train(**job_flags(resume=True)).checkpoint == Path("out/pass-00001")
     assert not hidden()
 

@@ -15,7 +15,7 @@ from paddle_lite.checkpoint import load
 from paddle_lite.errors import CheckpointError
 from paddle_lite.reports import inspection
 from paddle_lite.serving import saved
-from paddle_lite.training.start import warm_start
+from paddle_lite.training.start import saved_model
 
 DEEP_CONFIG = """
 from paddle_lite.config import *
@@ -71,9 +71,9 @@ def test_a_reader_takes_the_next_checkpoint(monkeypatch, fate, module, name, rea
 
 def test_a_new_run_says_that_its_starting_model_left(monkeypatch):
     pl.train(**job_flags(num_passes=1))
-    carry_state = warm_start.carry_state
+    carry_state = saved_model.carry_state
     monkeypatch.setattr(
-        warm_start, "carry_state", lambda path, *rest: (shutil.rmtree(path), carry_state(path, *rest))
+        saved_model, "carry_state", lambda path, *rest: (shutil.rmtree(path), carry_state(path, *rest))
     )
     with pytest.raises(CheckpointError, match="was deleted or replaced while it was being read"):
         pl.train(**job_flags(init_model_path="out", save_dir="next"))

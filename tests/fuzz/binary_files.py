@@ -45,7 +45,10 @@ def parameter_file(data):
     store = LocalStore([parameter], ["w"], seed=1, threads=1)
     load_parameter(saved(data), store, parameter, None)
     expected = struct.unpack("<16x4f" if data[4] == 4 else "<16x4d", data)
-    assert store.read("w", 0, 2).ravel().tolist() == np.float32(expected).astype(parameter.dtype).tolist()
+    assert (
+        store.parameter("w").read(0, 2, scoring=True).ravel().tolist()
+        == np.float32(expected).astype(parameter.dtype).tolist()
+    )
 
 
 def blob_file(data):

@@ -56,7 +56,8 @@ def resume(path):
     train(store, [0, 5], [1, 2, 3, 4, 4])
     store.finish_pass()
     for parameter in PARAMETERS:
-        store.read(parameter.name, 0, store.row_count(parameter.name))
+        stored = store.parameter(parameter.name)
+        stored.read(0, len(stored), scoring=True)
 
 
 def load_model(path):

@@ -45,10 +45,15 @@ def _script():
     place = {"servers": 1, "server": 0, "shared_data": True}
     add("create", job=job_to_json(JOB), tables=TABLES, seed=1, samples=0, passes=0, **place)
     for name, section in (("table", "rows"), ("keyed", "rows"), ("keyed", "waiting")):
-        state = store.read_state(name, section, 0, store.state_length(name, section))
+        state = store.parameter(name).read_state(section, 0, store.parameter(name).state_length(section))
         call("write_state", name, {"rows": state}, section, start=0)
     for name in ("table", "keyed"):
-        call("restore", name, {"rows": store.history(name).step_rates}, scalars=store.history(name).scalars)
+        call(
+            "restore",
+            name,
+            {"rows": store.parameter(name).step_rates},
+            scalars=store.parameter(name).scalars(),
+        )
     ones, ids = np.ones((3, 2), np.float32), {f"ids/{name}": np.array([0, 2, 5]) for name in TABLES}
     call("write", "half", {"rows": ones}, start=3)
     call("write", "keyed", {"rows": ones, "keys": np.array([7, 8, 9])})

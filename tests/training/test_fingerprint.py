@@ -5,7 +5,7 @@ import pytest
 
 from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.data.samples import between
-from paddle_lite.training.fingerprint import Fingerprint
+from paddle_lite.training.validation import Fingerprint
 
 SLOTS = {
     "label": Slot(ids=np.array([0, 1, 1])),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from paddle_lite.checkpoint import superseded
+from paddle_lite.checkpoint import save
 
 
 def kept():
@@ -20,7 +20,7 @@ def died_before_deleting(small, monkeypatch):
 
     small(num_passes=2)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(superseded, "delete_checkpoint", die)
+        patch.setattr(save, "delete_checkpoint", die)
         small(num_passes=3, resume=True, save_only_one=True)
     assert kept()[-3:] == ["pass-00000", "pass-00001", "pass-00002"]
 

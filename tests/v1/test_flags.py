@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support.cluster import Cluster, assert_same_model, contents, weights
 
+from paddle_lite.checkpoint.save import save_checkpoint
 from paddle_lite.errors import ConfigError
 from paddle_lite.nn.cpu import Cpu
 from paddle_lite.run import train
@@ -85,6 +86,22 @@ def test_carried_state_and_moving_statistics_resume_exactly():
     assert contents("out/pass-00001") == whole
     assert low_level(job="test", num_passes=None, prev_batch_state=True).test == carrying.test
     assert low_level(job="test", num_passes=None).test != carrying.test
+
+
+def test_carried_state_that_was_saved_as_a_third_evaluation_resumes_exactly(monkeypatch):
+    def save_as_in_0_1_0(path, store, setup, position, evaluations, copies, recurrent):
+        evaluations = [*evaluations, recurrent] if recurrent else evaluations
+        save_checkpoint(path, store, setup, position, evaluations, copies)
+
+    monkeypatch.setattr("paddle_lite.training.saver.save_checkpoint", save_as_in_0_1_0)
+    flags = {"prev_batch_state": True, "saving_period_by_batches": 4}
+    low_level(**flags)
+    whole = contents("out/pass-00000")
+    for later in sorted(Path("out").glob("pass-*"), key=lambda path: path.stat().st_mtime_ns)[1:]:
+        later.rename(later.name)
+    assert Path("out/pass-00000-001/state/evaluation-2-0.npy").exists()
+    low_level(resume=True, **flags)
+    assert contents("out/pass-00000") == whole
 
 
 def test_moving_statistics_follow_the_batches_locally_and_on_servers():

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import cycle
@@ -17,14 +17,14 @@ from paddle_lite.cluster.job_key import JobKey, new_secret
 from paddle_lite.cluster.launch.processes import Engine, Event, Host, LocalEngine
 from paddle_lite.cluster.launch.ray_engine import ray_engine
 from paddle_lite.errors import ConfigError
-from paddle_lite.log import RESUMABLE, SERVER_READY, TRAINING_BEGINS, Log
+from paddle_lite.events import Announcement
+from paddle_lite.log import Log
 from paddle_lite.training.flags import FLAGS, LaunchFlags, TrainFlags, read_flags, read_launch_flags
 from paddle_lite.training.stopping import Stopped, StopRequest
 
 _LEADER = "trainer 0"
 _SET_BY_LAUNCH = ("pservers", "trainer_id", "num_gradient_servers", "start_pserver", "nics", "host", "port")
-_LAST_WORDS_SECONDS = 2  # after one process fails, for the others to notice and say so
-_ERROR, _SAVED = "paddle-lite: error: ", "Saving parameters to "
+_GRACE_SECONDS = 2  # after one process fails, for the others to notice and say so
 
 
 def launch_job(given: Mapping[str, Any]) -> None:
@@ -33,8 +33,8 @@ def launch_job(given: Mapping[str, Any]) -> None:
     passed = {name: value for name, value in given.items() if name in FLAGS}
     if passed.get("local"):
         raise ConfigError("--local=1 asks for no servers; use `paddle-lite train`")
-    for name in (name for name in _SET_BY_LAUNCH if name in passed):
-        raise ConfigError(f"launch sets --{name} itself; leave it out, and give --servers and --trainers")
+    if taken := [name for name in _SET_BY_LAUNCH if name in passed]:
+        raise ConfigError(f"launch sets --{taken[0]} itself; leave it out, and give --servers and --trainers")
     passed |= {"distribute_test": True} if passed.get("job") == "test" else {"local": False}
     flags, _ = read_flags(passed | {"trainer_id": 0, "num_gradient_servers": launch.trainers})
     if "-" in (*flags.train_data, *flags.test_data):
@@ -48,8 +48,8 @@ def launch_job(given: Mapping[str, Any]) -> None:
                 if restarts == launch.max_restarts or stop.signal_number:
                     raise
                 log.warning(f"Restarting the job ({restarts + 1} of {launch.max_restarts}): {error}")
-                # Until then, the checkpoints in save_dir may be another run's.
-                passed |= {"resume": True} if attempt.resumable else {}
+                if attempt.announced["resumable"]:  # until then, save_dir may hold another run
+                    passed["resume"] = True
             finally:
                 engine.clear()
     return None
@@ -74,15 +74,13 @@ class _Attempt:
         stop: StopRequest,
         log: Log,
     ) -> None:
-        self.training_began = self.resumable = False
+        self.announced: dict[Announcement, dict[str, str]] = defaultdict(dict)  # the latest text by process
         self._engine, self._flags, self._passed, self._stop, self._log = engine, flags, passed, stop, log
         self._trainers = [f"trainer {index}" for index in range(launch.trainers)]
         self._servers = [f"server {index}" for index in range(launch.servers)]
         self._running: set[str] = set()
-        self._addresses: dict[str, str] = {}
+        self._addresses = self.announced["server ready"]
         self._statuses: dict[str, int] = {}
-        self._errors: dict[str, str] = {}
-        self._checkpoint: Path | None = None
         self._deadline = math.inf
         self._stopping = False
 
@@ -102,20 +100,20 @@ class _Attempt:
             self._deadline = math.inf
             common |= {"pservers": ",".join(self._addresses[name] for name in self._servers)}
             passed = {name: value for name, value in self._passed.items() if name != "pserver_num_threads"}
-            cards = self._cards(hosts)
+            gpus = self._gpus(hosts)
             for index, (name, threads) in enumerate(_shared_cores(self._trainers, hosts).items()):
-                defaults = {"trainer_count": threads} | ({"gpu_id": cards[name]} if cards else {})
+                defaults = {"trainer_count": threads} | ({"gpu_id": gpus[name]} if gpus else {})
                 self._start(name, "train", defaults | passed | common | {"trainer_id": index})
             while self._follow():
                 pass
         self._conclude()
 
-    def _cards(self, hosts: Mapping[str, Host]) -> dict[str, int]:
-        """A host's trainers take its cards in turn, unless the user named one."""
+    def _gpus(self, hosts: Mapping[str, Host]) -> dict[str, int]:
+        """A host's trainers take its GPUs in turn, unless the user named one."""
         if not self._flags.use_gpu or "gpu_id" in self._passed:
             return {}
         turns = {
-            address: cycle(range(self._engine.count_cards(name) or 1))
+            address: cycle(range(self._engine.count_gpus(name) or 1))
             for address, name in {hosts[name].address: name for name in self._trainers}.items()
         }
         return {name: next(turns[hosts[name].address]) for name in self._trainers}
@@ -130,58 +128,55 @@ class _Attempt:
         self._running.add(name)
 
     def _follow(self) -> bool:
-        """False once there is nothing more to wait for."""
+        """Takes in new events. Returns False once there is nothing more to wait for."""
         for event in self._engine.events(0.1):
             self._note(event)
         if self._stop.signal_number and not self._stopping:
             self._stopping = True
-            if not self.training_began:
+            if _LEADER not in self.announced["training begins"]:
                 raise Stopped(self._stop.signal_number, None)
             self._engine.terminate("server 0")  # which asks the trainers to save and stop
         return bool(self._running) and time.monotonic() < self._deadline
 
     def _note(self, event: Event) -> None:
-        name, line, status = event
-        if status is not None:
+        name, kind, text, status = event
+        if kind == "exit":
             self._running.discard(name)
             self._statuses[name] = status
-            wait = (
-                _LAST_WORDS_SECONDS if status not in (0, 128 + signal.SIGTERM) else self._flags.peer_timeout
-            )
+            wait = _GRACE_SECONDS if status not in (0, 128 + signal.SIGTERM) else self._flags.peer_timeout
             self._deadline = min(self._deadline, time.monotonic() + wait)
-            return
-        message = line.partition("] ")[2]
-        if line.startswith(_ERROR):
-            self._errors[name] = line.removeprefix(_ERROR)
-        elif message.startswith(SERVER_READY):
-            self._addresses[name] = message.removeprefix(SERVER_READY)
-        elif message.startswith(_SAVED):
-            self._checkpoint = Path(message.removeprefix(_SAVED))
-        self.training_began |= name == _LEADER and message == TRAINING_BEGINS
-        self.resumable |= name == _LEADER and message == RESUMABLE
-        # The leader's log is the job's. The others' would repeat it, so only what is unusual is shown.
-        if name == _LEADER or (not (message and line.startswith("I")) and line.strip(".")):
-            with suppress(OSError):
-                print(line if name == _LEADER else f"[{name}] {line}", file=sys.stderr, flush=True)
+        elif kind == "log":
+            _show(name, text)
+        else:
+            self.announced[kind][name] = text
 
     def _conclude(self) -> None:
         statuses = self._statuses
         if statuses.get(_LEADER) == 0:
             return
         if statuses.get(_LEADER) in (128 + signal.SIGTERM, 128 + signal.SIGINT):
-            raise Stopped(self._stop.signal_number or statuses[_LEADER] - 128, self._checkpoint)
+            saved = self.announced["saving"].get(_LEADER)
+            raise Stopped(self._stop.signal_number or statuses[_LEADER] - 128, Path(saved) if saved else None)
         for name, status in statuses.items():
             if status < 0:
                 raise LostPeer(f"{name} was killed by {signal.Signals(-status).name}")
         failures = {
-            name: self._errors.get(name, f"exit status {status}")
+            name: self.announced["failed"].get(name, f"exit status {status}")
             for name, status in statuses.items()
             if status
         }
-        for name in (name for name in failures if statuses[name] != LOST_PEER_STATUS):
-            raise ClusterError(f"{name}: {failures[name]}")
+        if culprits := [name for name in failures if statuses[name] != LOST_PEER_STATUS]:
+            raise ClusterError(f"{culprits[0]}: {failures[culprits[0]]}")
         late = ", ".join(name for name in self._servers if name not in self._addresses)
         raise LostPeer(next(iter(failures.values()), f"{late or 'the job'} did not start or end in time"))
+
+
+def _show(name: str, line: str) -> None:
+    """The leader's log is the job's. The others' would repeat it, so their dots and I lines are left out."""
+    is_routine = (line.startswith("I") and line.partition("] ")[2]) or not line.strip(".")
+    if name == _LEADER or not is_routine:
+        with suppress(OSError):
+            print(line if name == _LEADER else f"[{name}] {line}", file=sys.stderr, flush=True)
 
 
 def _shared_cores(names: list[str], hosts: Mapping[str, Host]) -> dict[str, int]:

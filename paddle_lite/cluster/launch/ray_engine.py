@@ -24,6 +24,7 @@ _OBJECT_STORE_BYTES = 80 << 20  # near the least that Ray allows: no data goes t
 
 @contextmanager
 def ray_engine(secret: bytes, timeout: int) -> Iterator["RayEngine"]:
+    """Joins the Ray at RAY_ADDRESS, or else starts one on loopback, for the length of the block."""
     address = os.environ.get("RAY_ADDRESS")
     with patch.dict(os.environ, {} if address else _OWN_RAY):
         try:
@@ -68,7 +69,7 @@ def _without_api_server(version: str) -> ExitStack:
     return patched
 
 
-class _Keeper(LocalEngine):
+class _Actor(LocalEngine):
     """The actor that runs one process."""
 
     def host(self) -> Host | None:
@@ -80,35 +81,37 @@ class _Keeper(LocalEngine):
 
 
 class RayEngine:
+    """An Engine that gives each process a Ray actor, which runs it as LocalEngine would."""
+
     def __init__(self, ray: Any, secret: bytes, timeout: int) -> None:
         self._ray, self._secret, self._timeout = ray, secret, timeout
-        self._keepers: dict[str, Any] = {}
-        self._polls: dict[Any, str] = {}  # the running call of `events` on each keeper
+        self._actors: dict[str, Any] = {}
+        self._polls: dict[Any, str] = {}  # the running call of `events` on each actor
 
     def place(self, names: Sequence[str]) -> dict[str, Host]:
         """The first name stays on the launcher's node, so that it always finds the same save_dir."""
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         here = NodeAffinitySchedulingStrategy(self._ray.get_runtime_context().get_node_id(), soft=False)
-        keeper, folder = self._ray.remote(_Keeper), os.getcwd()
+        actor, folder = self._ray.remote(_Actor), os.getcwd()
         for name in names:
             # A sliver of a CPU keeps the others off nodes that offer none, and lets any job fit.
             cpus, strategy = (0, here) if name == names[0] else (0.01, "SPREAD")
-            options = keeper.options(num_cpus=cpus, scheduling_strategy=strategy)
-            self._keepers[name] = options.remote(self._secret, folder)
-        hosts = {name: self._get(name, each.host.remote()) for name, each in self._keepers.items()}
+            options = actor.options(num_cpus=cpus, scheduling_strategy=strategy)
+            self._actors[name] = options.remote(self._secret, folder)
+        hosts = {name: self._get(name, each.host.remote()) for name, each in self._actors.items()}
         if None in hosts.values():
             raise ConfigError(
                 f"a Ray node has no folder {folder}; every node needs it, with the config and data"
             )
         return hosts
 
-    def count_cards(self, name: str) -> int:
-        count: int = self._get(name, self._keepers[name].count_cards.remote(name))
+    def count_gpus(self, name: str) -> int:
+        count: int = self._get(name, self._actors[name].count_gpus.remote(name))
         return count
 
     def start(self, name: str, arguments: Sequence[str]) -> int:
-        pid: int = self._get(name, self._keepers[name].start.remote(name, arguments))
+        pid: int = self._get(name, self._actors[name].start.remote(name, arguments))
         self._poll(name)
         return pid
 
@@ -123,21 +126,21 @@ class RayEngine:
                 events += self._get(name, call)
                 self._poll(name)
             except LostPeer as error:
-                events += [Event(name, str(error)), Event(name, status=-signal.SIGKILL)]
+                events += [Event(name, "log", str(error)), Event(name, "exit", status=-signal.SIGKILL)]
         return events
 
     def terminate(self, name: str) -> None:
-        self._keepers[name].terminate.remote(name)
+        self._actors[name].terminate.remote(name)
 
     def clear(self) -> None:
-        for name, call in [(name, keeper.clear.remote()) for name, keeper in self._keepers.items()]:
+        for name, call in [(name, actor.clear.remote()) for name, actor in self._actors.items()]:
             with suppress(LostPeer):
                 self._get(name, call)
-            self._ray.kill(self._keepers[name])
-        self._keepers, self._polls = {}, {}
+            self._ray.kill(self._actors[name])
+        self._actors, self._polls = {}, {}
 
     def _poll(self, name: str) -> None:
-        self._polls[self._keepers[name].events.remote(0.2)] = name
+        self._polls[self._actors[name].events.remote(0.2)] = name
 
     def _get(self, name: str, call: Any) -> Any:
         try:

@@ -13,25 +13,25 @@ import zmq
 
 from paddle_lite import machine
 from paddle_lite.cluster.addresses import bracketed, is_ipv6, is_loopback, listening_places, loopback_alias
-from paddle_lite.cluster.admission import check_peers, demand_key
+from paddle_lite.cluster.admission import KEY_FIRST, Challenges, check_peers, demand_key
 from paddle_lite.cluster.errors import BadMessage, ClusterError, LostPeer
-from paddle_lite.cluster.handshake import KEY_FIRST, Challenges
 from paddle_lite.cluster.job_key import JobKey
 from paddle_lite.cluster.protocol import Message, Request, Socket, decode, encode, frame_size, open_socket
 from paddle_lite.cluster.server.job import ServedJob
 from paddle_lite.errors import ConfigError, PaddleLiteError
-from paddle_lite.log import SERVER_READY, Log
+from paddle_lite.events import announce
+from paddle_lite.log import Log
 from paddle_lite.training.flags import MAX_TRAINERS, ClusterFlags, read_server_flags
 from paddle_lite.training.stopping import StopRequest
 
 _TICK_SECONDS = 0.1
 _MAX_STRANGER_BYTES = 1024
-_MAX_LAST_WORDS = 4 * MAX_TRAINERS
+_MAX_FINAL_MESSAGES = 4 * MAX_TRAINERS
 
 
 @dataclass
 class _Peer:
-    """One that has proved the key."""
+    """A connection that has proved the key."""
 
     host: str
     last_request: int
@@ -39,6 +39,8 @@ class _Peer:
 
 
 class Server:
+    """Listens from the moment that it is made, and serves one job at a time."""
+
     def __init__(self, flags: ClusterFlags, port: int, log: Log, own_name: str = "") -> None:
         """`own_name` is what trainers call this host, if not by its host name."""
         machine.allow_open_files(flags.num_gradient_servers or 1, "the trainers' connections")
@@ -56,7 +58,9 @@ class Server:
         self._socket.backlog = MAX_TRAINERS
         try:
             check_peers(self._context, self._key, self._log_refusal)
-            log.info(SERVER_READY + ", ".join(self._listen(port, own_name or socket.gethostname())))
+            addresses = ", ".join(self._listen(port, own_name or socket.gethostname()))
+            announce("server ready", addresses)
+            log.info(f"Server ready on {addresses}")
         except BaseException:
             self._close()
             raise
@@ -166,7 +170,7 @@ class Server:
 
     def _tick(self, stopping: bool) -> None:
         lost = self._unreachable()
-        for _ in range(_MAX_LAST_WORDS if lost else 0):  # one that failed may have said why
+        for _ in range(_MAX_FINAL_MESSAGES if lost else 0):  # one that failed may have said why
             if not self._socket.poll(0):
                 break
             self._receive()

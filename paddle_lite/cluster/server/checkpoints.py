@@ -1,4 +1,4 @@
-"""A server's side of saving and loading: the store's checkpoint methods, with their arguments checked."""
+"""A server's side of saving and loading: a StoredParameter's methods, with their arguments checked."""
 
 import numpy as np
 
@@ -6,11 +6,11 @@ from paddle_lite.cluster.errors import BadMessage
 from paddle_lite.cluster.protocol import Message, Request
 from paddle_lite.cluster.server.steps import ServedSteps
 from paddle_lite.job import Parameter
-from paddle_lite.tables.store import History, state_sections
+from paddle_lite.tables.store import state_sections
 
 
 class ServedCheckpoints:
-    """Raw state travels as bytes."""
+    """Answers a RemoteParameter's requests. Raw state travels as bytes."""
 
     def __init__(self, steps: ServedSteps) -> None:
         self._steps, self._store = steps, steps.store
@@ -31,42 +31,40 @@ class ServedCheckpoints:
             request.answer(Message())
 
     def _read(self, method: str, parameter: Parameter, section: str, message: Message) -> Message:
-        store, name = self._store, parameter.name
-        length = store.state_length(name, section)
+        name, stored = parameter.name, self._store.parameter(parameter.name)
+        length = stored.state_length(section)
         if method == "describe":
-            return Message({"length": length, "dtype": store.state_dtype(name, section).descr})
+            return Message({"length": length, "dtype": stored.state_dtype(section).descr})
         self._steps.check_loaded(name)
         if method == "history":
-            scalars, step_rates = store.history(name)
-            return Message({"scalars": scalars}, {"rows": step_rates.copy()})
+            return Message({"scalars": stored.scalars()}, {"rows": stored.step_rates.copy()})
         start = message.number("start", 0, length)
         stop = message.number("stop", start, length)
         if method == "read":
-            return Message({}, {"rows": store.read(name, start, stop)})
+            return Message({}, {"rows": stored.read(start, stop, scoring=True)})
         if method == "read_keys" and parameter.keyed:
-            return Message({}, {"rows": store.read_keys(name, start, stop)})
+            return Message({}, {"rows": self._store.keyed_table(name).read_keys(start, stop)})
         if method == "read_state":
-            return Message({}, {"rows": store.read_state(name, section, start, stop).view(np.uint8)})
+            return Message({}, {"rows": stored.read_state(section, start, stop).view(np.uint8)})
         raise BadMessage(f"parameter {name!r} has no method {method!r:.60}")
 
     def _write(self, method: str, parameter: Parameter, section: str, message: Message) -> None:
-        store, name = self._store, parameter.name
+        name, stored = parameter.name, self._store.parameter(parameter.name)
         if method == "restore":
             self._steps.loading.add(name)
-            store.restore(
-                name, History(message.value("scalars", dict), message.array("rows", np.float64, None))
-            )
+            stored.restore(message.value("scalars", dict), message.array("rows", np.float64, None))
             self._steps.loading.remove(name)
             return
         if method == "write":
             rows = message.array("rows", np.float32, None, parameter.width)
         else:
-            dtype = store.state_dtype(name, section)
+            dtype = stored.state_dtype(section)
             rows = message.array("rows", np.uint8, None, dtype.itemsize).view(dtype)[:, 0]
-        start = 0 if parameter.keyed else message.number("start", 0, store.row_count(name) - len(rows))
-        if method == "write":
-            keys = message.array("keys", np.int64, len(rows)) if parameter.keyed else None
-            store.write(name, start, rows, keys)
+        start = 0 if parameter.keyed else message.number("start", 0, len(stored) - len(rows))
+        if method == "write" and parameter.keyed:
+            self._store.keyed_table(name).append(message.array("keys", np.int64, len(rows)), rows)
+        elif method == "write":
+            stored.write(start, rows)
         else:
             self._steps.loading.add(name)
-            store.write_state(name, section, start, rows)
+            stored.write_state(section, start, rows)

@@ -5,18 +5,20 @@ from collections.abc import Callable
 from typing import Any
 
 from paddle_lite import machine
+from paddle_lite.cluster.agreement import JobIdentity
 from paddle_lite.cluster.errors import BadMessage, ClusterError, LostPeer
 from paddle_lite.cluster.protocol import Message, Request
 from paddle_lite.cluster.server.checkpoints import ServedCheckpoints
 from paddle_lite.cluster.server.rounds import Rounds
 from paddle_lite.cluster.server.steps import ServedSteps
-from paddle_lite.cluster.trainer.job_identity import JobIdentity
 from paddle_lite.errors import ResourceError
 from paddle_lite.log import Log
 from paddle_lite.training.flags import MAX_TRAINERS, ClusterFlags
 
 
 class ServedJob:
+    """Lasts from the first trainer's join until all leave, and sends each request to its handler."""
+
     def __init__(self, first_join: Message, flags: ClusterFlags, threads: int, log: Log) -> None:
         self.finished = False
         self._stopping = False  # this server, or a trainer that said so

@@ -10,6 +10,8 @@ from paddle_lite.errors import DataError
 
 
 class Rounds:
+    """Answers each announcement with `run`, `end` or `stop`, and checks that shared data agrees."""
+
     def __init__(self, trainers: int, synchronous: bool, shared_data: bool) -> None:
         self._synchronous, self._shared_data = synchronous, shared_data
         self._announced = [0] * trainers

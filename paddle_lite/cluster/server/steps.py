@@ -106,7 +106,7 @@ class ServedSteps:
             if name in self._dense:
                 raise BadMessage(f"parameter {name!r} is not a table")
             ids[name] = message.array(f"ids/{name}", np.int64, None)
-            rows = self.store.row_count(name)
+            rows = len(self.store.parameter(name))
             if not self.parameters[name].keyed and ids[name].view(np.uint64).max(initial=0) >= rows:
                 raise BadMessage(f"an id is outside the {rows} rows that this server has of {name!r}")
         return _Pull(request, message.value("training", bool), message.names("dense", self._dense), ids)
@@ -117,7 +117,7 @@ class ServedSteps:
         for name in self._named(message, "gradient"):
             width = self.parameters[name].width
             if name in self._dense:
-                rows = self.store.row_count(name)
+                rows = len(self.store.parameter(name))
                 push.d_weights[name] = message.array(f"gradient/{name}", np.float32, rows, width)
                 continue
             if name not in pulled:

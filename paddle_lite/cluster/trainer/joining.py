@@ -5,22 +5,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
 from paddle_lite.cluster.addresses import Address, server_addresses
+from paddle_lite.cluster.agreement import JobIdentity, common_settings
 from paddle_lite.cluster.connections import Connections
 from paddle_lite.cluster.errors import ClusterError
 from paddle_lite.cluster.job_key import JobKey
 from paddle_lite.cluster.protocol import Message
 from paddle_lite.cluster.server import Server
-from paddle_lite.cluster.trainer.agreement import common_settings, overruled_flags
-from paddle_lite.cluster.trainer.job_identity import JobIdentity
 from paddle_lite.cluster.trainer.team import ClusterTeam
 from paddle_lite.job import Job
 from paddle_lite.log import Log
-from paddle_lite.training.flags import TrainFlags
+from paddle_lite.training.flags import FLAGS, TrainFlags
 from paddle_lite.training.stopping import Stopped
+
+_CHOSEN_BY_LEADER = (
+    *("seed", "save_dir", "save_only_one", "resume", "init_model_path", "load_missing_parameter_strategy"),
+    *("reset_optimizer", "show_parameter_stats_period"),
+)
 
 
 @contextmanager
 def joined(job: Job, flags: TrainFlags, log: Log) -> Iterator[ClusterTeam]:
+    """Connects to the servers and waits for the other trainers. A failure in the block is told to all."""
     addresses, trainer = server_addresses(flags.pservers, flags.port), flags.trainer_id
     runs_server = flags.start_pserver and trainer < len(addresses)
     with _own_server(flags, addresses[trainer], log) if runs_server else nullcontext():
@@ -30,10 +35,7 @@ def joined(job: Job, flags: TrainFlags, log: Log) -> Iterator[ClusterTeam]:
         try:
             _join(connections, job, flags)
             team = ClusterTeam(connections, job, flags, log)
-            if overruled := overruled_flags(flags, team):
-                log.warning(
-                    f"These flags have no effect, because the job takes trainer 0's: {', '.join(overruled)}"
-                )
+            _warn_of_overruled_flags(flags, team, log)
             stopped = None
             try:
                 yield team
@@ -58,6 +60,13 @@ def _join(connections: Connections, job: Job, flags: TrainFlags) -> None:
         place = {"this server's place in --pservers": f"{server + 1} of {len(connections)}"}
         requests[server] = Message(fields | {"settings": place | settings})
     connections.ask_each(requests)
+
+
+def _warn_of_overruled_flags(flags: TrainFlags, team: ClusterTeam, log: Log) -> None:
+    own = {name: getattr(flags, name) for name in _CHOSEN_BY_LEADER} if flags.job == "train" else {}
+    leaders = team.broadcast(own)
+    if names := [f"--{name}" for name in own if own[name] not in (leaders[name], FLAGS[name].default)]:
+        log.warning(f"These flags have no effect, because the job takes trainer 0's: {', '.join(names)}")
 
 
 @contextmanager

@@ -15,13 +15,14 @@ import numpy as np
 
 from paddle_lite.arrays import Array, Floats
 from paddle_lite.cluster.connections import Connections
-from paddle_lite.cluster.trainer.remote_store import RemoteStore, Routed
+from paddle_lite.cluster.trainer.remote_parameter import RemoteParameter
+from paddle_lite.cluster.trainer.remote_store import RemoteStore, RoutedLookups
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import ClusterSettings, Parameter
 from paddle_lite.optim import Ftrl, Momentum, Progress
-from paddle_lite.tables.bags import Lookup
 from paddle_lite.tables.local_store import LocalStore
-from paddle_lite.tables.store import History
+from paddle_lite.tables.store import DenseGradients, RowGradients
+from paddle_lite.tables.table import Table
 
 
 def _own(parameters: Sequence[Parameter], tables: Collection[str]) -> dict[str, Parameter]:
@@ -69,18 +70,13 @@ class LocalStepsStore(RemoteStore):
         return {**self._weights, **self._local.weights(True)}
 
     def update(
-        self,
-        lookups: Sequence[Lookup],
-        d_pooled: Sequence[Floats | None],
-        d_weights: Mapping[str, Floats],
-        progress: Progress,
+        self, lookups: RoutedLookups, d_pooled: RowGradients, d_weights: DenseGradients, progress: Progress
     ) -> None:
-        assert isinstance(lookups, Routed)
         if lookups.samples:
             self._local.update([], [], d_weights, Progress(self._samples + lookups.samples, progress.passes))
             self._steps_since_exchange += 1
         # A pass's last batch ends with an exchange too, so that no work is left out of the centre.
-        due = self._steps_since_exchange >= self._settings.batches_per_send or not self.upcoming.samples
+        due = self._steps_since_exchange >= self._settings.batches_per_send or not self._upcoming.samples
         if not (lookups.samples and due):
             super().update(lookups, d_pooled, {}, progress)
             return
@@ -92,7 +88,7 @@ class LocalStepsStore(RemoteStore):
         super().update(lookups, d_pooled, gradients, progress)
         if elastic:
             for name, gradient in gradients.items():
-                self._local.write(name, 0, weights[name] + np.float32(self._rate) * gradient)
+                self._local.parameter(name).write(0, weights[name] + np.float32(self._rate) * gradient)
         else:
             self._centre = None
 
@@ -103,27 +99,39 @@ class LocalStepsStore(RemoteStore):
     def _take_centre(self) -> None:
         self._centre = self._pull_dense(list(self._own), training=True)
         for name, values in self._centre.items():
-            self._local.write(name, 0, values)
+            self._local.parameter(name).write(0, values)
 
-    def state_dtype(self, name: str, section: str) -> np.dtype[Any]:
-        return (self._local.state_dtype if name in self._own else super().state_dtype)(name, section)
-
-    def read_state(self, name: str, section: str, start: int, stop: int) -> Array:
+    def parameter(self, name: str) -> RemoteParameter:
         if name not in self._own:
-            return super().read_state(name, section, start, stop)
-        rows = self._local.read_state(name, section, start, stop)
-        rows["weights"] = self.read(name, start, stop)
+            return super().parameter(name)
+        return _Centre(self._connections, self._own[name], self._homes[name], self._local.parameter(name))
+
+
+class _Centre(RemoteParameter):
+    """The weights are the servers', and the optimizer's state is that of this trainer's own copy."""
+
+    def __init__(self, connections: Connections, parameter: Parameter, servers: Sequence[int], own: Table):
+        super().__init__(connections, parameter, servers)
+        self._own = own
+
+    def state_dtype(self, section: str) -> np.dtype[Any]:
+        return self._own.state_dtype(section)
+
+    def read_state(self, section: str, start: int, stop: int) -> Array:
+        rows = self._own.read_state(section, start, stop)
+        rows["weights"] = self.read(start, stop, scoring=True)
         return rows
 
-    def write_state(self, name: str, section: str, start: int, rows: Array) -> None:
-        if name in self._own:
-            self._local.write_state(name, section, start, rows)
-            self.write(name, start, rows["weights"])
-        else:
-            super().write_state(name, section, start, rows)
+    def write_state(self, section: str, start: int, rows: Array) -> None:
+        self._own.write_state(section, start, rows)
+        self.write(start, rows["weights"])
 
-    def history(self, name: str) -> History:
-        return (self._local.history if name in self._own else super().history)(name)
+    def scalars(self) -> dict[str, Any]:
+        return self._own.scalars()
 
-    def restore(self, name: str, history: History) -> None:
-        (self._local.restore if name in self._own else super().restore)(name, history)
+    @property
+    def step_rates(self) -> Array:
+        return self._own.step_rates
+
+    def restore(self, scalars: dict[str, Any], step_rates: Array) -> None:
+        self._own.restore(scalars, step_rates)

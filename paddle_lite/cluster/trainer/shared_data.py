@@ -17,7 +17,7 @@ from paddle_lite.job import DataSource
 _SAMPLED_BYTES = 1 << 16
 
 
-class Fingerprint(NamedTuple):
+class DataChecksums(NamedTuple):
     """CRC-32s of one trainer's data."""
 
     first_batch: int
@@ -36,10 +36,10 @@ class Fingerprint(NamedTuple):
         return cls(digest(first_batch), _checksum(list(map(os.path.getsize, files))), provider_input)
 
 
-def is_shared(prints: Sequence[Fingerprint | None], split_data: str, role: str) -> bool:
-    """`prints` has each trainer's, or None for a stream."""
-    known = [each for each in prints if each]
-    if len(known) == len(prints):
+def is_shared(checksums: Sequence[DataChecksums | None], split_data: str, role: str) -> bool:
+    """Whether the trainers split one data set. `checksums` has each trainer's, or None for a stream."""
+    known = [each for each in checksums if each]
+    if len(known) == len(checksums):
         if len({(each.first_batch, each.file_sizes) for each in known}) == 1:
             return True
         if known[0].provider_input is not None and len({each[1:] for each in known}) == 1:
@@ -68,7 +68,7 @@ def _described(value: object) -> str:
 
 
 def _sample(path: str) -> int:
-    """Of the file's two ends. That tells apart hosts' own files with one name and one size."""
+    """A checksum of the file's two ends, which tells apart hosts' own files with one name and one size."""
     with suppress(OSError), open(path, "rb") as file:  # the provider reports a file that it cannot read
         head = file.read(_SAMPLED_BYTES)
         file.seek(max(os.path.getsize(path) - _SAMPLED_BYTES, 0))

@@ -15,36 +15,36 @@ from paddle_lite.cluster.connections import Connections, Ticket
 from paddle_lite.cluster.errors import ClusterError
 from paddle_lite.cluster.protocol import Message
 from paddle_lite.cluster.trainer.local_steps import LocalStepsStore, as_centres
-from paddle_lite.cluster.trainer.remote_store import RemoteStore, Routed
-from paddle_lite.cluster.trainer.shared_data import Fingerprint, is_shared
+from paddle_lite.cluster.trainer.remote_store import RemoteStore
+from paddle_lite.cluster.trainer.shared_data import DataChecksums, is_shared
 from paddle_lite.cluster.trainer.watchdog import watched
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.batch_digest import digest
-from paddle_lite.data.labels import Classes
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.samples import between
-from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import DataSource, Job, Parameter
 from paddle_lite.job.json import job_to_json
 from paddle_lite.log import Log
 from paddle_lite.nn.evaluators import Evaluation
-from paddle_lite.nn.network import Network
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.modes import Mode
 from paddle_lite.training.results import Scores
-from paddle_lite.training.team import Item, Share, Team
+from paddle_lite.training.step import Share, TrainingStep
+from paddle_lite.training.team import Item, Team
 
 _NO_BATCH = Batch({}, 0)
 _PATIENCE = 0.1  # the part of --peer_timeout that a reader may take over a batch, once the job is to stop
 
 
 class _GaveUpReading(ClusterError):
-    """Where nothing catches it, nothing has been trained."""
+    """The job is to stop, but this trainer's reader is stuck. Before training, nothing catches this."""
 
 
 class ClusterTeam(Team):
+    """A Team whose meetings go through server 0, and whose parameters lie on the servers."""
+
     def __init__(self, connections: Connections, job: Job, flags: TrainFlags, log: Log) -> None:
         super().__init__()
         self.size, self.leads = flags.num_gradient_servers or 1, flags.trainer_id == 0
@@ -60,11 +60,9 @@ class ClusterTeam(Team):
     def stop_signal(self) -> int:
         return (self.stop.signal_number or signal.SIGTERM) if self._agreed_to_stop else 0
 
-    def shares(self, reader: Reader, pass_id: int, network: Network) -> Iterator[Share]:
+    def shares(self, reader: Reader, pass_id: int, step: TrainingStep) -> Iterator[Share]:
         for read in _read_pass(reader, pass_id):
-            batch, first_sample = self._part_of(read, reader)
-            lookups = self._store.route(network.lookups(batch) if batch.size else [], batch.size)
-            yield Share(read, network.stage(batch, ())[0], lookups, first_sample)
+            yield step.prepare(read, *self._part_of(read, reader))
 
     def test_batches(self, reader: Reader) -> Iterator[Batch]:
         parts = (self._part_of(read, reader)[0] for read in _read_pass(reader, 0))
@@ -89,7 +87,7 @@ class ClusterTeam(Team):
                 raise _GaveUpReading("the job was asked to stop while this trainer was waiting for its data")
 
     def _wait_for_opening(self, seconds: float) -> None:
-        if self._talking.acquire(blocking=False):  # or else a meeting is under way, which brings the news
+        if self._talking.acquire(blocking=False):  # a meeting that holds the lock brings the same news
             try:
                 self._wait_for_reader(seconds)
             finally:
@@ -116,7 +114,7 @@ class ClusterTeam(Team):
     def own_position(self, joint: Position) -> Position:
         if self.leads or self._shared[True]:
             return replace(joint)
-        return replace(joint, **dict.fromkeys(Position.OF_THE_DATA, 0))  # type: ignore[arg-type]
+        return replace(joint, **dict.fromkeys(Position.DATA_COUNTS, 0))  # type: ignore[arg-type]
 
     def _meet(self, value: Any, arrays: Mapping[str, Array] = {}) -> Message:
         with self._talking:
@@ -132,33 +130,14 @@ class ClusterTeam(Team):
     def wait(self) -> None:
         self._meet(None)
 
-    def open_data(
-        self,
-        source: DataSource,
-        job: Job,
-        *,
-        training: bool,
-        seed: int,
-        classes: Classes | None,
-        adds_classes: bool = False,
-        layout: KnownLayout | None = None,
-    ) -> Reader:
-        opening = partial(
-            super().open_data,
-            source,
-            job,
-            training=training,
-            seed=seed,
-            classes=classes,
-            adds_classes=adds_classes,
-            layout=layout,
-        )
+    def open_data(self, source: DataSource, job: Job, *, training: bool, **options: Any) -> Reader:
+        opening = partial(super().open_data, source, job, training=training, **options)
         reader = watched(opening, self._wait_for_opening)
         split, role = self._flags.split_data, "training" if training else "test"
         shared = False
         if split != "0" and self.size > 1:
-            prints = self.gather(_fingerprint(source, reader, self))
-            shared = is_shared([each and Fingerprint(*each) for each in prints], split, role)
+            checksums = self.gather(_checksums(source, reader, self))
+            shared = is_shared([each and DataChecksums(*each) for each in checksums], split, role)
         self._shared[training] = shared
         if shared:
             reader.batch_size *= self.size
@@ -210,9 +189,8 @@ class ClusterTeam(Team):
         self._agreed_to_stop = answer.fields["verdict"] == "stop"
 
     def _announce(self, shares: Iterator[Share]) -> tuple[Share, Ticket]:
-        share = next(shares, None) or Share(_NO_BATCH, _NO_BATCH, self._store.route([], 0))
-        assert isinstance(share.lookups, Routed)
-        self._store.upcoming = share.lookups
+        share = next(shares, None) or Share(_NO_BATCH, _NO_BATCH, [], self._store.prepare([], 0))
+        self._store.expect(share.prepared)
         fields = {
             "op": "round",
             "samples": share.read.size or int(self._gave_up_reading),  # 0 would mean that its pass has ended
@@ -228,7 +206,9 @@ class ClusterTeam(Team):
     def merged(self, evaluation: Evaluation) -> Evaluation:
         state, total = evaluation.state(), Evaluation(evaluation.job)
         arrays = self._meet(None, state).arrays
-        for trainer in range(self.size if self.leads else 0):
+        if not self.leads:
+            return total
+        for trainer in range(self.size):
             part = Evaluation(evaluation.job)
             part.restore({name: arrays[f"{trainer}/{name}"] for name in state})
             total.merge(part)
@@ -246,9 +226,9 @@ def _read_pass(reader: Reader, pass_id: int) -> Iterator[Batch]:
     return reader.read_pass(reader.generator(pass_id))
 
 
-def _fingerprint(source: DataSource, reader: Reader, team: Team) -> Fingerprint | None:
-    """None for a stream, which cannot be read twice."""
+def _checksums(source: DataSource, reader: Reader, team: Team) -> DataChecksums | None:
+    """Returns None for a stream, which cannot be read twice."""
     if reader.one_pass_only:
         return None
     with team.read_ahead(_read_pass(reader, 0), ahead=1) as batches:
-        return Fingerprint.of(source, next(batches, _NO_BATCH))
+        return DataChecksums.of(source, next(batches, _NO_BATCH))

@@ -1,1 +1,1 @@
-"""The values of --job other than `train`."""
+"""What each value of --job runs."""

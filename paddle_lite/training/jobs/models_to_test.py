@@ -9,7 +9,7 @@ from pathlib import Path
 from paddle_lite.checkpoint.choice import choose
 from paddle_lite.checkpoint.files import reporting
 from paddle_lite.checkpoint.layout import DONE, Place, place_of, saved_places
-from paddle_lite.checkpoint.save_dir import run_status
+from paddle_lite.checkpoint.lock import run_status
 from paddle_lite.errors import CheckpointError, ConfigError, TrainingError
 from paddle_lite.job import Job
 from paddle_lite.log import Log
@@ -79,7 +79,8 @@ def _saved_passes(save_dir: Path, flags: TrainFlags, log: Log) -> Iterator[tuple
             )
         else:
             if announced != expected:
-                log.info(f"Waiting for parameters of pass {(announced := expected)}")
+                log.info(f"Waiting for parameters of pass {expected}")
+                announced = expected
             time.sleep(_POLL_SECONDS)
 
 

@@ -11,6 +11,7 @@ _MOST_NAMED = 3
 
 
 def unread_parameters(saved: Job, job: Job) -> Iterator[str]:
+    """Describes the parameters that the saved model's layers used and none of the job's does."""
     read = {name for layer in job.layers for name in _parameters_of(layer)}
     used = {name for layer in saved.layers for name in _parameters_of(layer)}
     if unread := [each.name for each in saved.parameters if each.name in used - read]:
@@ -18,7 +19,10 @@ def unread_parameters(saved: Job, job: Job) -> Iterator[str]:
 
 
 def changed_inputs(saved: Job, job: Job) -> Iterator[str]:
-    """A key holds its column's name and nothing else of the declaration, so a changed one reuses rows."""
+    """Describes each saved weight that the job would feed from other columns.
+
+    A key holds its column's name and nothing else of the declaration, so a changed one reuses rows.
+    """
     shared = set(saved.inputs) & set(job.inputs)
     before, now = _sources_by_parameter(saved, shared), _sources_by_parameter(job, shared)
     for name in (name for name in before if name in now and not now[name] <= before[name]):
@@ -33,6 +37,7 @@ def changed_inputs(saved: Job, job: Job) -> Iterator[str]:
 
 
 def changed_activations(saved: Job, job: Job) -> Iterator[str]:
+    """Describes each layer that keeps its saved weights but has another activation."""
     before = {(layer.name, layer.type): layer for layer in saved.layers}
     for layer in job.layers:
         old = before.get((layer.name, layer.type), layer)
@@ -78,9 +83,9 @@ def _sources_by_parameter(job: Job, shared: Collection[str]) -> dict[str, set[tu
 def _described(columns: Columns, ordered: bool) -> tuple[str, ...]:
     if columns.role == "keys":
         parts = list(map(_declaration, columns.features))
-        combine = [f"combine={columns.combine!r}"] * (columns.combine != "sum")
+        combine = [] if columns.combine == "sum" else [f"combine={columns.combine!r}"]
         return *(parts if ordered else sorted(parts)), *combine
-    settings = ", log=True" * columns.log + f", fill={columns.fill:g}" * bool(columns.fill)
+    settings = (", log=True" if columns.log else "") + (f", fill={columns.fill:g}" if columns.fill else "")
     return tuple(f"{columns.role}({name!r}{settings})" for name in columns.names)
 
 

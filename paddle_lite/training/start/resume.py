@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from paddle_lite.checkpoint.position import Position
 from paddle_lite.errors import CheckpointError
 from paddle_lite.job import Job, Pretrained
 from paddle_lite.log import Log
-from paddle_lite.training.counted_steps import step_files
+from paddle_lite.training.flags import TrainFlags
 
 # Patterns over the names that `_differences` gives.
 _FREE_IN_PARAMETER = re.compile(
@@ -28,6 +28,8 @@ _FIXED_IN_MID_PASS = re.compile(r"seed|job\.(batch_size|evaluators)")
 
 @dataclass(frozen=True)
 class Start:
+    """Where a run's position and first weights come from, as trainer 0 finds it."""
+
     position: Position
     checkpoint: Path | None = None
     manifest: Manifest | None = None
@@ -37,28 +39,49 @@ class Start:
     chosen: Chosen | None = None  # the checkpoint, if another job may delete it
 
 
-def choose_start(job: Job, resume: bool, log: Log) -> Start:
-    save_dir, before = Path(job.save_dir), Place(job.start_pass - 1)
-    for folder in (save_dir / STOPPED_RUN, save_dir) if resume else ():
-        if start := _newest_whole(folder, before, log):
+class CountedPasses:
+    """Where a run starts and ends if it is counted in passes, as most are. A hook counts steps instead."""
+
+    can_reread_last_pass = True
+
+    def check_flags(self, flags: TrainFlags) -> None:
+        """Refuses the flags that this way of counting cannot follow."""
+
+    def resume_without_checkpoint(self, log: Log) -> Start | None:
+        """Where --resume goes on if save_dir holds none of our checkpoints."""
+        return None
+
+    def extent(self, position: Position, end_pass: int) -> tuple[Position, int]:
+        """Where the loop starts, and the pass that it stops before."""
+        return position, end_pass
+
+    def files_of_other_runs(self, step: int) -> list[Path]:
+        """What save_dir holds, beside checkpoints, that is not the past of a run that starts at `step`."""
+        return []
+
+
+def resumed_start(job: Job, log: Log) -> Start | None:
+    """Finds the newest whole checkpoint in save_dir for --resume, if there is one."""
+    for folder in (Path(job.save_dir) / STOPPED_RUN, Path(job.save_dir)):
+        if start := _newest_whole(folder, Place(job.start_pass - 1), log):
             if job.init_model_path:
                 log.info(
                     f"Resuming the run in {folder}, so init_model_path {job.init_model_path} is not read"
                 )
             return start
-    if resume and job.steps and (start := _newest_step_files(job, log)):
-        return start
+    return None
+
+
+def configured_start(job: Job, log: Log) -> Start:
+    """The start that --init_model_path or --start_pass names, or else a fresh one."""
+    save_dir, before = Path(job.save_dir), Place(job.start_pass - 1)
     if job.init_model_path:
         chosen, manifest = read_chosen(Path(job.init_model_path), lambda each: (each, open_model(each.path)))
         path, place = chosen.path, place_of(chosen.path.resolve())
         is_past = place is not None and place <= before and path.resolve().parent == save_dir.resolve()
+        place = place if is_past else None
         return Start(
-            Position(before.pass_id),
-            path,
-            manifest,
-            place=place if is_past else None,
-            pretrained=job.pretrained,
-            chosen=chosen,
+            Position(before.pass_id), path, manifest, place=place, pretrained=job.pretrained, chosen=chosen
         )
     if job.start_pass == 0:
         return Start(Position(before.pass_id), pretrained=job.pretrained)
@@ -84,18 +107,6 @@ def _newest_whole(save_dir: Path, after: Place, log: Log) -> Start | None:
     return None
 
 
-def _newest_step_files(job: Job, log: Log) -> Start | None:
-    """For a run that SINGA began."""
-    files = step_files(Path(job.save_dir))
-    if not (step := max(files.values(), default=0)):
-        return None
-    paths = tuple(dict.fromkeys(str(path.resolve()) for path, its_step in files.items() if its_step == step))
-    log.warning(f"{paths[0]} holds weights alone, so the optimizers start afresh at step {step}")
-    samples = step * job.batch_size
-    position = Position(0, False, batches=step, samples=samples, step=step, total_samples=samples)
-    return Start(position, pretrained=replace(job.pretrained, paths=paths))
-
-
 def _continue_from(save_dir: Path, place: Place, log: Log) -> Start:
     path = save_dir / place.name
     manifest = open_whole(path)
@@ -110,6 +121,7 @@ def _continue_from(save_dir: Path, place: Place, log: Log) -> Start:
 
 
 def check_resumable(checkpoint: Path, manifest: Manifest, setup: Setup, log: Log) -> None:
+    """Refuses the changes that the saved state cannot go on under, and warns of all others."""
     changes = []
     for name, old, new in _differences("", manifest.setup, setup):
         change = f"{name.removeprefix('job.')} was {old}, and is now {new}"

@@ -13,13 +13,12 @@ from paddle_lite.data.sources import open_source
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job, OutputFile
 from paddle_lite.log import Log
-from paddle_lite.nn.network import Network
-from paddle_lite.tables.store import ParameterStore
-from paddle_lite.training.forward_only import forward_only
+from paddle_lite.training.loop import Hook, Trainer
+from paddle_lite.training.step import TrainingStep
 
 
 def check_output_files(job: Job) -> None:
-    """Before training, whose work they hold."""
+    """Refuses a path that cannot be written or is in use, before the training that would be lost."""
     sources = [job.train_data, job.test_data, *(each.data for each in job.output_files)]
     taken = {Path(name).resolve() for source in sources if source for name in source.files}
     for path in (Path(each.name) for each in job.output_files):
@@ -30,28 +29,32 @@ def check_output_files(job: Job) -> None:
         taken.add(path.resolve())
 
 
-def write_output_files(
-    job: Job, store: ParameterStore, seed: int, threads: int, device: str, log: Log
-) -> None:
-    for output in job.output_files:
+class OutputFiles(Hook):
+    """Writes the job's output files when training has ended."""
+
+    def after_training(self, trainer: Trainer) -> None:
+        write_output_files(trainer.step, trainer.log)
+
+
+def write_output_files(step: TrainingStep, log: Log) -> None:
+    """Each file replaces an older one only once it is whole."""
+    for output in step.job.output_files:
         with replacing(Path(output.name)) as file:
             if output.data:
-                _write_samples(file, output, job, store, seed, threads, device)
+                _write_samples(file, output, step)
             else:
-                for name in output.holds:
-                    values = store.read(name, 0, store.row_count(name))
+                for stored in map(step.store.parameter, output.holds):
+                    values = stored.read(0, len(stored), scoring=True)
                     np.savetxt(file, values.T if output.form == "columns" else values, "%g ", "")
         log.info(f"Wrote {output.name}")
 
 
-def _write_samples(
-    file: BinaryIO, output: OutputFile, job: Job, store: ParameterStore, seed: int, threads: int, device: str
-) -> None:
+def _write_samples(file: BinaryIO, output: OutputFile, step: TrainingStep) -> None:
     assert output.data
-    reader = open_source(output.data, job, training=False, seed=seed)
-    network = Network(job, reader.slots, threads=threads, seed=seed, device=device)
+    reader = open_source(output.data, step.job, training=False, seed=step.seed)
+    step = step.for_job(step.job, reader.slots)
     with prefetched(reader.batches(0)) as batches:
-        for run in forward_only(network, store, batches):
+        for run in step.score(batches):
             if output.form == "classes":
                 np.savetxt(file, run.values(output.holds[0]).argmax(axis=1), "%d")
             else:

@@ -1,0 +1,59 @@
+"""Saves a run's checkpoints, and deletes those that --save_only_one no longer keeps."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from paddle_lite.checkpoint.manifest import Setup
+from paddle_lite.checkpoint.position import Position
+from paddle_lite.checkpoint.save import finish_superseding, save_checkpoint, superseding
+from paddle_lite.data.shuffling.cache import with_room_from_caches
+from paddle_lite.events import announce
+from paddle_lite.nn.evaluators import Evaluation
+from paddle_lite.tables.devices import on_host
+from paddle_lite.training.run_folder import RunFolder
+from paddle_lite.training.step import TrainingStep
+from paddle_lite.training.team import Runtime
+
+
+@dataclass
+class Saver:
+    """Every trainer has one, and calls it at the same points. Only trainer 0's has a folder, and writes."""
+
+    runtime: Runtime
+    step: TrainingStep
+    setup: Setup
+    config_copies: Mapping[str, bytes]
+    folder: RunFolder | None
+    newest: Path | None  # this run's newest checkpoint
+    best: Path | None  # and its best, as of the last save
+    spared: str | None  # the model that the run started from, which is never deleted
+
+    def save(self, own: Position, running: Sequence[Evaluation], best: Path | None, moves_in: bool) -> None:
+        """Without `moves_in`, the checkpoint is only for --resume, and displaces no other run's model."""
+        flags, _, log, team = self.runtime
+        save_dir, position, name = Path(self.step.job.save_dir), team.joint_position(own), ""
+        running = [] if position.end_of_pass else [team.merged(each) for each in running]
+        if folder := self.folder:
+            place = folder.place_for(position)
+            destination = folder.destination(moves_in) / place.name
+            announce("saving", str(destination))
+            log.info(f"Saving parameters to {destination}")
+            path, states = folder.path / place.name, [evaluation.state() for evaluation in running]
+            recurrent = {layer: on_host(state) for layer, state in self.step.recurrent_state.items()}
+            contents = self.step.store, self.setup, position, states, self.config_copies, recurrent
+            older = filter(None, {self.newest, self.best} - {best}) if flags.save_only_one else ()
+            with superseding(path, older, self.spared):
+                with_room_from_caches(partial(save_checkpoint, path, *contents))
+            folder.settle(moves_in)
+            finish_superseding(folder.path, place, self.spared)
+            name = str(destination.relative_to(save_dir))
+        self.newest, self.best = save_dir / team.broadcast(name), best
+
+    def finish(self) -> None:
+        """Moves in a run that was stopped in its last test, and so had nothing left to save."""
+        if self.newest:
+            if self.folder:
+                self.folder.settle(moves_in=True)
+            self.newest = Path(self.step.job.save_dir) / self.newest.name
