@@ -92,7 +92,7 @@ class Scorer:
         self._step.store.warn_of_unseen_keys()
 
     def _forward(self, batch: Batch) -> Array:
-        (run,) = self._step.score([batch])
+        run = self._step.forward(batch, self._step.lookups(batch))  # A FrozenStore prepares nothing.
         for name in self.job.outputs:
             if run.slots[name].starts is not None:
                 raise ConfigError(
