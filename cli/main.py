@@ -20,6 +20,7 @@ from paddle_lite.cli.pserver import pserver
 from paddle_lite.cli.train import train
 from paddle_lite.cluster.errors import LOST_PEER_STATUS, LostPeer
 from paddle_lite.errors import PaddleLiteError
+from paddle_lite.events import announce
 from paddle_lite.log import one_line
 from paddle_lite.training.stopping import Stopped
 
@@ -48,6 +49,11 @@ def _fail(message: str, status: int = 1) -> int:
     return status
 
 
+def _error(message: str, status: int = 1) -> int:
+    announce("failed", message)
+    return _fail(f"error: {message}", status)
+
+
 def _run() -> int:
     try:
         return commands.main(prog_name="paddle-lite", standalone_mode=False) or 0
@@ -55,15 +61,15 @@ def _run() -> int:
         error.show()
         return 1
     except click.ClickException as error:
-        return _fail(f"error: {error.format_message()}")
+        return _error(error.format_message())
     except click.Abort:
         return _fail("interrupted", 128 + signal.SIGINT)
     except LostPeer as error:
-        return _fail(f"error: {error}", LOST_PEER_STATUS)
+        return _error(str(error), LOST_PEER_STATUS)
     except (PaddleLiteError, OSError) as error:
-        return _fail(f"error: {error}")
+        return _error(str(error))
     except MemoryError:
-        return _fail("error: out of memory; use a smaller batch_size or model")
+        return _error("out of memory; use a smaller batch_size or model")
 
 
 def main() -> None:

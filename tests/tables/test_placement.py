@@ -75,7 +75,7 @@ def keyed_store(count):
 
 def test_a_thousand_keyed_tables_fit_in_a_gigabyte(monkeypatch):
     monkeypatch.setattr("paddle_lite.machine.memory_limit", lambda: 2**30)
-    assert keyed_store(1000).row_count("t999") == 0
+    assert len(keyed_store(1000).parameter("t999")) == 0
 
 
 def test_many_keyed_tables_keep_few_records_and_resume_from_more(monkeypatch):
@@ -93,9 +93,10 @@ def test_many_keyed_tables_keep_few_records_and_resume_from_more(monkeypatch):
 
     train(alone := keyed_store(1))
     many = keyed_store(10)
-    many.write_state("t0", "rows", 0, alone.read_state("t0", "rows", 0, 3))
-    many.restore("t0", alone.history("t0"))
-    assert len(many.history("t0").step_rates) == 30
+    saved, table = alone.parameter("t0"), many.parameter("t0")
+    table.write_state("rows", 0, saved.read_state("rows", 0, 3))
+    table.restore(saved.scalars(), saved.step_rates)
+    assert len(table.step_rates) == 30
     train(many)
-    assert len(many.history("t0").step_rates) <= 4
-    assert_allclose(many.read("t0", 0, 3), reference.w, atol=1e-6)
+    assert len(table.step_rates) <= 4
+    assert_allclose(table.read(0, 3, scoring=True), reference.w, atol=1e-6)
