@@ -20,9 +20,16 @@ from paddle_lite.errors import CheckpointError
 from paddle_lite.job import Job
 from paddle_lite.job.json import UnknownName, check_name, job_from_json, job_to_json
 
-FORMAT = 2  # 1 lacks `layout`, the job's `key_rules`, the position's `best_data` and `first_step`
+FORMAT = 2
 _MAX_BYTES = 64 << 20
 _LONGEST_NAME = 255  # bytes
+# In format 1, by layer type: how many of the inputs are real, and the role of each input's parameter.
+_FORMAT_1_ROLES: dict[str, tuple[int, tuple[str | None, ...]]] = {
+    "batch_norm": (1, (None, "mean", "variance")),
+    "lstmemory": (1, (None, "bias")),
+    "gated_recurrent": (1, (None, "bias")),
+    "rbm": (2, ("weight", "visible_bias", "hidden_bias", "chains")),
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,8 @@ class Setup:
 
 @dataclass(frozen=True)
 class Manifest:
+    """The contents of one manifest.json. `format` is the file's own, even after it is migrated."""
+
     setup: Setup
     position: Position
     scalars: dict[str, dict[str, Any]]  # by parameter
@@ -49,11 +58,13 @@ class Manifest:
 
 
 def describe_build(threads: int) -> dict[str, str]:
+    """The versions, processor and thread count, any of which may change rounding."""
     versions = {package: version(package) for package in ("paddle-lite", "numpy", "scipy")}
     return versions | {"processor": f"{platform.machine()} {INSTRUCTION_SET}", "threads": str(threads)}
 
 
 def setup_to_json(setup: Setup) -> dict[str, Any]:
+    """The Setup as JSON values, in the current format."""
     return {
         "build": setup.build,
         "seed": setup.seed,
@@ -66,12 +77,14 @@ def setup_to_json(setup: Setup) -> dict[str, Any]:
 
 
 def setup_from_json(body: dict[str, Any]) -> Setup:
+    """The reverse of `setup_to_json`. It checks every field of the Job."""
     job, slots = job_from_json(body["job"]), {name: SlotType(**slot) for name, slot in body["slots"].items()}
     layout = body["layout"] and KnownLayout(**body["layout"])
     return Setup(job, slots, body["classes"], body["tables"], body["seed"], body["build"], layout or None)
 
 
 def manifest_bytes(manifest: Manifest) -> bytes:
+    """The file's contents, which end with their own checksum."""
     return _sealed(
         {
             "format": FORMAT,
@@ -90,7 +103,7 @@ def _sealed(body: dict[str, Any]) -> bytes:
 
 
 def read_manifest(checkpoint: Path) -> Manifest | None:
-    """None for a folder of bare parameter files, such as v1 wrote."""
+    """Checks the manifest and migrates an older format. A folder of bare parameter files gives None."""
     path = checkpoint / MANIFEST
     if not path.is_file():
         return None
@@ -112,9 +125,34 @@ def read_manifest(checkpoint: Path) -> Manifest | None:
         raise DamagedCheckpoint(path, f"it cannot be read ({type(error).__name__}: {error})") from error
 
 
+def _migrate_format_1(body: dict[str, Any]) -> None:
+    """Brings a manifest of format 1 up to date, in place.
+
+    It lacks `layout`, the job's `key_rules`, and the position's `best_data` and `first_step`. Its layers have
+    no named parameters, so some list an input several times, with one parameter each time.
+    """
+    body["layout"], job = None, body["job"]
+    job["key_rules"] = 1
+    nets = [job, job.get("test_net"), *(report.get("net") for report in job.get("reports", ()))]
+    for layer in (layer for net in nets if net for layer in net["layers"]):
+        if layer["type"] not in _FORMAT_1_ROLES:
+            continue
+        real_inputs, roles = _FORMAT_1_ROLES[layer["type"]]
+        inputs, layer["parameters"] = layer["inputs"], {}
+        for role, source in zip(roles, inputs, strict=False):
+            if role and source["parameter"]:
+                layer["parameters"][role], source["parameter"] = source["parameter"], None
+            if role == "weight":
+                layer["options"]["transposed"], source["projection"] = (
+                    source["projection"] == "trans_fc",
+                    None,
+                )
+        del inputs[real_inputs:]
+
+
 def _from_json(body: dict[str, Any]) -> Manifest:
     if body["format"] == 1:
-        body = body | {"layout": None, "job": body["job"] | {"key_rules": 1}}
+        _migrate_format_1(body)
     for kind, values in [
         (Position, body["position"]),
         *((SlotType, slot) for slot in body["slots"].values()),

@@ -46,4 +46,5 @@ EVALUATOR_TYPES = frozenset(
 
 
 def refusal(what: str) -> str:
+    """The message for a config that uses that part of v1."""
     return f"{what} is a part of PaddlePaddle v1 that paddle-lite does not support"

@@ -15,6 +15,7 @@ _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *s
 
 
 def is_ours(module_name: str) -> bool:
+    """Whether the module is a part of paddle-lite."""
     return module_name.partition(".")[0] == "paddle_lite"
 
 
@@ -23,6 +24,7 @@ def _is_standard(module_name: str) -> bool:
 
 
 def is_library(file: str) -> bool:
+    """Whether the file lies in the standard library or among the installed packages."""
     return any(Path(file).is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
 
 

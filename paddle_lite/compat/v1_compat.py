@@ -67,6 +67,7 @@ def error_place(error: BaseException) -> str:
 
 
 def error_cause(error: BaseException) -> str:
+    """One line on what went wrong in a user's code, with the fix if it looks like Python 2."""
     if isinstance(error, PaddleLiteError):
         return str(error)
     if isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("paddle."):

@@ -35,6 +35,7 @@ def amount(text: str) -> float:
 
 
 def required_file(argument: str) -> str:
+    """The path that this key of --config_args gives, which may not be left out."""
     if not (path := get_config_arg(argument, str)):
         raise ConfigError(f"name the file with --config_args={argument}=PATH")
     return str(path)
@@ -91,13 +92,10 @@ def read_partitions(path: str) -> list[tuple[str, int]]:
     return partitions
 
 
-def _finish(finisher: Callable[[Job], Job]) -> None:
-    current().finishers.append(finisher)
-
-
 def evaluate_loss(cost: LayerOutput, scale: float) -> None:
+    """Logs the cost times `scale` as the job's first evaluator, named "loss"."""
     evaluator = Evaluator("loss", "sum", (cost.name,), {"scale": scale})
-    _finish(lambda job: replace(job, evaluators=(evaluator, *job.evaluators)))
+    current().finishers.append(lambda job: replace(job, evaluators=(evaluator, *job.evaluators)))
 
 
 def report_loss(line: str, when: Every, samples: int, *, before_step: bool = False) -> None:
@@ -109,17 +107,19 @@ def report_loss(line: str, when: Every, samples: int, *, before_step: bool = Fal
         data = replace(job.train_data, options=job.train_data.options | {"samples": samples})
         return replace(job, reports=(*job.reports, Report("sample", line, when, before_step, data)))
 
-    _finish(finish)
+    current().finishers.append(finish)
 
 
 def write_parameters(argument: str, form: Any, *names: str) -> None:
-    """To the file that the argument names, if it is given."""
+    """Writes those parameters, when the job ends, to the file that `argument` names, if it is given."""
     if path := get_config_arg(argument, str):
-        _finish(lambda job: replace(job, output_files=(*job.output_files, OutputFile(path, form, names))))
+        current().finishers.append(
+            lambda job: replace(job, output_files=(*job.output_files, OutputFile(path, form, names)))
+        )
 
 
 def write_predictions(layer: str) -> None:
-    """Beside each test file, or if there is none, each training file."""
+    """Writes that layer's classes beside each test file, or if there is none, each training file."""
 
     def finish(job: Job) -> Job:
         if (source := job.test_data or job.train_data) is None:
@@ -130,11 +130,11 @@ def write_predictions(layer: str) -> None:
         ]
         return replace(job, output_files=(*job.output_files, *files))
 
-    _finish(finish)
+    current().finishers.append(finish)
 
 
 def write_features(path: str, layer: str) -> None:
-    """Of the training file, with the labels that lie beside it."""
+    """Writes that layer's values for the training file as libsvm, with the labels that lie beside it."""
 
     def finish(job: Job) -> Job:
         if job.train_data is None or len(job.train_data.files) != 1:
@@ -147,7 +147,7 @@ def write_features(path: str, layer: str) -> None:
             job, output_files=(*job.output_files, OutputFile(path, "libsvm", ("label", layer), data))
         )
 
-    _finish(finish)
+    current().finishers.append(finish)
 
 
 def _in_order(source: DataSource, path: str, **options: Any) -> DataSource:

@@ -20,7 +20,7 @@ def build_job(draft: Draft, train_data: Sequence[str], test_data: Sequence[str])
         raise ConfigError(f"{draft.files[0]}: batch_size is not set; add settings(batch_size=...)")
     outputs = output_names(draft)
     inputs = input_names(draft, outputs)
-    unused = [name for name, layer in draft.layers.items() if layer.type == "data" and name not in inputs]
+    unused = [name for name, layer in draft.layers.items() if layer.is_data and name not in inputs]
     sources = resolve_sources(draft, train_data, test_data)
     linear = linear_weights(list(draft.layers.values()))
     job = Job(

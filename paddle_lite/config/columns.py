@@ -32,10 +32,28 @@ __all__ = [
 
 
 def label_column(column: str, classes: Any = 2, name: str = "label") -> LayerOutput:
-    """A class, or with `classes=0` a real value in a layer of size 1.
+    """The label of each row: a class, or with `classes=0` a real value in a layer of size 1.
 
-    `classes` is a count, or the labels in class order. Given a count, 0/1 and -1/+1 are read as they come,
-    and other labels are found by one scan, sorted, and saved with the model.
+    | `classes` | Labels in the training data | Meaning |
+    |---|---|---|
+    | 2 | 0 and 1, -1 and +1, or false and true | 1 is the positive class. Files may use different pairs |
+    | a count | other numbers, or names | One scan finds them. There must be two or more |
+    | a list, such as `["ham", "spam"]` | those | The list is the order, and there is no scan |
+    | 0 | any numbers | The label is a real-valued target |
+
+    Labels that a scan finds are sorted, as numbers or else ignoring letter case, and saved with the model. Of
+    two classes, the second is the positive one. A pipe cannot be scanned: list the classes, or use 0 to
+    `classes` - 1.
+
+    Labels keep their text, so `007`, `1.1` and `1.10` are three classes. Spellings of one number, or names
+    that differ only in letter case or a final full stop, merge only if the classes would otherwise be too
+    many. A label that matches no class exactly belongs to the one class that it is another spelling of, so
+    `>50K.` is the class `>50K`. Any other label, or a missing one, is a bad line.
+
+    With `--init_model_path`, the saved classes keep their places, and new labels follow them while the model
+    has room. So give `classes` some to spare if you expect more. `--resume` adds none.
+
+    A model has at most one label with classes. Scoring does not read the label, so its files may lack it.
     """
     names: tuple[str, ...] = ()
     if isinstance(classes, list | tuple):
@@ -50,27 +68,47 @@ def label_column(column: str, classes: Any = 2, name: str = "label") -> LayerOut
 
 
 def weight_column(column: str, name: str = "weight") -> LayerOutput:
-    """Each sample's weight, for the `weight` of a cost or an evaluator: 0 or more, and 1 where missing."""
+    """Each row's weight, to pass as the `weight` of a cost or an evaluator.
+
+    A weight is 0 or more, and a missing one is 1. Scoring does not read the column, unless the prediction is
+    computed from it.
+    """
     return _declare(name, Columns("weight", _names(column), fill=1.0), size=1)
 
 
 def group_column(column: str, name: str = "group") -> LayerOutput:
-    """One key for each sample, such as its user or query, for evaluators that work by group."""
+    """One key for each row, such as its user or query, to pass to `group_auc_evaluator`.
+
+    The rows with a missing value form one group. Scoring does not read the column, unless the prediction is
+    computed from it.
+    """
     return _declare(name, Columns("group", _names(column)), keyed=True, fields=1)
 
 
 def numeric_columns(columns: Any, log: bool = False, fill: float = 0.0, name: str = "numbers") -> LayerOutput:
-    """A dense vector. `log` gives sign(x)·ln(1 + |x|). A missing value is read as `fill`."""
+    """A dense vector with one value from each of `columns`, which is a name or a list of names.
+
+    - `log` replaces x by sign(x)·ln(1 + |x|), which suits counts and prices.
+    - `fill` is what a missing value is read as.
+    """
     names = _names(*checks.as_list(columns))
     declared = Columns("numeric", names, log=checks.boolean("log", log), fill=checks.number("fill", fill))
     return _declare(name, declared, size=len(names))
 
 
 def key_columns(features: Any, fields: bool = False, combine: str = "sum", name: str = "keys") -> LayerOutput:
-    """The keys of many features in one layer, whose weights are keyed tables. A string is a categorical.
+    """Turns columns into 64-bit keys, with no vocabulary step. The weights that they feed are keyed tables.
 
-    The keys are a bag, which `fc_layer` sums; `combine` "mean" and "sqrt" divide by their count or its root.
-    With `fields=True` each feature gives exactly one key, in order, as `embedding_layer` needs.
+        keys = key_columns(["site", bucketed("price"), ngrams("query", 2), crossed("site", "device")])
+
+    - `features` lists `categorical`, `bucketed`, `multi_valued`, `ngrams` and `crossed` features. A plain
+      string is a categorical one.
+    - A row's keys form a bag, whose table rows `fc_layer` sums. `combine="mean"` divides that sum by the
+      number of keys, and `combine="sqrt"` by its root.
+    - With `fields=True`, each feature must give exactly one key, and `embedding_layer` lays their vectors
+      side by side. Fields take no `combine`.
+
+    Put all the features that share a table in one call: one large lookup is faster than many small ones.
     """
     listed = tuple(map(_feature, checks.as_list(features)))
     if not listed:
@@ -85,15 +123,24 @@ def key_columns(features: Any, fields: bool = False, combine: str = "sum", name:
 
 
 def categorical(column: str) -> Feature:
-    """One key for the value's text. A missing value has a key of its own."""
+    """A feature for `key_columns` with one key for each distinct value of the column.
+
+    The key is a hash of the value's text and the column's name, so equal values in two columns have different
+    keys. Letter case counts, and `7` and `07` differ, but `7.0` is `7`. A missing value has the key of the
+    empty text.
+    """
     return Feature("categorical", _names(column)[0])
 
 
 def bucketed(column: str, boundaries: Any = None, per_doubling: int | None = None) -> Feature:
-    """One key for the number's bucket. A missing value has a key of its own.
+    """A feature for `key_columns` with one key for the range that a number lies in.
 
-    The bucket is the count of `boundaries` that are at most x, or without them
-    sign(x)·floor(`per_doubling`·log2(1 + |x|)). `per_doubling` is 2 by default.
+    - With ascending `boundaries`, such as `[18, 30, 65]`, the bucket is how many of them are at most x.
+    - Otherwise the bucket is sign(x)·⌊`per_doubling`·log2(1 + |x|)⌋. `per_doubling` is 2 by default, and at
+      most 1,000.
+
+    The text that is hashed is the bucket in decimal, such as `-3`. A missing value has the key of the empty
+    text.
     """
     (name,) = _names(column)
     if boundaries is None:
@@ -110,13 +157,28 @@ def bucketed(column: str, boundaries: Any = None, per_doubling: int | None = Non
 
 
 def multi_valued(column: str, separator: str = "|") -> Feature:
-    """A key for each part of a value such as `Crime|Drama`."""
+    """A feature for `key_columns` with a key for each part of a value such as `Crime|Drama`.
+
+    Spaces around a part are dropped. Empty parts and missing values give no key. Since the number of keys
+    varies, this cannot be a field or part of a cross.
+    """
     (name,) = _names(column)
     return Feature("multi_valued", name, separator=checks.text("separator", separator))
 
 
 def ngrams(column: str, longest: int = 1) -> Feature:
-    """A key for each run of 1 to `longest` words of a text."""
+    """A feature for `key_columns` with a key for each run of 1 to `longest` words. `longest` is at most 8.
+
+    Text is put in Unicode's form NFKC, and its case is folded. A word is then a run of letters, marks and
+    digits, or one punctuation mark or symbol. In scripts written without spaces, such as Chinese, Japanese
+    and Thai, each character is a word. Any kind of space separates words, and invisible characters such as
+    the soft hyphen are dropped.
+
+    So `It's OK, 很好!` has the words `it`, `'`, `s`, `ok`, `,`, `很`, `好` and `!`.
+
+    The text that is hashed is the run's words, joined by single spaces. A missing value gives no key. Since
+    the number of keys varies, this cannot be a field or part of a cross.
+    """
     (name,) = _names(column)
     if checks.whole("longest", longest) > LONGEST_NGRAM:
         raise ConfigError(f"longest must be at most {LONGEST_NGRAM}, not {longest}")
@@ -124,7 +186,12 @@ def ngrams(column: str, longest: int = 1) -> Feature:
 
 
 def crossed(*features: str | Feature) -> Feature:
-    """One key for the combination of categorical or bucketed features. A string is a categorical."""
+    """A feature for `key_columns` with one key for each combination of two or more features.
+
+    It lets a linear model learn, say, how one site does on one device. The parts are `categorical` or
+    `bucketed` features, and a plain string is a categorical one. The key is a hash of the parts' keys, in
+    order.
+    """
     parts = tuple(part for each in map(_feature, features) for part in each.parts or (each,))
     if len(parts) < 2:
         raise ConfigError("crossed needs two or more features, as in crossed('site', 'hour')")

@@ -6,17 +6,20 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import DataSource, Evaluator, Init, Job, Layer
-
-ImageShape: TypeAlias = tuple[int, int, int]  # channels, height, width
+from paddle_lite.nn.geometry import ImageShape
 
 
 @dataclass(eq=False)
 class LayerOutput:
-    """A declared layer. Wherever a layer is expected, this and its name both do."""
+    """What each layer function returns, to pass to other layers. A layer's name does as well.
+
+    It has the layer's `name` and `size`. `keyed` says that it holds any 64-bit keys, and then its size is 0.
+    `fields` is the number of keys in each row, if that is fixed.
+    """
 
     name: str
     size: int
@@ -45,6 +48,8 @@ class DeclaredParameter:
 
 @dataclass
 class Draft:
+    """All that the running config has declared, from which `build_job` makes the Job."""
+
     arguments: Mapping[str, str]
     arguments_read: set[str] = field(default_factory=set)
     files: list[Path] = field(default_factory=list)
@@ -92,6 +97,7 @@ _CURRENT: ContextVar[Draft] = ContextVar("draft")
 
 
 def current() -> Draft:
+    """The draft of the config that is running. Outside a config, this is an error."""
     try:
         return _CURRENT.get()
     except LookupError:
@@ -100,6 +106,7 @@ def current() -> Draft:
 
 @contextmanager
 def drafting(draft: Draft) -> Iterator[None]:
+    """Makes this the current draft while a config runs."""
     token = _CURRENT.set(draft)
     try:
         yield

@@ -2,19 +2,12 @@
 
 import importlib
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 from paddle_lite.compat.user_code import is_library, is_ours
 
-
-@dataclass(frozen=True)
-class _EarlierLoad:
-    folders: list[Path]
-    modules_before: frozenset[str]
-
-
-_earlier = _EarlierLoad([], frozenset())
+# The folders of the last config, and the modules that were there before it ran.
+_earlier: tuple[list[Path], frozenset[str]] = [], frozenset()
 
 
 def make_importable(config: Path) -> None:
@@ -24,19 +17,20 @@ def make_importable(config: Path) -> None:
     imported, and two configs' folders may each hold a `dataprovider.py`.
     """
     global _earlier
-    for name in sys.modules.keys() - _earlier.modules_before:
-        if _lies_in(name, _earlier.folders):
+    earlier_folders, modules_before = _earlier
+    for name in sys.modules.keys() - modules_before:
+        if _lies_in(name, earlier_folders):
             del sys.modules[name]
     folders = [Path.cwd(), config.resolve().parent]
     sys.path[:] = dict.fromkeys([*map(str, folders), *sys.path])
     importlib.invalidate_caches()
-    _earlier = _EarlierLoad(folders, frozenset(sys.modules))
+    _earlier = folders, frozenset(sys.modules)
 
 
 def _lies_in(module_name: str, folders: list[Path]) -> bool:
     package = module_name.partition(".")[0]
-    homes = [home for folder in folders for home in (folder / package, folder / f"{package}.py")]
-    file = getattr(sys.modules[module_name], "__file__", None) if homes else None
+    roots = [root for folder in folders for root in (folder / package, folder / f"{package}.py")]
+    file = getattr(sys.modules[module_name], "__file__", None) if roots else None
     if not isinstance(file, str) or is_ours(module_name):
         return False
-    return any(Path(file).is_relative_to(home) for home in homes) and not is_library(file)
+    return any(Path(file).is_relative_to(root) for root in roots) and not is_library(file)

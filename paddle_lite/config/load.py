@@ -5,9 +5,9 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 
-import paddle_lite.configs
 from paddle_lite.compat import v1_compat
 from paddle_lite.config import low_level, mistakes
 from paddle_lite.config.build import build_job
@@ -23,13 +23,16 @@ _FLAG_ARGUMENTS = {"trainer_id", "local", "with_cost", "use_gpu", "parallel_nn",
 
 @dataclass(frozen=True)
 class LoadedConfig:
+    """A config's Job, with the files to copy into checkpoints and the settings to name in the log."""
+
     job: Job
     files: tuple[Path, ...]  # the config, then what it Import-ed
     ignored: tuple[str, ...]  # accepted settings with no effect
 
 
 def shipped_configs() -> dict[str, Path]:
-    folder = Path(paddle_lite.configs.__file__).parent
+    """The path of each config that comes with paddle-lite, by its name."""
+    folder = Path(str(files("paddle_lite.configs")))
     return {path.stem: path for path in sorted(folder.glob("[!_]*.py"))}
 
 

@@ -60,7 +60,7 @@ def _bound_to_layers(source: DataSource, draft: Draft) -> DataSource:
         raise ConfigError("the group layer must hold one key a sample; declare it with group_column('qid')")
     features, label = (draft.layer(source.options[key]) for key in ("features", "label"))
     for layer in (features, label):
-        if layer.type != "data":
+        if not layer.is_data:
             raise ConfigError(f"the data source fills {layer.name!r}, which is not a data layer")
     if source.format != "generated_clicks":
         return replace(source, options=source.options | {"classes": label.size if label.size > 1 else 0})

@@ -37,6 +37,8 @@ class Keyed:
 
 @dataclass(frozen=True)
 class Parameter:
+    """A matrix of weights: its shape, how it starts, and how it is updated and stored."""
+
     name: str
     rows: int
     width: int
@@ -49,6 +51,8 @@ class Parameter:
 
 @dataclass(frozen=True)
 class LayerInput:
+    """One layer as another's input, with the weight and the projection between them, if any."""
+
     layer: str
     parameter: str | None = None
     # In `mixed` and `concat2`: fc, trans_fc, table, identity, identity_offset, dot_mul or scaling.
@@ -69,10 +73,35 @@ class Layer:
     drop_rate: float = 0.0
     error_clip: float = 0.0
     options: dict[str, Any] = field(default_factory=dict)  # JSON values
+    # The parameters that belong to no one input, by their role in the layer, such as batch norm's "mean".
+    parameters: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_data(self) -> bool:
+        """Whether a reader fills this layer. The network computes all the others."""
+        return self.type == "data"
+
+    @property
+    def parameter_names(self) -> set[str]:
+        """Every parameter that the layer reads: its bias, its inputs' weights and its own."""
+        names = self.bias, *(each.parameter for each in self.inputs), *self.parameters.values()
+        return {name for name in names if name is not None}
+
+    @property
+    def prediction(self) -> str:
+        """The layer that a cost judges."""
+        return self.inputs[0].layer
+
+    @property
+    def references(self) -> list[str]:
+        """The layers that a cost judges its prediction by. The label comes before any weight."""
+        return [each.layer for each in self.inputs[1:] if each.parameter is None]
 
 
 @dataclass(frozen=True)
 class Evaluator:
+    """A figure to log beside the cost. Its inputs are a layer, any labels, then an optional weight."""
+
     name: str
     type: str  # v1's low-level name
     inputs: tuple[str, ...]
@@ -81,6 +110,8 @@ class Evaluator:
 
 @dataclass(frozen=True)
 class DataSource:
+    """Where samples come from, and the options of the reader that reads them."""
+
     format: str  # names a reader in `paddle_lite.data`
     files: tuple[str, ...] = ()  # paths or globs; for a provider, its entries
     list_file: str | None = None  # a file of further entries, one a line
@@ -129,9 +160,8 @@ class Report:
     """A log line of the job's own, and a record in the metrics."""
 
     name: str  # the record's event
-    line: (
-        str  # str.format fills in step, steps (done so far), pass_id, cost and values[n], the nth evaluator's
-    )
+    # str.format fills in step, steps (done so far), pass_id, cost and values[n], the nth evaluator's value.
+    line: str
     when: Every
     before_step: bool = False
     data: DataSource | None = None  # the nth report scores its pass n. None: the batches since the last
@@ -172,6 +202,8 @@ class Steps:
 
 @dataclass(frozen=True)
 class Job:
+    """A whole model with its data and optimizers. A checkpoint stores these fields by name."""
+
     layers: tuple[Layer, ...]  # each after its inputs
     parameters: tuple[Parameter, ...]
     inputs: tuple[str, ...]  # data layers, in the order of a sample's slots

@@ -17,12 +17,14 @@ _LONGEST_PARAMETER_NAME = 200
 
 
 def number(what: str, value: Any) -> float:
+    """Takes any real number that float32 can hold."""
     if not isinstance(value, Real) or not -1e38 < float(value) < 1e38:
         raise ConfigError(f"{what} must be a finite number, not {value!r}")
     return float(value)
 
 
 def non_negative(what: str, value: Any) -> float:
+    """Takes a finite number that is 0 or more."""
     if number(what, value) < 0:
         raise ConfigError(f"{what} must be 0 or more, not {value!r}")
     return float(value)
@@ -41,6 +43,7 @@ def whole(what: str, value: Any, least: int = 1) -> int:
 
 
 def boolean(what: str, value: Any) -> bool:
+    """Takes 0 and 1 too, as v1's configs write them."""
     if value not in (0, 1):
         raise ConfigError(f"{what} must be True or False, not {value!r}")
     return bool(value)
@@ -55,6 +58,7 @@ def text(what: str, value: Any) -> str:
 
 
 def one_of(what: str, value: Any, known: Collection[str]) -> str:
+    """Takes one of the known names, and suggests the nearest for any other."""
     if not isinstance(value, str) or value not in known:
         advice = suggest_or_list(str(value), known, "the choices are")
         raise ConfigError(f"unknown {what} {value!r}{advice}")
@@ -62,10 +66,18 @@ def one_of(what: str, value: Any, known: Collection[str]) -> str:
 
 
 def instance(what: str, value: object, kind: type[T], example: str) -> T:
+    """Takes an object of that class, and points out a class that was passed in its place."""
     if not isinstance(value, kind):
         shown = f"{value.__name__} without parentheses" if hasattr(value, "__name__") else repr(value)
         raise ConfigError(f"{what} must be an object such as {example}, not {shown}")
     return value
+
+
+def input_count(count: int, fewest: int, most: int | None) -> None:
+    """Refuses a layer or an evaluator with too few or too many inputs. A `most` of None is no limit."""
+    if count < fewest or (most is not None and count > most):
+        wanted = f"{fewest} or more" if most is None else " or ".join(map(str, range(fewest, most + 1)))
+        raise ConfigError(f"the number of its inputs must be {wanted}, not {count}")
 
 
 def as_list(value: Any) -> list[Any]:
@@ -79,6 +91,7 @@ def given(**keywords: Any) -> dict[str, Any]:
 
 
 def parameter_name(name: Any) -> str:
+    """Takes a name that can safely be a file in a checkpoint."""
     checked = text("a parameter's name", name)
     if "/" in checked or "\\" in checked or not checked.isprintable():
         fault = "it holds a path separator or a control character"

@@ -92,6 +92,7 @@ def columns_of(job: Job) -> dict[str, Columns]:
 
 
 def from_json(encoded: dict[str, Any]) -> Columns:
+    """The reverse of `Columns.to_json`."""
     return Columns(**_with_tuples(encoded))
 
 

@@ -18,6 +18,7 @@ class UnknownName(ConfigError):
 
 
 def check_name(what: str, name: Any, known: Collection[str]) -> str:
+    """Takes one of the known names. Any other raises UnknownName, since a newer version may have it."""
     try:
         return checks.one_of(what, name, known)
     except ConfigError as error:
@@ -25,11 +26,13 @@ def check_name(what: str, name: Any, known: Collection[str]) -> str:
 
 
 def job_to_json(job: Job) -> dict[str, Any]:
+    """Every field but a provider's arguments, which may be any object."""
     encoded: dict[str, Any] = _encode(job)
     return encoded
 
 
 def job_from_json(encoded: dict[str, Any]) -> Job:
+    """Refuses wrong types, unknown fields, and names that are used without being declared."""
     job: Job = _decode(Job, encoded, "job")
     _check_consistency(job)
     return job
@@ -63,6 +66,8 @@ def _decode(kind: Any, value: Any, where: str) -> Any:
         kinds = [arguments[0]] * len(value) if arguments[-1] is ... else arguments
         if len(kinds) == len(value):
             return tuple(_decode(kinds[i], item, f"{where}[{i}]") for i, item in enumerate(value))
+    elif origin is dict and arguments[1] is not Any and isinstance(value, dict):
+        return {key: _decode(arguments[1], item, f"{where}.{key}") for key, item in value.items()}
     elif dataclasses.is_dataclass(kind) and isinstance(value, dict):
         return _decode_object(kind, dict(value), where)
     elif kind is float and type(value) in (int, float) and abs(value) <= sys.float_info.max:
@@ -97,12 +102,11 @@ def _check_consistency(job: Job) -> None:
     for layer in job.layers:
         checks.whole(f"the size of {layer.name!r}", layer.size, least=0 if layer.options.get("keyed") else 1)
         _check_known("layer", [each.layer for each in layer.inputs], layers)
-        weights = [layer.bias, *(each.parameter for each in layer.inputs)]
-        _check_known("parameter", [name for name in weights if name is not None], parameters)
+        _check_known("parameter", sorted(layer.parameter_names), parameters)
         _add_new("layer", layer.name, layers)
         if "columns" in layer.options:
             _decode(Columns, layer.options["columns"], f"layer {layer.name!r}.columns")
-    _check_known("data layer", job.inputs, {layer.name for layer in job.layers if layer.type == "data"})
+    _check_known("data layer", job.inputs, {layer.name for layer in job.layers if layer.is_data})
     _check_known("layer", [*job.outputs, *(name for each in job.evaluators for name in each.inputs)], layers)
 
 

@@ -4,10 +4,10 @@ from typing import Literal, NamedTuple
 
 from paddle_lite.arrays import Floats
 
-CELL_ACTIVATIONS = ("linear", "sigmoid", "tanh", "relu")
-
 
 class Cell(NamedTuple):
+    """The kind, size, direction and activations that a device's recurrent kernels are given."""
+
     kind: Literal["lstm", "gru"]
     size: int
     reverse: bool

@@ -12,18 +12,19 @@ from paddle_lite.data.batch import SlotType
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Evaluator, Job
 from paddle_lite.nn.layer import require_dense
-from paddle_lite.nn.metrics import METRICS, Metric, Ranking
+from paddle_lite.nn.metrics import EVALUATOR_TYPES, Metric
 from paddle_lite.nn.slots import check_aligned, check_label_type, label_matrix
 
 if TYPE_CHECKING:
     from paddle_lite.nn.network import Run
 
 
-def _metric(evaluator: Evaluator) -> Metric:
-    if evaluator.type not in METRICS:
-        hint = did_you_mean(evaluator.type, METRICS)
+def metric_of(evaluator: Evaluator) -> Metric:
+    """Empty totals of the evaluator's type."""
+    if evaluator.type not in EVALUATOR_TYPES:
+        hint = did_you_mean(evaluator.type, EVALUATOR_TYPES)
         raise ConfigError(f"evaluator {evaluator.name!r} has the unknown type {evaluator.type!r}{hint}")
-    return METRICS[evaluator.type](evaluator)
+    return EVALUATOR_TYPES[evaluator.type](evaluator)
 
 
 @lru_cache(maxsize=1)
@@ -32,7 +33,8 @@ def _ones(count: int) -> Array:
 
 
 def check_evaluator(evaluator: Evaluator, types: Mapping[str, SlotType]) -> None:
-    metric, names = _metric(evaluator), evaluator.inputs
+    """Refuses inputs whose number or types do not suit the evaluator."""
+    metric, names = metric_of(evaluator), evaluator.inputs
     place, required = metric.place, 1 + metric.references
     if len(names) not in (required, required + 1):
         raise ConfigError(f"{place} takes {required} input(s) and an optional weight, not {len(names)}")
@@ -41,7 +43,7 @@ def check_evaluator(evaluator: Evaluator, types: Mapping[str, SlotType]) -> None
         require_dense(place, names[0], output)
     if metric.references:
         label = types[names[1]]
-        if not (isinstance(metric, Ranking) and label.kind == "dense" and label.dim == 1):
+        if not (metric.takes_grades and label.kind == "dense" and label.dim == 1):
             check_label_type(place, names[1], label, output.dim)
         if evaluator.options.get("top_k", 1) > 1 and (label.kind != "index" or output.dim == 1):
             raise ConfigError(f"{place}: top_k needs an integer label and a column for each class")
@@ -55,11 +57,13 @@ def check_evaluator(evaluator: Evaluator, types: Mapping[str, SlotType]) -> None
 
 
 class Evaluation:
+    """The samples, cost and evaluators' totals over some batches. Two of them merge exactly."""
+
     def __init__(self, job: Job) -> None:
         self.job = job
         self.samples = 0
         self.cost = 0.0  # the total
-        self._metrics = [_metric(evaluator) for evaluator in job.evaluators]
+        self._metrics = [metric_of(evaluator) for evaluator in job.evaluators]
 
     def add(self, run: "Run") -> None:
         self.samples += run.samples

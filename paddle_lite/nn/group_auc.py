@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paddle_lite.arrays import Array, Indices
+from paddle_lite.arrays import Array, Indices, mix_bits
 from paddle_lite.nn.auc import narrow_bins
 
 MAX_ENTRIES = 1 << 19
@@ -17,11 +17,7 @@ _WIDENING_LEVELS_WITHOUT_DOUBLINGS = 15  # in a saved state that has none, these
 
 
 def _scrambled(groups: Indices) -> Array:
-    """SplitMix64's finaliser: one to one, so groups never collide."""
-    x = groups.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ x >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ x >> 27) * np.uint64(0x94D049BB133111EB)
-    return x ^ x >> 31
+    return mix_bits(groups.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15))
 
 
 def _changes(*columns: Array) -> Array:

@@ -13,7 +13,7 @@ from paddle_lite.errors import DataError
 from paddle_lite.job import Evaluator
 from paddle_lite.nn.auc import TRAINING_BINS, ScoreHistogram
 from paddle_lite.nn.group_auc import GroupHistograms
-from paddle_lite.nn.log_loss import TINY, binary_log_loss
+from paddle_lite.nn.layers.costs import TINY, binary_log_loss
 from paddle_lite.nn.slots import class_ids, holds_ids, label_matrix
 
 Histogram = TypeVar("Histogram", ScoreHistogram, GroupHistograms)
@@ -24,8 +24,22 @@ def _ratio(numerator: float, denominator: float) -> float:
     return float(numerator / denominator) if denominator else math.nan
 
 
+EVALUATOR_TYPES: dict[str, type["Metric"]] = {}
+
+
 class Metric(ABC):
+    """One evaluator's totals. A subclass with a `name` declares a type of evaluator, and all about it."""
+
     references: ClassVar[int] = 1  # the inputs between the output and the weight; the first is the label
+    options: ClassVar[tuple[str, ...]] = ()  # those that it reads, of the ones that a config can give
+    in_configs: ClassVar[bool] = True  # whether a config can name it
+    takes_grades: ClassVar[bool] = False  # its label may be one real number a row, at any width of output
+    direction: ClassVar[int] = 0  # 1 if higher is better, −1 if lower is, 0 if it cannot stop a run early
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        super().__init_subclass__()
+        if name is not None:
+            EVALUATOR_TYPES[name] = cls
 
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator = evaluator
@@ -37,7 +51,8 @@ class Metric(ABC):
         """`weights` has a float64 for each row, and is not to be written to."""
 
     @abstractmethod
-    def results(self) -> dict[str, float]: ...
+    def results(self) -> dict[str, float]:
+        """The figures so far, by the names that the log gives them."""
 
     def expect_frequent_results(self) -> None:  # noqa: B027 (most need do nothing)
         """Training calls this before it adds rows."""
@@ -57,16 +72,15 @@ class Metric(ABC):
         return output > self.evaluator.options.get("threshold", 0.5), truth > 0.5
 
 
-class _Mean(Metric):
+class Mean(Metric):
     """The weighted mean of one number a row."""
 
     @abstractmethod
-    def _measure(self, output: Floats, references: Sequence[Slot]) -> Array: ...
+    def measure(self, output: Floats, references: Sequence[Slot]) -> Array:
+        """Returns the number of each row."""
 
     def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
-        self._totals = self._totals + np.array(
-            [weights.dot(self._measure(output, references)), weights.sum()]
-        )
+        self._totals = self._totals + np.array([weights.dot(self.measure(output, references)), weights.sum()])
 
     def results(self) -> dict[str, float]:
         total, weight = np.broadcast_to(self._totals, 2)
@@ -75,8 +89,12 @@ class _Mean(Metric):
         return {name: _ratio(total, weight)}
 
 
-class ClassificationError(_Mean):
-    def _measure(self, output: Floats, references: Sequence[Slot]) -> Array:
+class ClassificationError(Mean, name="classification_error"):
+    """The share of rows, or of independent columns, that are predicted wrongly."""
+
+    direction, options = -1, ("top_k", "threshold")
+
+    def measure(self, output: Floats, references: Sequence[Slot]) -> Array:
         (label,), width, top_k = references, output.shape[1], self.evaluator.options.get("top_k", 1)
         if width == 1 or not holds_ids(label):
             predicted, true = self._decisions(output, label)
@@ -91,14 +109,22 @@ class ClassificationError(_Mean):
         return np.asarray(wrong)
 
 
-class Accuracy(ClassificationError):
+class Accuracy(ClassificationError, name="accuracy"):
+    """One minus the classification error, which SINGA's jobs log."""
+
+    direction, in_configs = 0, False
+
     def results(self) -> dict[str, float]:
         (error,) = super().results().values()
         return {self.evaluator.name: 1 - error}
 
 
-class LogLoss(_Mean):
-    def _measure(self, output: Floats, references: Sequence[Slot]) -> Array:
+class LogLoss(Mean, name="log_loss"):
+    """The mean of −ln p[y], or of the binary cross-entropy for independent columns."""
+
+    direction = -1
+
+    def measure(self, output: Floats, references: Sequence[Slot]) -> Array:
         (label,), width = references, output.shape[1]
         if width > 1 and holds_ids(label):
             chosen = output[np.arange(len(output)), class_ids(self.place, label, width)]
@@ -107,8 +133,12 @@ class LogLoss(_Mean):
         return binary_log_loss(np, output, truth, certain=holds_ids(label))[:, 0]
 
 
-class Rmse(_Mean):
-    def _measure(self, output: Floats, references: Sequence[Slot]) -> Array:
+class Rmse(Mean, name="rmse"):
+    """The root of the mean of (p − y)² over rows and columns."""
+
+    direction = -1
+
+    def measure(self, output: Floats, references: Sequence[Slot]) -> Array:
         error = output - label_matrix(np, self.place, references[0], output.shape[1])
         return np.asarray(np.einsum("rw,rw->r", error, error, dtype=np.float64) / output.shape[1])
 
@@ -116,7 +146,7 @@ class Rmse(_Mean):
         return {name: mean**0.5 for name, mean in super().results().items()}
 
 
-class Calibration(Metric):
+class Calibration(Metric, name="calibration"):
     """The predicted total of the last column over its true total."""
 
     def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
@@ -128,23 +158,29 @@ class Calibration(Metric):
         return {self.evaluator.name: _ratio(predicted, true)}
 
 
-class Sum(_Mean):
+class Sum(Mean, name="sum"):
+    """The mean over rows of each row's total, times the option "scale"."""
+
     references = 0
 
-    def _measure(self, output: Floats, references: Sequence[Slot]) -> Array:
+    def measure(self, output: Floats, references: Sequence[Slot]) -> Array:
         sums: Array = output.sum(axis=1, dtype=np.float64) * self.evaluator.options.get("scale", 1)
         return sums
 
 
-class LastColumnSum(_Mean):
+class LastColumnSum(Mean, name="last-column-sum"):
+    """The mean over rows of the last column."""
+
     references = 0
 
-    def _measure(self, output: Floats, references: Sequence[Slot]) -> Array:
+    def measure(self, output: Floats, references: Sequence[Slot]) -> Array:
         return output[:, -1]
 
 
-class PrecisionRecall(Metric):
+class PrecisionRecall(Metric, name="precision_recall"):
     """For each class, totals the weight of its hits, its predictions and its true rows."""
+
+    options = ("positive_label", "threshold")
 
     def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
         (label,), width = references, output.shape[1]
@@ -197,6 +233,7 @@ def _v1_macro_scores(totals: Array) -> Scores:
 class Ranking(Metric, Generic[Histogram]):
     """Asks how well the last column ranks the rows with a label above 0 before the others."""
 
+    direction, takes_grades = 1, True
     _histogram: Histogram
 
     def _positives(self, output: Floats, label: Slot) -> Array:
@@ -217,7 +254,9 @@ class Ranking(Metric, Generic[Histogram]):
         self._histogram.restore(state)
 
 
-class Auc(Ranking[ScoreHistogram]):
+class Auc(Ranking[ScoreHistogram], name="last-column-auc"):
+    """The area under the ROC curve of all the rows together."""
+
     def __init__(self, evaluator: Evaluator) -> None:
         super().__init__(evaluator)
         self._histogram = ScoreHistogram()
@@ -229,7 +268,9 @@ class Auc(Ranking[ScoreHistogram]):
         self._histogram.add(output[:, -1], self._positives(output, references[0]), weights)
 
 
-class GroupAuc(Ranking[GroupHistograms]):
+class GroupAuc(Ranking[GroupHistograms], name="group_auc"):
+    """The mean of the areas under each group's ROC curve."""
+
     references = 2
 
     def __init__(self, evaluator: Evaluator) -> None:
@@ -242,17 +283,3 @@ class GroupAuc(Ranking[GroupHistograms]):
         if group.offsets is not None and (np.diff(group.offsets) != 1).any():
             raise DataError(f"{self.place}: each row needs exactly one key in {self.evaluator.inputs[2]!r}")
         self._histogram.add(group.ids, output[:, -1], self._positives(output, label), weights)
-
-
-METRICS: dict[str, type[Metric]] = {
-    "classification_error": ClassificationError,
-    "accuracy": Accuracy,
-    "last-column-auc": Auc,
-    "group_auc": GroupAuc,
-    "log_loss": LogLoss,
-    "calibration": Calibration,
-    "rmse": Rmse,
-    "precision_recall": PrecisionRecall,
-    "sum": Sum,
-    "last-column-sum": LastColumnSum,
-}

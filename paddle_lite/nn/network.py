@@ -1,7 +1,7 @@
 """A Job's layers, run forwards and backwards on one batch at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,8 @@ from paddle_lite.nn.activations import FinishBackward, finish, is_plain
 from paddle_lite.nn.cpu import Cpu
 from paddle_lite.nn.device import Device
 from paddle_lite.nn.evaluators import check_evaluator
-from paddle_lite.nn.layer import Backward, Context, Node, accumulate
-from paddle_lite.nn.layers.lookup import bags_of
-from paddle_lite.nn.layers.recurrent import check_carriable
+from paddle_lite.nn.layer import Backward, Context, Node, accumulate, parameters_in_roles, type_of
+from paddle_lite.nn.layers.lookup import table_read
 from paddle_lite.nn.plan import make_plan
 from paddle_lite.nn.slots import check_aligned, dense
 from paddle_lite.tables.bags import Lookup, gains_from_distinct_ids
@@ -40,32 +39,24 @@ def _moved(slot: Slot, move: Callable[[Array], Array]) -> Slot:
     return replace(slot, values=values)
 
 
-class _Step(NamedTuple):
+class _TapeEntry(NamedTuple):
     node: Node
     backward: Backward
     finish_backward: FinishBackward | None
 
 
+@dataclass(eq=False, repr=False)
 class Run:
-    """One batch's forward pass, and the way back through it."""
+    """One batch's forward pass, and the backward pass through it."""
 
-    def __init__(
-        self,
-        context: Context,
-        slots: Mapping[str, Slot],
-        tape: Sequence[_Step],
-        samples: int,
-        cost: float,
-        gradients_to_host: bool,
-    ) -> None:
-        self.slots = slots  # each layer's output, on the device
-        self.training = context.training
-        self.samples = samples
-        self.cost = cost  # summed over the batch
-        self._context = context
-        self._tape = tape
-        self._gradients_to_host = gradients_to_host
-        self._downloaded: dict[str, Slot] = {}
+    slots: Mapping[str, Slot]  # each layer's output, on the device
+    samples: int
+    cost: float  # summed over the batch
+    training: bool
+    _context: Context
+    _tape: Sequence[_TapeEntry]
+    _gradients_to_host: bool
+    _downloaded: dict[str, Slot] = field(default_factory=dict)
 
     def on_host(self, layer: str) -> Slot:
         if layer not in self._downloaded:
@@ -121,18 +112,16 @@ class Network:
         device: str = "cpu",
     ) -> None:
         """`trainers` counts those whose gradients one step sums, for batch norm's moving statistics."""
-        if carry_state:
-            check_carriable(job.layers)
+        reverse = [layer.name for layer in job.layers if type_of(layer).runs_in_reverse(layer)]
+        if carry_state and reverse:
+            raise ConfigError(
+                f"--prev_batch_state cannot carry the state of {reverse[0]!r} forward, as it runs in reverse"
+            )
         plan = make_plan(job, slots)
         for evaluator in job.evaluators:
             check_evaluator(evaluator, plan.types)
         self.tables = plan.tables
-        self.statistics = {
-            source.parameter
-            for layer in job.layers
-            if layer.type == "batch_norm"
-            for source in layer.inputs[1:]
-        }
+        self.statistics = parameters_in_roles(job.layers, lambda kind: kind.statistics)
         # With `carry_state`, each recurrent layer's last states. The caller clears them for a new pass.
         self.carried: dict[str, Floats] = {}
         self.carried_in_test: dict[str, Floats] = {}
@@ -142,19 +131,11 @@ class Network:
         self.stage = self._device.stage
         self._seed = seed
         self._outputs = [name for name in job.outputs if plan.types[name].kind == "dense"]
-        self._table_readers = {
-            node.layer.name: node.layer
-            for node in plan.nodes
-            if node.layer.type == "lookup" and node.layer.inputs[0].parameter in plan.tables
-        }
         self._has_sequences = any(slot.depth for slot in slots.values())
 
     def lookups(self, batch: Batch) -> list[Lookup]:
         """Every table read of this batch."""
-        return [
-            Lookup(str(layer.inputs[0].parameter), bags_of(layer, batch.slots[layer.inputs[0].layer]))
-            for layer in self._table_readers.values()
-        ]
+        return [table_read(layer, batch.slots) for layer in self._plan.table_readers.values()]
 
     def staged(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """For a thread that reads ahead."""
@@ -181,7 +162,7 @@ class Network:
             to_host = all(isinstance(each, np.ndarray) for each in (*weights.values(), *pooled))
             slots = {name: _moved(slot, upload) for name, slot in slots.items()}
             weights, pooled = {name: upload(each) for name, each in weights.items()}, [*map(upload, pooled)]
-        by_layer = dict(zip(self._table_readers, pooled, strict=True))
+        by_layer = dict(zip(self._plan.table_readers, pooled, strict=True))
         carried = self.carried if training else self.carried_in_test
         context = Context(
             self._device,
@@ -207,6 +188,6 @@ class Network:
                     output, finish_backward = finish(context, node.layer, output)
                 slots[node.layer.name] = output
                 if node.learns:
-                    tape.append(_Step(node, backward, finish_backward))
+                    tape.append(_TapeEntry(node, backward, finish_backward))
             cost = float(sum(dense(slots[name]).sum(dtype=np.float64) for name in self._outputs))
-        return Run(context, slots, tape, batch.weight, cost, to_host)
+        return Run(slots, batch.weight, cost, training, context, tape, to_host)

@@ -12,11 +12,13 @@ from paddle_lite.tables.bags import Bags
 
 
 def dense(slot: Slot) -> Floats:
+    """The `[rows, size]` values of a slot that is known to be dense."""
     assert slot.values is not None
     return slot.values
 
 
 def holds_ids(slot: Slot) -> bool:
+    """Whether each row is one id, and not a bag or a vector."""
     return slot.ids is not None and slot.offsets is None
 
 
@@ -26,16 +28,19 @@ def with_values(slot: Slot, values: Floats) -> Slot:
 
 
 def row_count(slot: Slot) -> int:
+    """The number of samples, or of all their steps if they are sequences."""
     if slot.offsets is not None:
         return len(slot.offsets) - 1
     return len(dense(slot) if slot.ids is None else slot.ids)
 
 
 def sample_starts(slot: Slot) -> Indices:
+    """The first row of each sample, then the row count, whether or not the samples are sequences."""
     return np.arange(row_count(slot) + 1) if slot.starts is None else slot.starts
 
 
 def bag_offsets(bags: Bags) -> Indices:
+    """The bags' offsets as in CSR, even where each holds one id and none are stored."""
     return np.arange(len(bags.ids) + 1) if bags.offsets is None else bags.offsets
 
 
@@ -58,6 +63,7 @@ def check_aligned(place: str, names: Sequence[str], slots: Sequence[Slot]) -> No
 
 
 def check_label_type(place: str, name: str, label: SlotType, width: int) -> None:
+    """Refuses a label that is neither ids nor vectors of that width."""
     if not label.dim and label.kind != "index":
         raise ConfigError(f"{place}: {name!r} holds keys; it needs integers or vectors of {width}")
     if label.kind != "index" and label.dim != width:
@@ -67,6 +73,7 @@ def check_label_type(place: str, name: str, label: SlotType, width: int) -> None
 
 
 def class_ids(place: str, label: Slot, classes: int) -> Indices:
+    """The label's ids, once each is known to lie from 0 to `classes` − 1."""
     ids = label.ids
     assert ids is not None
     unsigned = ids.view(np.uint64)  # so that negative ids count too

@@ -7,6 +7,8 @@ from paddle_lite.errors import ConfigError
 
 
 class Windows(NamedTuple):
+    """The sides of an image, of a window and of the output, in the order that the kernels read them."""
+
     channels: int
     height: int
     width: int
@@ -29,7 +31,7 @@ class Windows(NamedTuple):
         image, window, stride, padding = (options[key] for key in ("image", "window", "stride", "padding"))
         rounds_up, counts = options.get("rounding") == "ceil", []
         for side, size, step, margin in zip(image[1:], window, stride, padding, strict=True):
-            counts.append((side + 2 * margin - size + rounds_up * (step - 1)) // step + 1)
+            counts.append((side + 2 * margin - size + (step - 1 if rounds_up else 0)) // step + 1)
         if min(counts) < 1:
             raise ConfigError(
                 f"a window of {window[0]} x {window[1]} does not fit in an image of {image[1]} x {image[2]}; "

@@ -9,7 +9,8 @@ import numpy as np
 from paddle_lite.arrays import Array
 from paddle_lite.data.samples import between
 from paddle_lite.errors import ConfigError, DataError
-from paddle_lite.job import Job, Layer
+from paddle_lite.job import Job
+from paddle_lite.nn.layer import type_of
 from paddle_lite.nn.slots import dense
 from paddle_lite.reports.figures import new_figure
 from paddle_lite.serving.saved import SavedModel
@@ -24,19 +25,11 @@ _MOST_FILTERS, _MOST_IMAGES = 144, 12
 
 def draw_filters(saved: SavedModel) -> "Figure":
     """Each is scaled to its own largest weight, with 0 as mid-grey."""
-    layer = _first_weighted_layer(saved)
-    source = layer.inputs[0]
-    weights = saved.values(str(source.parameter))
-    filters = (weights if layer.type == "conv" or source.projection == "trans_fc" else weights.T)[
-        :_MOST_FILTERS
-    ]
-    if layer.type == "conv":
-        tiles = filters.reshape(len(filters), -1, *layer.options["window"])
-    else:
-        tiles = _as_images(filters, source.layer)
+    name, source, filters = _first_filters(saved)
+    tiles = filters[:_MOST_FILTERS] if filters.ndim == 4 else _as_images(filters[:_MOST_FILTERS], source)
     largest = np.abs(tiles).max(axis=(1, 2, 3), keepdims=True)
     tiles = 0.5 + 0.5 * tiles / np.where(largest, largest, 1)
-    return _mosaic(tiles, math.ceil(math.sqrt(len(tiles))), f"Filters of {layer.name}")
+    return _mosaic(tiles, math.ceil(math.sqrt(len(tiles))), f"Filters of {name}")
 
 
 def draw_reconstructions(saved: SavedModel, paths: Sequence[str]) -> "Figure":
@@ -51,24 +44,23 @@ def draw_reconstructions(saved: SavedModel, paths: Sequence[str]) -> "Figure":
     return _mosaic(_as_images(values.clip(0, 1), image), batch.size, "Images, above their reconstructions")
 
 
-def _first_weighted_layer(saved: SavedModel) -> Layer:
+def _first_filters(saved: SavedModel) -> tuple[str, str, Array]:
+    """The first layer that filters dense data, that data's layer, and the filters."""
     images = {name for name, slot in saved.setup.slots.items() if slot.kind == "dense"}
     for layer in saved.job.layers:
-        source = layer.inputs[0] if layer.type in ("fc", "mixed", "conv") else None
-        if source and source.layer in images and source.projection in (None, "fc", "trans_fc"):
-            return layer
+        if (found := type_of(layer).filters(layer, saved.values)) and found[0] in images:
+            return layer.name, *found
     raise ConfigError(f"{saved.path} has no filters: no fc or convolution layer reads dense data")
 
 
 def _reconstruction(job: Job) -> tuple[str, str]:
     """The layer that a cost compares with an input of the model, and that input."""
-    costs = [layer for layer in job.layers if layer.name in job.outputs and layer.type != "rbm"]
-    fed = {
-        source.layer for layer in job.layers if layer.name not in job.outputs for source in layer.inputs[:1]
-    }
-    for cost in costs:
-        if len(cost.inputs) > 1 and cost.inputs[1].layer in fed & set(job.inputs):
-            return cost.inputs[0].layer, cost.inputs[1].layer
+    before_costs = [each for each in job.layers if each.name not in job.outputs and not type_of(each).is_cost]
+    fed = {source.layer for layer in before_costs for source in layer.inputs}
+    for cost in job.layers:
+        target = next(iter(cost.references), "")
+        if cost.name in job.outputs and not type_of(cost).is_contrastive and target in fed & set(job.inputs):
+            return cost.prediction, target
     raise ConfigError("the model is not an autoencoder: no cost compares a layer with the model's input")
 
 

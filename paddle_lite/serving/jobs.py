@@ -5,40 +5,36 @@ from dataclasses import replace
 
 from paddle_lite.errors import ConfigError, suggest_or_list
 from paddle_lite.job import DataSource, Job, Layer
-from paddle_lite.nn import layers as _  # noqa: F401 (registers the layer types)
-from paddle_lite.nn.layer import LAYER_TYPES
+from paddle_lite.nn.layer import is_built_in, type_of
+from paddle_lite.training.flags import TrainFlags
 
 _LARGEST_BATCH = 8192
 _VALUES_PER_BATCH = 1 << 21
 
 
-def _is_cost(layer: Layer) -> bool:
-    return layer.type in LAYER_TYPES and LAYER_TYPES[layer.type].is_cost
-
-
 def prediction_layers(job: Job) -> list[str]:
     """The outputs, with each cost replaced by the prediction that it judges."""
-    judged = {layer.name: layer.inputs[0].layer for layer in job.layers if _is_cost(layer)}
+    judged = {layer.name: layer.prediction for layer in job.layers if type_of(layer).is_cost}
     return list(dict.fromkeys(judged.get(name, name) for name in job.outputs))
 
 
 def label_layer(job: Job) -> str | None:
     """The first data layer that a cost compares a prediction with."""
-    compared = (source.layer for layer in job.layers if _is_cost(layer) for source in layer.inputs[1:])
+    compared = (name for layer in job.layers if type_of(layer).is_cost for name in layer.references)
     return next((name for name in compared if name in job.inputs), None)
 
 
 def _scoring_batch_size(in_training: int, layers: Sequence[Layer]) -> int:
-    """Larger is faster, but batch norm may use the batch's own statistics."""
-    if any(layer.type == "batch_norm" and not layer.options["use_global_stats"] for layer in layers):
+    """A larger batch is faster, but some layers' scores depend on the rest of their batch."""
+    if any(type_of(layer).scores_depend_on_batch(layer) for layer in layers):
         return in_training
-    values_per_sample = sum(layer.size for layer in layers if layer.type != "data")
+    values_per_sample = sum(layer.size for layer in layers if not layer.is_data)
     return max(in_training, min(_LARGEST_BATCH, _VALUES_PER_BATCH // values_per_sample))
 
 
 def scoring_job(job: Job, outputs: Sequence[str]) -> Job:
-    """Those layers and what they are computed from, so with no labels."""
-    known = [layer.name for layer in job.layers if layer.type != "data"]
+    """The job with only those layers and what they are computed from, which leaves out the labels."""
+    known = [layer.name for layer in job.layers if not layer.is_data]
     for name in outputs:
         if name not in known:
             hint = suggest_or_list(name, known, "it has")
@@ -48,7 +44,7 @@ def scoring_job(job: Job, outputs: Sequence[str]) -> Job:
         if layer.name in needed:
             needed.update(source.layer for source in layer.inputs)
     layers = tuple(layer for layer in job.layers if layer.name in needed)
-    used = {name for layer in layers for name in (layer.bias, *(each.parameter for each in layer.inputs))}
+    used = {name for layer in layers for name in layer.parameter_names}
     return replace(
         job,
         layers=layers,
@@ -59,6 +55,20 @@ def scoring_job(job: Job, outputs: Sequence[str]) -> Job:
         batch_size=_scoring_batch_size(job.batch_size, layers),
         num_passes=1,
     )
+
+
+def has_user_layers(job: Job) -> bool:
+    """Whether a layer's type is not built in, so that scoring needs the user's code."""
+    return not all(is_built_in(layer.type) for layer in job.layers)
+
+
+def run_config(config: str, config_args: str, test_data: Sequence[str] = ()) -> Job:
+    """Runs a config that the caller named, for its provider or its own layer types."""
+    from paddle_lite.config.load import load_config  # Most models are scored without the dialect.
+
+    return load_config(
+        config, TrainFlags(config_args=config_args).config_arguments(), test_data=test_data
+    ).job
 
 
 def source_of(job: Job) -> DataSource:

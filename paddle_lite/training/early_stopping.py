@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from paddle_lite.checkpoint.position import Position
 from paddle_lite.errors import ConfigError, TrainingError, did_you_mean
 from paddle_lite.job import Job
+from paddle_lite.nn.evaluators import metric_of
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.results import Scores
-
-# By evaluator type: 1 where higher is better, −1 where lower is.
-_DIRECTIONS = {"last-column-auc": 1, "group_auc": 1, "classification_error": -1, "log_loss": -1, "rmse": -1}
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class EarlyStopping:
 
     patience: int
     metric: str
-    direction: int
+    direction: int  # 1 if higher is better, and −1 if lower is
 
     def has_best(self, position: Position, data: int | None) -> bool:
         return (position.best_metric, position.best_data) == (self.metric, data)
@@ -51,17 +49,17 @@ class EarlyStopping:
 
 
 def early_stopping_of(job: Job, flags: TrainFlags) -> EarlyStopping | None:
+    """What the flags ask for, once the job is known to have test data and that metric."""
     if not flags.early_stopping:
         if flags.early_stopping_metric != "cost":
             raise ConfigError("--early_stopping_metric needs --early_stopping=N, the passes to wait")
         return None
     if job.test_data is None:
         raise ConfigError("--early_stopping needs held-out data; pass --test_data")
-    directions = {"cost": -1} | {
-        evaluator.name: _DIRECTIONS[evaluator.type]
-        for evaluator in job.evaluators
-        if evaluator.type in _DIRECTIONS and evaluator.options.get("top_k", 1) == 1
-    }
+    directions = {"cost": -1}
+    for each in map(metric_of, job.evaluators):
+        if each.direction and each.evaluator.name in each.results():  # A top-k error has another name.
+            directions[each.evaluator.name] = each.direction
     if (metric := flags.early_stopping_metric) not in directions:
         raise ConfigError(
             f"--early_stopping_metric must be one of {', '.join(directions)}, not {metric!r}"

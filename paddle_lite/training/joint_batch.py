@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from paddle_lite.job import Job
+from paddle_lite.nn.layer import parameters_in_roles
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.modes import Mode
 
@@ -14,10 +15,10 @@ def summed_trainers(job: Job, flags: TrainFlags, trainers: int) -> int:
 
 
 def for_trainers(job: Job, flags: TrainFlags, trainers: int) -> Job:
-    """Each trainer gets persistent chains of its own, and costs shrink where gradients are to be averaged."""
+    """Gives each trainer its rows of per-trainer parameters, and shrinks costs that are to be averaged."""
     summed = summed_trainers(job, flags, trainers)
-    chains = {each.parameter for layer in job.layers if layer.type == "rbm" for each in layer.inputs[3:]}
-    parameters = [replace(p, rows=p.rows * trainers) if p.name in chains else p for p in job.parameters]
+    own = parameters_in_roles(job.layers, lambda kind: kind.per_trainer)
+    parameters = [replace(p, rows=p.rows * trainers) if p.name in own else p for p in job.parameters]
     averaged = job.outputs if job.cluster.mean_of_trainers else ()
     layers = [
         replace(layer, options=layer.options | {"coeff": layer.options.get("coeff", 1) / summed})

@@ -23,7 +23,7 @@ REFERENCES = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(ACTIVATIONS - {"sequence_softmax"}))
+@pytest.mark.parametrize("name", sorted(ACTIVATIONS.keys() - {"sequence_softmax"}))
 def test_value_and_gradient(name):
     model = Model()
     x = model.random.normal(size=(5, 11)) * (20 if name == "brelu" else 1)

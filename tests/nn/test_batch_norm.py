@@ -15,9 +15,11 @@ def normalising(channels, pixels, use_global_stats=True):
     model.weight("scale", 1, channels)
     model.weight("mean", 1, channels, static=True)
     model.weight("variance", 1, channels, values=model.random.uniform(1, 2, channels), static=True)
-    sources = [LayerInput("x", name) for name in ("scale", "mean", "variance")]
     settings = {"bias": model.weight("bias", 1, channels), "options": {"use_global_stats": use_global_stats}}
-    model.layer("out", "batch_norm", channels * pixels, *sources, activation="tanh", **settings)
+    settings["parameters"] = {"mean": "mean", "variance": "variance"}
+    model.layer(
+        "out", "batch_norm", channels * pixels, LayerInput("x", "scale"), activation="tanh", **settings
+    )
     return model
 
 

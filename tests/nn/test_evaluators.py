@@ -8,7 +8,7 @@ from paddle_lite.job import Evaluator
 from paddle_lite.nn import group_auc
 from paddle_lite.nn.auc import TRAINING_BINS, ScoreHistogram
 from paddle_lite.nn.evaluators import Evaluation
-from paddle_lite.nn.metrics import METRICS
+from paddle_lite.nn.metrics import EVALUATOR_TYPES
 
 metrics = pytest.importorskip("sklearn.metrics")
 RANDOM = np.random.default_rng(0)
@@ -204,7 +204,7 @@ def test_a_figure_that_needs_the_other_class_is_nan(kind, label):
     assert np.isnan(evaluate(kind, P[:, :1], np.full(300, label), None, groups=groups)["e"])
 
 
-@pytest.mark.parametrize("kind", METRICS)
+@pytest.mark.parametrize("kind", EVALUATOR_TYPES)
 def test_every_figure_is_nan_when_no_row_has_weight(kind):
     y, groups = None if kind.endswith("sum") else Y, Y if kind == "group_auc" else None
     assert np.isnan([*evaluate(kind, P, y, np.zeros(300, np.float32), groups=groups).values()]).all()

@@ -42,10 +42,9 @@ def recurrent_model(kind, lengths, size, reverse=False, bias=True, activations=U
     model, starts, (step, parts, bias_parts) = Model(), starts_of(lengths), KINDS[kind]
     model.free("x", model.random.normal(size=(starts[-1], parts * size)), sequences={"starts": starts})
     values = model.random.normal(0, size**-0.5, (size, parts * size))
-    sources = [LayerInput("x", model.weight("w", size, parts * size, values=values))]
-    if bias:
-        sources.append(LayerInput("x", model.weight("b", 1, bias_parts * size)))
-    model.layer("out", kind, size, *sources, options={"reverse": reverse, **activations})
+    source = LayerInput("x", model.weight("w", size, parts * size, values=values))
+    parameters = {"bias": model.weight("b", 1, bias_parts * size)} if bias else {}
+    model.layer("out", kind, size, source, options={"reverse": reverse, **activations}, parameters=parameters)
 
     def reference(w, starts=starts):
         out = np.zeros((len(w["x"]), size))

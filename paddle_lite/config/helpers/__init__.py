@@ -1,22 +1,8 @@
 """v1's `trainer_config_helpers` dialect, as a thin layer over the low-level one."""
 
-# ruff: noqa: F403
-from paddle_lite.config.helpers import (
-    activations,
-    attributes,
-    costs,
-    data_sources,
-    evaluators,
-    images,
-    layers,
-    mixed,
-    networks,
-    optimizers,
-    pairs,
-    pooling,
-    pretraining,
-    recurrent,
-)
+# Importing from a module of this package also binds the module's own name here.
+# ruff: noqa: F403, F405
+# mypy: disable-error-code=name-defined
 from paddle_lite.config.helpers.activations import *
 from paddle_lite.config.helpers.attributes import *
 from paddle_lite.config.helpers.costs import *
@@ -27,7 +13,6 @@ from paddle_lite.config.helpers.layers import *
 from paddle_lite.config.helpers.mixed import *
 from paddle_lite.config.helpers.networks import *
 from paddle_lite.config.helpers.optimizers import *
-from paddle_lite.config.helpers.pairs import *
 from paddle_lite.config.helpers.pooling import *
 from paddle_lite.config.helpers.pretraining import *
 from paddle_lite.config.helpers.recurrent import *
@@ -43,7 +28,6 @@ __all__ += layers.__all__
 __all__ += mixed.__all__
 __all__ += networks.__all__
 __all__ += optimizers.__all__
-__all__ += pairs.__all__
 __all__ += pooling.__all__
 __all__ += pretraining.__all__
 __all__ += recurrent.__all__

@@ -13,10 +13,33 @@ __all__ = ["ExtraAttr", "ExtraLayerAttribute", "ParamAttr", "ParameterAttribute"
 
 
 class ParameterAttribute:
-    """With no `initial_*`, values start normal, with a deviation of 1/√(the parameter's first dimension).
+    """How one weight or bias is named, started and trained. Pass it as `param_attr` or `bias_attr`.
 
-    A keyed table has no such dimension, and takes 0.01. It alone takes min_count, max_age and max_bytes.
-    Under FTRL, the weights of a model's linear part start at 0.
+    | Argument | Meaning |
+    |---|---|
+    | `name` | By default `_<layer>.w<input number>` or `_<layer>.wbias` |
+    | `is_static` | The parameter is never updated |
+    | `initial_mean`, `initial_std` | Normal initial values. The one that is left out is 0 or 0.01 |
+    | `initial_min`, `initial_max` | Uniform initial values. Give both |
+    | `l1_rate`, `l2_rate` | The L1 and L2 penalties |
+    | `learning_rate` | Multiplies the job's rate |
+    | `momentum` | Replaces the job's momentum |
+    | `gradient_clipping_threshold` | Clamps each element of the gradient to ± this |
+    | `optimizer` | Its own rule, by object or name, with the job's rate and schedule but not its momentum |
+    | `dtype` | `"float16"` stores a table's weights in half the space |
+    | `min_count` | A key enters a keyed table after this many occurrences, and reads as zeros until then |
+    | `max_age` | A key leaves a keyed table after this many steps without an occurrence |
+    | `max_bytes` | The keys seen longest ago leave a keyed table, to keep it within this size |
+    | `sparse_update` | Has no effect, since a weight fed by ids or sparse vectors is always a table |
+
+    With no `initial_*`, values start normal with a deviation of 1/√rows, or 0.01 in a keyed table. Under
+    FTRL, the weights of a model's linear part start at 0. Biases start at 0, but as in v1 a
+    `bias_attr=ParamAttr(...)` with no `initial_*` starts with a deviation of 1. `bias_attr=False` leaves the
+    bias out. Only a keyed table takes `min_count`, `max_age` and `max_bytes`.
+
+    Reusing a name shares the parameter. The shapes must match, and the first declaration's attributes hold.
+    The name becomes a file in each checkpoint. So it holds no path separator, has at most 200 bytes, and is
+    not `done`, `path.txt`, `manifest.json`, `state`, `keys` or the config's own file name.
     """
 
     def __init__(
@@ -78,6 +101,17 @@ def _initial_values(
 
 
 class ExtraLayerAttribute:
+    """Dropout and error clipping for one layer. Pass it as `layer_attr`.
+
+    - `drop_rate` is the probability that training zeroes each of the layer's values, after the activation.
+      Dropout is not inverted: testing multiplies by 1 − `drop_rate`. A mask depends only on the seed, the
+      step, the layer's name and the sample's position in the batch, so it is the same however the batch is
+      split.
+    - `error_clipping_threshold` clamps each element of the gradient of the layer's output, before it goes
+      back through dropout and the activation.
+    - `device` has no effect.
+    """
+
     def __init__(
         self,
         error_clipping_threshold: float | None = None,
@@ -96,6 +130,7 @@ BiasAttr = ParameterAttribute | bool | None
 
 
 def weight_attributes(param_attr: ParameterAttribute | None) -> dict[str, Any]:
+    """The keywords of `Input` that a helper's `param_attr` stands for. None gives the helpers' defaults."""
     return checks.instance("param_attr", param_attr or ParamAttr(), ParameterAttribute, "ParamAttr()").attr
 
 

@@ -11,7 +11,17 @@ __all__ = ["define_py_data_sources2"]
 
 
 def define_py_data_sources2(train_list: Any, test_list: Any, module: Any, obj: Any, args: Any = None) -> None:
-    """Each list is a list file, a Python list of entries, or None. The others may be (train, test) pairs."""
+    """Reads the training and test data with a Python function that is decorated with `@provider`.
+
+    - `train_list` and `test_list` each name a file with one entry a line, or are a Python list of entries, or
+      None. The provider is called with each entry. `--train_data` and `--test_data` replace the entries, with
+      globs expanded.
+    - `module` and `obj` name the provider's module and its function. The module is imported from the working
+      directory, or else from the config's folder.
+    - `args` is a dict of keywords for the provider's `init_hook`.
+
+    Each of the last three may be a (train, test) pair.
+    """
     roles = {"train": (TrainData, train_list), "test": (TestData, test_list)}
     for index, (role, (declare, files)) in enumerate(roles.items()):
         own_module, function, own_args = (_pair(value)[index] for value in (module, obj, args))

@@ -15,11 +15,11 @@ from paddle_lite.config.helpers.attributes import (
     weight_attributes,
 )
 from paddle_lite.config.helpers.pooling import AvgPooling, BasePoolingType, MaxPooling
-from paddle_lite.config.low_level.images import Conv, Image, Norm, Pool
-from paddle_lite.config.low_level.layer_types.images import image_shape
 from paddle_lite.config.low_level.parameters import Input
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import checks
+from paddle_lite.nn.geometry import Conv, Image, Norm, Pool
+from paddle_lite.nn.layers.images import image_shape
 
 __all__ = ["batch_norm_layer", "img_cmrnorm_layer", "img_conv_layer", "img_pool_layer"]
 
@@ -51,13 +51,29 @@ def img_conv_layer(
     padding_y: int | None = None,
     trans: bool = False,
 ) -> LayerOutput:
-    """With no `initial_*`, the filters start with a deviation of √(2 / (filter_size² · channels))."""
+    """Slides `num_filters` filters over an image, as a cross-correlation. It has a bias and ReLU by default.
+
+    An image is a row in channel, height, width order. It is square unless its data layer has a `height` and
+    `width`. The first image layer needs `num_channels`, or those two. Later ones inherit the shape, also
+    through `addto_layer` and `concat_layer`. Each image layer takes one input.
+
+    - `filter_size`, `stride` and `padding` are each a number or a pair (x, y). The `_y` arguments default to
+      the x values. Padding is zeros, and each side of the output is ⌊(side + 2·padding − filter)/stride⌋ + 1.
+    - `groups` splits the channels and the filters into that many separate convolutions, so it must divide
+      both.
+    - `shared_biases` gives one bias for each filter. Without it, each output value has its own.
+    - `trans=True` is not supported.
+
+    The weight is `[filters, channels/groups · height · width]`. With no `initial_*`, it starts with a
+    deviation of √(2/(`filter_size`² · channels)). The low-level form is in `Conv`.
+    """
     if trans:
         raise ConfigError(unsupported.refusal("transposed convolution"))
     filter_size, filter_size_y = _x_and_y("filter_size", filter_size, filter_size_y)
     stride, stride_y = _x_and_y("stride", stride, stride_y)
     padding, padding_y = _x_and_y("padding", padding, padding_y)
-    channels, attributes = image_shape(current().layer(input), num_channels)[0], weight_attributes(param_attr)
+    channels, _, _ = image_shape(current(), current().layer(input), num_channels)
+    attributes = weight_attributes(param_attr)
     if attributes.get("initial_smart"):
         spread = math.sqrt(2 / channels) / checks.whole("filter_size", filter_size)
         attributes = attributes | ParamAttr(initial_mean=0, initial_std=spread).attr
@@ -89,6 +105,17 @@ def img_pool_layer(
     padding_y: int | None = None,
     ceil_mode: bool = True,
 ) -> LayerOutput:
+    """Takes the maximum or the mean of each window of each channel.
+
+    - `pool_type` is `MaxPooling()`, the default, or `AvgPooling()`.
+    - The `_y` arguments default to the x values.
+    - Each side of the output is (side + 2·padding − `pool_size`)/stride + 1, rounded up, or down with
+      `ceil_mode=False`.
+
+    Padding never wins a maximum, whose gradient goes to the first pixel that holds it. A mean divides by the
+    window's area within the padded image. A window that holds no pixel gives 0. The low-level form is in
+    `Pool`.
+    """
     if pool_type not in (None, MaxPooling(), AvgPooling()):
         raise ConfigError("an image's pool_type must be MaxPooling() or AvgPooling()")
     kind = "avg-projection" if pool_type == AvgPooling() else "max-projection"
@@ -107,6 +134,11 @@ def img_cmrnorm_layer(
     num_channels: int | None = None,
     layer_attr: ExtraAttr | None = None,
 ) -> LayerOutput:
+    """Local response normalisation across channels: x·(1 + `scale`/`size`·Σx²)^−`power`.
+
+    For channel c, the sum is over those of the `size` channels from c − ⌊(`size` − 1)/2⌋ that exist, at the
+    same pixel. The low-level form is in `Norm`.
+    """
     norm = Norm("cmrnorm-projection", num_channels, size, scale, power)
     # v1 misspelt the default name.
     return helper_layer(name, "crmnorm", "norm", Input(input, norm=norm), layer_attr=layer_attr)
@@ -124,7 +156,20 @@ def batch_norm_layer(
     moving_average_fraction: float = 0.9,
     use_global_stats: bool | None = None,
 ) -> LayerOutput:
-    """Each value of an input that is no image is a channel. With no `initial_*`, the scales start at 1."""
+    """Batch normalisation: scale·(x − mean)/√(variance + 10⁻⁵) + bias for each channel, then ReLU by default.
+
+    Each value of an input that is no image is a channel of its own. With no `initial_*` in `param_attr`, the
+    scales start at 1.
+
+    Training uses the batch's mean and biased variance; on a cluster, each trainer uses its own. Testing and
+    scoring use moving averages, or the batch's own statistics with `use_global_stats=False`. The averages
+    start at 0 and follow s ← f·s + (1 − f)·(the batch's value), where f is `moving_average_fraction`.
+
+    The scale, mean and variance are saved as `_<name>.w0`, `.w1` and `.w2`. A synchronous step gives the
+    averages the mean over the trainers. The job's optimizer, penalties, schedule and model averaging do not
+    reach them. `batch_norm_type` is accepted for v1's sake, and changes nothing. The low-level form is in
+    `Image`.
+    """
     attributes = weight_attributes(param_attr)
     if attributes.get("initial_smart"):
         attributes = attributes | ParamAttr(initial_mean=1, initial_std=0).attr

@@ -60,7 +60,16 @@ def mixed_layer(
     bias_attr: BiasAttr = False,
     layer_attr: ExtraAttr | None = None,
 ) -> LayerOutput:
-    """The sum of projections: those in `input`, or else those added with `+=` in a `with` block."""
+    """Adds up projections of other layers. It has no bias or activation by default.
+
+    Give the projections as `input`, or add them in a `with` block:
+
+        with mixed_layer(size=64) as total:
+            total += full_matrix_projection(features)
+            total += identity_projection(hidden)
+
+    `size` may be left out if a projection has one. The low-level type is `mixed`.
+    """
     name = current().name_or_next(name, "mixed")
     declare = partial(
         helper_layer, name, "mixed", "mixed", size=size, act=act, bias_attr=bias_attr, layer_attr=layer_attr
@@ -71,20 +80,30 @@ def mixed_layer(
 def full_matrix_projection(
     input: LayerOutput, size: int = 0, param_attr: ParamAttr | None = None
 ) -> Projection:
+    """x·W, with a weight of `[input size, size]`. A `size` of 0 takes that of the `mixed_layer`."""
     return projections.FullMatrixProjection(input, size, **weight_attributes(param_attr))
 
 
 def trans_full_matrix_projection(
     input: LayerOutput, size: int = 0, param_attr: ParamAttr | None = None
 ) -> Projection:
+    """x·Wᵀ, with a weight of `[size, input size]`. It lets a decoder share an encoder's weight.
+
+    The input must be dense. A `size` of 0 takes that of the `mixed_layer`.
+    """
     return projections.TransposedFullMatrixProjection(input, size, **weight_attributes(param_attr))
 
 
 def table_projection(input: LayerOutput, size: int = 0, param_attr: ParamAttr | None = None) -> Projection:
+    """The row of a weight of `[input size, size]` that an id names, and zeros for the id -1.
+
+    A bag of ids or keys gives the sum of its rows. A `size` of 0 takes that of the `mixed_layer`.
+    """
     return projections.TableProjection(input, size, **weight_attributes(param_attr))
 
 
 def identity_projection(input: LayerOutput, offset: int | None = None, size: int | None = None) -> Projection:
+    """The input itself, with no weight. With `offset`, it is the `size` columns from that one on."""
     if offset is None:
         return projections.IdentityProjection(input, **checks.given(size=size))
     return projections.IdentityOffsetProjection(input, offset, size=size)
@@ -93,7 +112,15 @@ def identity_projection(input: LayerOutput, offset: int | None = None, size: int
 def context_projection(
     input: LayerOutput, context_len: int, context_start: int | None = None, padding_attr: BiasAttr = None
 ) -> Projection:
-    """The window is centred by default. Its padding is learned from 0, unless `padding_attr` is False."""
+    """Sets each step's neighbours in a sequence side by side, as the input of a convolution over text.
+
+    Step t gets the `context_len` rows from t + `context_start` on, which is −⌊`context_len`/2⌋ by default.
+    Beyond the sequence's ends lies padding. It is learned, starting from 0 unless `padding_attr` says
+    otherwise; with `padding_attr=False` it stays zeros.
+
+    The padding's weight has a row for each position before the sequence, then for each after it. A context
+    reaches at most 10,000 steps to either side.
+    """
     start = -(checks.whole("context_len", context_len) // 2) if context_start is None else context_start
     if padding_attr is None or padding_attr is True:
         padding_attr = ParamAttr(initial_std=0)
@@ -102,8 +129,10 @@ def context_projection(
 
 
 def dotmul_projection(input: LayerOutput, param_attr: ParamAttr | None = None) -> Projection:
+    """Multiplies each column by a learned number of its own. The weight is `[1, input size]`."""
     return projections.DotMulProjection(input, **weight_attributes(param_attr))
 
 
 def scaling_projection(input: LayerOutput, param_attr: ParamAttr | None = None) -> Projection:
+    """Multiplies the whole input by one learned number."""
     return projections.ScalingProjection(input, **weight_attributes(param_attr))

@@ -34,7 +34,15 @@ def sequence_conv_pool(
     context_attr: ExtraAttr | None = None,
     pool_attr: ExtraAttr | None = None,
 ) -> LayerOutput:
-    """The context projection `<name>_conv_proj`, the tanh layer `<name>_conv_fc`, then max pooling."""
+    """A convolution over a sequence of vectors, then pooling, which gives one row for each sequence.
+
+    1. `<name>_conv_proj` is a `context_projection` of `context_len` steps from `context_start`. Its padding
+    is zeros, unless `context_proj_param_attr` is given.
+    2. `<name>_conv_fc` is an `fc_layer` of `hidden_size`, with tanh unless `fc_act` is given.
+    3. `<name>` is a `pooling_layer`, which takes the maximum unless `pool_type` is given.
+
+    The arguments that start with `context_`, `fc_` and `pool_` go to those three layers.
+    """
     name = current().name_or_next(name, "sequence_conv_pooling")
     windows = mixed_layer(
         input=context_projection(input, context_len, context_start, context_proj_param_attr),
@@ -70,7 +78,11 @@ def simple_img_conv_pool(
     pool_padding: int = 0,
     pool_layer_attr: ExtraAttr | None = None,
 ) -> LayerOutput:
-    """The layers `<name>_conv` and `<name>_pool`."""
+    """The `img_conv_layer` `<name>_conv`, then the `img_pool_layer` `<name>_pool`.
+
+    The arguments that start with `pool_` go to the pooling, and the others to the convolution. As in v1,
+    `num_channel` and `shared_bias` have no final s here, and `pool_stride` is 1 by default.
+    """
     name = current().name_or_next(name, "conv_pool")
     convolved = img_conv_layer(
         input,
@@ -112,7 +124,12 @@ def img_conv_group(
     pool_type: BasePoolingType | None = None,
     param_attr: ParamAttr | None = None,
 ) -> LayerOutput:
-    """A convolution for each entry of `conv_num_filter`, then a pool. Any conv_ argument may be a list."""
+    """An `img_conv_layer` for each entry of `conv_num_filter`, then one `img_pool_layer`.
+
+    Each `conv_` argument is one value for all the convolutions, or a list with one for each.
+    `conv_with_batchnorm` puts a `batch_norm_layer` between a convolution and its activation, and
+    `conv_batchnorm_drop_rate` is the dropout after that.
+    """
     counts = checks.as_list(conv_num_filter)
 
     def for_each(what: str, value: Any) -> list[Any]:
@@ -150,7 +167,11 @@ def img_conv_group(
 
 
 def small_vgg(input_image: LayerOutput, num_channels: int, num_classes: int) -> LayerOutput:
-    """Ten convolutions with batch norm, a hidden layer and a softmax."""
+    """A small VGG network for images such as CIFAR-10's. It returns the softmax over `num_classes`.
+
+    It has ten 3 × 3 convolutions with batch norm and dropout, in four groups of 64, 128, 256 and 512 filters,
+    and a hidden layer of 512. Its five poolings each halve the image's side.
+    """
     layer = input_image
     for filters, drop_rates in ((64, [0.3, 0]), (128, [0.4, 0]), (256, [0.4, 0.4, 0]), (512, [0.4, 0.4, 0])):
         layer = img_conv_group(

@@ -23,7 +23,13 @@ __all__ = [
 
 
 class AggregateLevel:
-    """Whether a nested sequence gives one row, or one for each inner sequence."""
+    """The values of `agg_level`, which says how a nested sequence is pooled.
+
+    - `TO_NO_SEQUENCE`, also named `EACH_TIMESTEP`, pools the whole sample into one row. Its low-level name is
+      `non-seq`.
+    - `TO_SEQUENCE`, also named `EACH_SEQUENCE`, pools each inner sequence and leaves a sequence. Its
+      low-level name is `seq`.
+    """
 
     TO_NO_SEQUENCE = EACH_TIMESTEP = "non-seq"
     TO_SEQUENCE = EACH_SEQUENCE = "seq"
@@ -31,25 +37,34 @@ class AggregateLevel:
 
 @dataclass(frozen=True)
 class BasePoolingType:
+    """What `MaxPooling()`, `AvgPooling()`, `SumPooling()` and `SquareRootNPooling()` return."""
+
     layer_type: str
     keys: dict[str, Any]
 
 
 def MaxPooling(output_max_index: bool | None = None) -> BasePoolingType:
+    """Pools a sequence or an image's window by each column's maximum. `output_max_index` is not supported."""
     if output_max_index:
         raise ConfigError(unsupported.refusal("output_max_index"))
     return BasePoolingType("max", {})
 
 
 def AvgPooling(strategy: str = "average") -> BasePoolingType:
+    """Pools a sequence, a bag or an image's window by its mean.
+
+    For a sequence or a bag, `strategy` may also be `"sum"` or `"squarerootn"`.
+    """
     return BasePoolingType("average", {"average_strategy": strategy})
 
 
 def SumPooling() -> BasePoolingType:
+    """Pools a sequence or a bag by its sum."""
     return AvgPooling("sum")
 
 
 def SquareRootNPooling() -> BasePoolingType:
+    """Pools a sequence or a bag of n rows by its sum divided by √n."""
     return AvgPooling("squarerootn")
 
 
@@ -62,6 +77,17 @@ def pooling_layer(
     stride: int = -1,
     layer_attr: ExtraAttr | None = None,
 ) -> LayerOutput:
+    """Reduces each sequence to one row. An empty sequence gives zeros.
+
+    - `pooling_type` is `MaxPooling()`, the default, `AvgPooling()`, `SumPooling()` or `SquareRootNPooling()`.
+    - `agg_level` is an `AggregateLevel`, for nested sequences.
+    - A `stride` is not supported.
+
+    An embedding that feeds only a mean or a sum is pooled inside the lookup, which is faster. For that it
+    must have no bias, activation, dropout or error clipping, and must not be an output.
+
+    The low-level types are `max` and `average`, with the keys `trans_type` and `average_strategy`.
+    """
     pooling = checks.instance("pooling_type", pooling_type or MaxPooling(), BasePoolingType, "AvgPooling()")
     keys = {"trans_type": agg_level, "stride": stride, **pooling.keys}
     return helper_layer(
@@ -76,6 +102,10 @@ def last_seq(
     stride: int = -1,
     layer_attr: ExtraAttr | None = None,
 ) -> LayerOutput:
+    """The last row of each sequence, or zeros if it is empty. Its low-level type is `seqlastins`.
+
+    `agg_level` is an `AggregateLevel`, for nested sequences. A `stride` is not supported.
+    """
     return helper_layer(
         name, "last_seq", "seqlastins", input, trans_type=agg_level, stride=stride, layer_attr=layer_attr
     )
@@ -88,6 +118,10 @@ def first_seq(
     stride: int = -1,
     layer_attr: ExtraAttr | None = None,
 ) -> LayerOutput:
+    """The first row of each sequence, or zeros if it is empty. Its low-level type is `seqfirstins`.
+
+    `agg_level` is an `AggregateLevel`, for nested sequences. A `stride` is not supported.
+    """
     return helper_layer(
         name, "first_seq", "seqfirstins", input, trans_type=agg_level, stride=stride, layer_attr=layer_attr
     )

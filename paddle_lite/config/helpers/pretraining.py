@@ -2,53 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.config.helpers.attributes import ParamAttr, helper_layer
-from paddle_lite.config.low_level.layer_types.registry import Declaration, SizeAndOptions, layer_type
-from paddle_lite.config.low_level.parameters import Input, declare_parameter
-from paddle_lite.config.rbm import rbm_inputs, with_chains
-from paddle_lite.errors import ConfigError
+from paddle_lite.config.low_level.data_sources import file_entries
+from paddle_lite.config.low_level.parameters import Input
 from paddle_lite.job import DataSource, Job, Pretrained, checks
 
 __all__ = ["ImageData", "pretrained", "rbm_cost"]
-
-
-@layer_type("rbm", inputs=(1, 1), activates=False)
-def _rbm(
-    layer: Declaration,
-    k: int = 1,
-    persistent: bool = False,
-    sample_visible: bool = False,
-    coeff: float = 1.0,
-) -> SizeAndOptions:
-    """Its input is the hidden layer, with the attributes of the visible bias."""
-    draft, hidden = current(), layer.inputs[0].layer
-    is_plain_fc = hidden.type == "fc" and len(hidden.inputs) == 1 and not hidden.drop_rate
-    if not is_plain_fc or hidden.activation not in ("sigmoid", "linear"):
-        raise ConfigError(
-            f"its hidden layer {hidden.name!r} must be an fc layer with one input and no dropout: "
-            "sigmoid for binary units, or linear for Gaussian ones"
-        )
-    visible = draft.layer(hidden.inputs[0].layer)
-    if not visible.size:
-        raise ConfigError(f"its visible layer {visible.name!r} holds keys; an RBM needs dense values")
-    attributes = {"initial_mean": 0.0, "initial_std": 0.0, "initial_smart": False} | layer.inputs[
-        0
-    ].attributes
-    bias = declare_parameter(f"_{layer.name}.wbias", 1, visible.size, attributes)
-    layer.connections = dict(enumerate(rbm_inputs(hidden, bias)))
-    layer.inputs = [Input(each.layer) for each in layer.connections.values()]
-    if checks.boolean("persistent", persistent):
-        draft.finishers.append(partial(with_chains, rbm=layer.name))
-    return 1, {
-        "k": checks.whole("k", k),
-        "gaussian": hidden.activation == "linear",
-        "sample_visible": checks.boolean("sample_visible", sample_visible),
-        "coeff": checks.number("coeff", coeff),
-    }
 
 
 def rbm_cost(
@@ -60,10 +22,25 @@ def rbm_cost(
     name: str | None = None,
     coeff: float = 1.0,
 ) -> LayerOutput:
-    """Trains the fc layer `hidden` and its input as an RBM, by k steps of contrastive divergence.
+    """Trains the `fc_layer` `hidden` and its input as a restricted Boltzmann machine.
 
-    A sigmoid layer has binary units, and a linear one Gaussian units. The logged cost is the squared error
-    of a reconstruction.
+    `hidden` has one dense input and no dropout. With a sigmoid it has binary units, whose samples are
+    Bernoulli. With a linear activation it has Gaussian units, whose samples add N(0, 1). Where f is that
+    layer, with weight W and bias b, and a is the visible bias, `k` steps of contrastive divergence are:
+
+        p₀ = f(v₀);   for i = 1 … k:   h = a sample of pᵢ₋₁,   vᵢ = σ(hWᵀ + a),   pᵢ = f(vᵢ)
+        ∇W = vₖᵀpₖ − v₀ᵀp₀;   ∇a = Σ(vₖ − v₀);   ∇b = Σ(pₖ − p₀)
+
+    - `persistent` keeps a chain for each place in the batch, whose first h is the last hidden sample of the
+      step before. The chains are saved as the parameter `_<weight>.chains`, so resuming needs the same joint
+      batch size.
+    - `sample_visible` replaces each vᵢ by a binary sample of it.
+    - `visible_bias_attr` is the `ParamAttr` of a, which starts at 0 by default.
+    - `coeff` scales the gradient alone.
+
+    The logged cost is Σ(v₀ − v₁)², the squared error of a reconstruction. Samples depend only on the seed,
+    the step, the layer and the place in the joint batch. The layers below get no gradient, so make them
+    static. The low-level type is `rbm`.
     """
     attr = checks.instance("visible_bias_attr", visible_bias_attr or ParamAttr(), ParamAttr, "ParamAttr()")
     source = Input(hidden, **{key: value for key, value in attr.attr.items() if key != "initial_smart"})
@@ -77,9 +54,12 @@ def rbm_cost(
 
 
 def pretrained(paths: Any, renamed: Mapping[str, str] | None = None) -> None:
-    """Starts each parameter from the last of these saved models that has its name, or its name in `renamed`.
+    """Starts parameters from saved models, matching them by name.
 
-    A path is a checkpoint, a save_dir, or a SINGA checkpoint file.
+    - `paths` is one path or a list. Each is a checkpoint, a `save_dir` or a SINGA checkpoint file. The last
+      one that has a parameter holds.
+    - `renamed` maps a parameter's name here to its name there, as in `{"new": "old"}`. The parameters that it
+      lists must be found. Any other that is not found keeps its initial values.
     """
     checked = tuple(checks.text("a pretrained model's path", each) for each in checks.as_list(paths))
     names = checks.instance("renamed", renamed or {}, dict, '{"decoder": "encoder"}')
@@ -96,7 +76,15 @@ def pretrained(paths: Any, renamed: Mapping[str, str] | None = None) -> None:
 
 
 def ImageData(paths: Any = None, image: str = "image", label: str = "label") -> DataSource:
-    """MNIST's IDX files, CIFAR-10's binary files or SINGA's shards, with pixels divided by 255."""
-    files = () if paths is None else tuple(checks.text("a data file", each) for each in checks.as_list(paths))
+    """A source of images and labels: IDX files such as MNIST's, CIFAR-10's binary files, or SINGA's shards.
+
+    `paths` are paths or globs, of plain or compressed files. IDX labels are named too, or lie beside the
+    images with `labels` and `idx1` in place of `images` and `idx3`. `image` and `label` name the data layers
+    to fill.
+
+    Pixels are divided by 255, and training data is shuffled. The images are unpacked once into a temporary
+    file (`TMPDIR`). An image has at most 2²⁴ values.
+    """
+    files = file_entries(paths)
     images = {checks.text("image", image): {"scale": 1 / 255}}
     return DataSource("images", files, options={"images": images, "labels": [checks.text("label", label)]})

@@ -35,27 +35,14 @@ def _name_of(what: str, act: BaseActivation) -> str:
     return checks.instance(what, act, BaseActivation, "TanhActivation()").name
 
 
-def _recurrent_layer(
-    name: str | None,
-    prefix: str,
-    type: str,
-    input: LayerOutput,
-    act: BaseActivation | None,
-    gate_act: BaseActivation | None,
-    bias_attr: BiasAttr,
-    param_attr: ParamAttr | None,
-    **keys: Any,
-) -> LayerOutput:
-    return helper_layer(
-        name,
-        prefix,
-        type,
-        Input(input, **weight_attributes(param_attr)),
-        act=act or TanhActivation(),
-        active_gate_type=_name_of("gate_act", gate_act or SigmoidActivation()),
-        bias_attr=True if bias_attr is None else bias_attr,
-        **keys,
-    )
+def _cell_keys(
+    act: BaseActivation | None, gate_act: BaseActivation | None, bias_attr: BiasAttr
+) -> dict[str, Any]:
+    return {
+        "act": act or TanhActivation(),
+        "active_gate_type": _name_of("gate_act", gate_act or SigmoidActivation()),
+        "bias_attr": True if bias_attr is None else bias_attr,
+    }
 
 
 def lstmemory(
@@ -70,21 +57,27 @@ def lstmemory(
     param_attr: ParamAttr | None = None,
     layer_attr: ExtraAttr | None = None,
 ) -> LayerOutput:
-    """Its size is a quarter of its input's."""
-    keys = {"reversed": reverse, "size": size, "layer_attr": layer_attr}
-    state = _name_of("state_act", state_act or TanhActivation())
-    return _recurrent_layer(
-        name,
-        "lstmemory",
-        "lstmemory",
-        input,
-        act,
-        gate_act,
-        bias_attr,
-        param_attr,
-        active_state_type=state,
-        **keys,
-    )
+    """An LSTM with peepholes over a sequence. Its size H is a quarter of its input's.
+
+    It does not project its input; `simple_lstm` adds that. The input x holds the candidate z and the gates i,
+    f and o side by side. With h the last output and c the last cell, a step is:
+
+        [z, i, f, o] = x + bias + h·W
+        c′ = act(z)·gate_act(i + c·pᵢ) + c·gate_act(f + c·p_f)
+        h′ = gate_act(o + c′·pₒ)·state_act(c′)
+
+    W is `[H, 4H]`. The bias has 4H values for x, and then the peepholes pᵢ, p_f and pₒ. The activations may
+    be linear, sigmoid, tanh or ReLU. By default `gate_act` is sigmoid and the others are tanh.
+
+    Each sample starts from zero states, and a nested one runs as one sequence. With `reverse` it runs from
+    the last step to the first, and leaves the rows in their order. Nothing is padded.
+
+    The low-level type is `lstmemory`. Its keys are `reversed`, `active_type` (linear by default),
+    `active_gate_type` and `active_state_type` (both sigmoid).
+    """
+    source, keys = Input(input, **weight_attributes(param_attr)), _cell_keys(act, gate_act, bias_attr)
+    keys |= {"reversed": reverse, "active_state_type": _name_of("state_act", state_act or TanhActivation())}
+    return helper_layer(name, "lstmemory", "lstmemory", source, size=size, layer_attr=layer_attr, **keys)
 
 
 def grumemory(
@@ -98,11 +91,24 @@ def grumemory(
     param_attr: ParamAttr | None = None,
     layer_attr: ExtraAttr | None = None,
 ) -> LayerOutput:
-    """Its size is a third of its input's."""
-    keys = {"reversed": reverse, "size": size, "layer_attr": layer_attr}
-    return _recurrent_layer(
-        name, "gru", "gated_recurrent", input, act, gate_act, bias_attr, param_attr, **keys
-    )
+    """A gated recurrent unit (GRU) over a sequence. Its size H is a third of its input's.
+
+    It does not project its input; `simple_gru` adds that. The input holds the gates u and r and the candidate
+    z side by side, and the bias of 3H values is added to it. With h the last output, a step is:
+
+        [u, r] = gate_act([u, r] + h·Wg)
+        h′ = (1 − u)·h + u·act(z + (r·h)·Wc)
+
+    The weight holds all of Wg, `[H, 2H]`, and then all of Wc, `[H, H]`. The activations may be linear,
+    sigmoid, tanh or ReLU. By default `gate_act` is sigmoid and `act` is tanh. Sequences and `reverse` work as
+    in `lstmemory`.
+
+    The low-level type is `gated_recurrent`. Its keys are `reversed`, `active_type` (linear by default) and
+    `active_gate_type` (sigmoid).
+    """
+    source, keys = Input(input, **weight_attributes(param_attr)), _cell_keys(act, gate_act, bias_attr)
+    keys |= {"reversed": reverse}
+    return helper_layer(name, "gru", "gated_recurrent", source, size=size, layer_attr=layer_attr, **keys)
 
 
 def simple_lstm(
@@ -119,22 +125,17 @@ def simple_lstm(
     mixed_layer_attr: ExtraAttr | None = None,
     lstm_cell_attr: ExtraAttr | None = None,
 ) -> LayerOutput:
-    """The projection `lstm_transform_<name>`, then the LSTM."""
+    """An LSTM of `size` units over a sequence of vectors of any size. It gives a row for each step.
+
+    It is the linear projection `lstm_transform_<name>`, which takes `mat_param_attr` and `mixed_layer_attr`,
+    and then `lstmemory`. For that layer, `inner_param_attr` is the weight's attribute, `bias_param_attr` the
+    bias's, and `lstm_cell_attr` the `layer_attr`.
+    """
     name = current().name_or_next(name, "lstm")
     projection = full_matrix_projection(input, 4 * checks.whole("size", size), mat_param_attr)
     gates = mixed_layer(input=projection, name=f"lstm_transform_{name}", layer_attr=mixed_layer_attr)
-    return lstmemory(
-        gates,
-        name,
-        reverse,
-        act,
-        gate_act,
-        size,
-        state_act,
-        bias_param_attr,
-        inner_param_attr,
-        lstm_cell_attr,
-    )
+    attrs = bias_param_attr, inner_param_attr, lstm_cell_attr
+    return lstmemory(gates, name, reverse, act, gate_act, size, state_act, *attrs)
 
 
 def simple_gru2(
@@ -151,7 +152,11 @@ def simple_gru2(
     mixed_layer_attr: ExtraAttr | None = None,
     gru_cell_attr: ExtraAttr | None = None,
 ) -> LayerOutput:
-    """The projection `<name>_transform`, then the GRU."""
+    """A GRU of `size` units over a sequence of vectors of any size. It gives a row for each step.
+
+    It is the linear projection `<name>_transform`, which takes the `mixed_` arguments, and then `grumemory`,
+    which takes the others.
+    """
     name = current().name_or_next(name, "simple_gru2")
     projection = full_matrix_projection(input, 3 * checks.whole("size", size), mixed_param_attr)
     gates = mixed_layer(
@@ -174,7 +179,10 @@ def simple_gru(
     gate_act: BaseActivation | None = None,
     gru_layer_attr: ExtraAttr | None = None,
 ) -> LayerOutput:
-    """`simple_gru2`, with the parameter names that v1's recurrent group gave the GRU."""
+    """The same network as `simple_gru2`, with the parameter names that v1 gave it, so that v1's models load.
+
+    The GRU's parameters are `_<name>@<name>_recurrent_group.w0` and `.wbias`.
+    """
     name = current().name_or_next(name, "simple_gru")
     stem = f"_{name}@{name}_recurrent_group"
     weight, bias = _named(gru_param_attr or ParamAttr(), f"{stem}.w0"), gru_bias_attr
@@ -210,9 +218,14 @@ def _bidirectional(function_name: str, one_way: Callable[..., LayerOutput]) -> C
         concat_act: BaseActivation | None = None,
         **sides: Any,
     ) -> LayerOutput:
-        """Joins `<name>_fw` and `<name>_bw`: the last step that each runs, or with `return_seq` every step.
+        """Runs over a sequence in both directions, and sets the two results side by side: 2·`size` values.
 
-        Keywords that start with fwd_ or bwd_ go to that direction.
+        The directions are `<name>_fw` and the reversed `<name>_bw`. Each is a `simple_lstm` in
+        `bidirectional_lstm`, and a `simple_gru2` in `bidirectional_gru`. That function's keywords go to one
+        direction if they start with `fwd_` or `bwd_`, as in `fwd_act`.
+
+        The output is one row for each sequence, from the step that each direction runs last. With
+        `return_seq` it has a row for every step.
         """
         for key in sides:
             if key not in known:

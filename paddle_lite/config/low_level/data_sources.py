@@ -23,10 +23,21 @@ __all__ = [
 
 
 def TrainData(data_config: DataSource, async_load_data: bool | None = None) -> None:
+    """Sets the source of the training data, as in `TrainData(CsvData("clicks.csv"))`.
+
+    Paths are relative to the working directory. `--train_data` replaces the source's files, so a source with
+    none only says how to read them. If the config has only one of `TrainData` and `TestData`, the other flag
+    reuses its format. `async_load_data` has no effect.
+    """
     _set_source("train", data_config, async_load_data)
 
 
 def TestData(data_config: DataSource, async_load_data: bool | None = None) -> None:
+    """Sets the source of the held-out data that the model is tested on. It takes what `TrainData` does.
+
+    `--test_data` replaces the source's files. Without this call, those are read in the training data's
+    format.
+    """
     _set_source("test", data_config, async_load_data)
 
 
@@ -40,21 +51,24 @@ def _set_source(role: str, source: DataSource, async_load_data: bool | None) -> 
 
 
 def has_samples(source: DataSource) -> bool:
+    """Whether the source has data of its own, and does not only say how to read a flag's files."""
     return bool(source.files or source.list_file or source.format == "generated_clicks")
 
 
 def listed_source(format: str, files: Any, options: dict[str, Any], provider_args: Any = None) -> DataSource:
     """`files` names a list file, or is a Python list of the entries themselves."""
     if files is None or isinstance(files, list | tuple):
-        return DataSource(format, _entries(files), None, options, provider_args)
+        return DataSource(format, file_entries(files), None, options, provider_args)
     return DataSource(format, (), checks.text("the list file", files), options, provider_args)
 
 
-def _entries(files: Any) -> tuple[str, ...]:
+def file_entries(files: Any) -> tuple[str, ...]:
+    """Checks a path, a list of paths or None, and returns them as a tuple of strings."""
     return () if files is None else tuple(checks.text("a data file", each) for each in checks.as_list(files))
 
 
 def provider_options(module: Any, function: Any) -> dict[str, Any]:
+    """Checks the names of a provider's module and function, and returns them as a source's options."""
     return {
         "module": checks.text("the provider's module", module),
         "object": checks.text("the name of the provider's function", function),
@@ -68,7 +82,15 @@ def PyData(
     load_data_args: str = "",
     async_load_data: bool | None = None,
 ) -> DataSource:
-    """A provider of the older kind, written with `paddle.trainer.PyDataProviderWrapper`."""
+    """A source that runs v1's older kind of provider, from `paddle.trainer.PyDataProviderWrapper`.
+
+    - `files` names a file with one entry a line, or is a Python list of entries.
+    - `load_data_module` and `load_data_object` name the provider's module and its function.
+    - `load_data_args` is a string for its `init_hook`.
+    - `async_load_data` has no effect.
+
+    For a `@provider` of the newer kind, use `define_py_data_sources2`.
+    """
     current().ignored += checks.given(async_load_data=async_load_data)
     options = provider_options(load_data_module, load_data_object)
     options["args"] = checks.text("load_data_args", load_data_args) if load_data_args else ""
@@ -82,7 +104,12 @@ def SimpleData(
     buffer_capacity: int | None = None,
     async_load_data: bool | None = None,
 ) -> DataSource:
-    """Text lines of an integer label and `feat_dim` numbers."""
+    """A source of v1's dense text files. Each line is an integer label, from 0, and `feat_dim` numbers.
+
+    `files` names a file with one path a line, or is a Python list of paths. The model's first input gets the
+    numbers, and its second the label. `context_len` must be 0. `buffer_capacity` and `async_load_data` have
+    no effect.
+    """
     if context_len:
         raise ConfigError("SimpleData reads one sample a line, so context_len must be 0")
     current().ignored += checks.given(buffer_capacity=buffer_capacity, async_load_data=async_load_data)
@@ -98,13 +125,18 @@ def LibsvmData(
     cache: bool = True,
     shuffle: bool = True,
 ) -> DataSource:
-    """libsvm files, as paths or globs. The label layer's size is the class count, or 1 for a real value.
+    """A source of libsvm files, whose lines are `label [qid:n] index:value index:value ...`.
 
-    `features` may be a keyed data layer, and `group` is a keyed data layer of one field that gets `qid:`.
+    - `paths` are paths or globs.
+    - `features` is the data layer for the values. Its size is the largest index + 1, since indices are never
+      shifted. If it is keyed, any index is a key.
+    - `label` is the data layer for the label. Its size is the number of classes, or 1 for a real value.
+    - `group` is a layer such as `group_column("qid")`, which gets each line's `qid:`.
+    - `skip_bad_lines`, `cache` and `shuffle` are as in `CsvData`.
     """
     layers = _layer_options(**checks.given(features=features, label=label, group=group))
     return DataSource(
-        "libsvm", _entries(paths), options=layers | _reading_options(skip_bad_lines, cache, shuffle)
+        "libsvm", file_entries(paths), options=layers | _reading_options(skip_bad_lines, cache, shuffle)
     )
 
 
@@ -117,7 +149,12 @@ def LibffmData(
     shuffle: bool = True,
     shared_indices: bool = False,
 ) -> DataSource:
-    """Lines of `label field:index:value ...`. With `shared_indices`, the index alone names a feature."""
+    """A source of libffm files, whose lines are `label field:index:value ...`.
+
+    In a keyed `features` layer, the field and the index together name a feature. A layer of fixed size has a
+    row for each index, and refuses training data in which two fields use the same one. With `shared_indices`,
+    the index alone names a feature. The other arguments are those of `LibsvmData`.
+    """
     source = LibsvmData(paths, features, label, None, skip_bad_lines, cache, shuffle)
     shared = {"shared_indices": True} if checks.boolean("shared_indices", shared_indices) else {}
     return replace(source, format="libffm", options=source.options | shared)
@@ -138,23 +175,26 @@ def CsvData(
     shuffle: bool = True,
     decimal: str | None = None,
 ) -> DataSource:
-    """Delimited text, for the data layers that `label_column`, `key_columns` and the like declare.
+    """A source of CSV, TSV or other delimited text. It fills the layers of `key_columns` and the like.
 
-    names           every column in order, for files whose header is absent or has other names.
-                    With one name and no separator, each whole line is the value
-    separator       any text; by default whichever of tab , ; | and :: fits the file
-    header          whether a header comes first; by default the first line decides
-    quoting         False makes " an ordinary character
-    skip_rows       lines to pass over at the top of each file
-    missing         what stands for a missing value, besides nothing at all
-    ids             columns that scoring passes through as text
-    file_labels     labels for files that hold none: {"*.pos*": 1, "*.neg*": 0}, or "name" for the file's name
-    skip_bad_lines  how many bad lines a pass may skip
-    cache           whether later passes read a temporary file of parsed samples
-    shuffle         False trains in the order of the files, as for a log in time order
-    decimal         "." or ","; by default the file's numbers decide, and between commas it is a point
+    | Argument | Meaning |
+    |---|---|
+    | `paths` | Paths or globs. A Parquet file among them is read as Parquet |
+    | `names` | Every column in order, for files whose header is absent or has other names |
+    | `separator` | Any text. By default, whichever of tab, comma, semicolon, bar and `::` fits the file |
+    | `header` | Whether a header comes first. By default the first line decides |
+    | `quoting` | False makes `"` an ordinary character |
+    | `skip_rows` | The lines to pass over at the top of each file |
+    | `missing` | The words that stand for a missing value, besides an empty or null one |
+    | `ids` | The columns that scoring passes through as text |
+    | `file_labels` | Labels by file name, such as `{"*.pos*": 1, "*.neg*": 0}`, or `"name"` for that name |
+    | `skip_bad_lines` | How many bad lines a pass may skip |
+    | `cache` | Whether later passes read a temporary file of parsed samples |
+    | `shuffle` | False trains in the order of the files, as for a log in time order |
+    | `decimal` | `"."` or `","`. By default the file's numbers decide, and between commas it is a point |
 
-    A Parquet file among the paths is read as Parquet.
+    With one of `names` and no `separator`, each whole line is the value. By default the missing words are
+    `?`, `NA`, `N/A`, `n/a`, `NaN`, `nan`, `null`, `NULL` and `\\N`.
     """
     listed = [
         checks.text("a column's name", each) for each in ([] if names is None else checks.as_list(names))
@@ -176,7 +216,7 @@ def CsvData(
     if decimal is not None:
         options["decimal"] = checks.one_of("decimal mark", decimal, (".", ","))
     return DataSource(
-        "table", _entries(paths), options=options | _reading_options(skip_bad_lines, cache, shuffle)
+        "table", file_entries(paths), options=options | _reading_options(skip_bad_lines, cache, shuffle)
     )
 
 
@@ -189,16 +229,13 @@ def ParquetData(
     cache: bool = True,
     shuffle: bool = True,
 ) -> DataSource:
-    """Parquet files, with the arguments of `CsvData`. The model can score CSV that has a header, too."""
-    return CsvData(
-        paths,
-        missing=missing,
-        ids=ids,
-        file_labels=file_labels,
-        skip_bad_lines=skip_bad_lines,
-        cache=cache,
-        shuffle=shuffle,
-    )
+    """A source of Parquet files, whose arguments are as in `CsvData`.
+
+    Values become the keys that their text in a CSV file would give. So the model can also score CSV that has
+    a header.
+    """
+    source = CsvData(paths, missing=missing, ids=ids, file_labels=file_labels)
+    return replace(source, options=source.options | _reading_options(skip_bad_lines, cache, shuffle))
 
 
 def _file_labels(labels: Any) -> Any:
@@ -226,7 +263,14 @@ def GeneratedClicks(
     features: str | LayerOutput = "features",
     label: str | LayerOutput = "label",
 ) -> DataSource:
-    """Made-up clicks. Each stream holds different samples of the same hidden model."""
+    """A source of made-up clicks in two classes, for trying a model with no data.
+
+    Each of the `samples` has `ids_per_sample` ids, which follow a Zipf-like law, and a label that is drawn
+    from a hidden logistic model. Each `stream` holds other samples of that model, so give the test data
+    another. `features` and `label` name the data layers to fill.
+
+    `--train_data` or `--test_data` turns generated clicks off, and its files are read as libsvm.
+    """
     options = {
         "samples": checks.whole("samples", samples),
         "ids_per_sample": checks.whole("ids_per_sample", ids_per_sample),

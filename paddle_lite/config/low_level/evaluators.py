@@ -6,24 +6,11 @@ from typing import Any
 from paddle_lite import job
 from paddle_lite.compat import unsupported
 from paddle_lite.config.draft import blaming, current
-from paddle_lite.config.low_level.layer_types.registry import check_input_count
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import checks
+from paddle_lite.nn.metrics import EVALUATOR_TYPES
 
 __all__ = ["Evaluator"]
-
-# Each type's inputs before the optional weight, and the options that it reads.
-_TYPES = {
-    "classification_error": (2, ("top_k", "threshold")),
-    "last-column-auc": (2, ()),
-    "group_auc": (3, ()),
-    "log_loss": (2, ()),
-    "calibration": (2, ()),
-    "rmse": (2, ()),
-    "precision_recall": (2, ("positive_label", "threshold")),
-    "sum": (1, ()),
-    "last-column-sum": (1, ()),
-}
 
 
 def Evaluator(
@@ -34,15 +21,33 @@ def Evaluator(
     positive_label: int | None = None,
     top_k: int | None = None,
 ) -> None:
-    """A repeated name gets _1, _2 and so on, so that the log can tell the values apart."""
+    """Declares a figure to log beside the cost. It is the low-level form of the `*_evaluator` helpers.
+
+    | `type` | Helper | `inputs` |
+    |---|---|---|
+    | `classification_error` | `classification_error_evaluator` | prediction, label |
+    | `last-column-auc` | `auc_evaluator` | prediction, label |
+    | `group_auc` | `group_auc_evaluator` | prediction, label, group |
+    | `log_loss`, `calibration`, `rmse` | `log_loss_evaluator` and so on | prediction, label |
+    | `precision_recall` | `precision_recall_evaluator` | prediction, label |
+    | `sum`, `last-column-sum` | `sum_evaluator`, `column_sum_evaluator` | any layer |
+
+    One more input, of size 1, weights the rows. `classification_error` reads `top_k`, `precision_recall`
+    reads `positive_label`, and both read `classification_threshold`.
+
+    A repeated name gets the suffix `_1`, `_2` and so on. If two evaluators would log the same key, each is
+    logged as `<name>.<key>`. A figure whose denominator is 0 is logged as `nan`.
+    """
     draft = current()
     name = checks.text("an evaluator's name", name)
     with blaming(f"evaluator {name!r}"):
-        if type in unsupported.EVALUATOR_TYPES:
+        known = [key for key, metric in EVALUATOR_TYPES.items() if metric.in_configs]
+        if type in unsupported.EVALUATOR_TYPES and type not in known:
             raise ConfigError(unsupported.refusal(f"the evaluator type {type!r}"))
-        required, readable = _TYPES[checks.one_of("evaluator type", type, _TYPES)]
+        metric = EVALUATOR_TYPES[checks.one_of("evaluator type", type, known)]
+        required, readable = 1 + metric.references, metric.options
         layers = [draft.layer(each) for each in checks.as_list(inputs)]
-        check_input_count(len(layers), required, required + 1)
+        checks.input_count(len(layers), required, required + 1)
         if len(layers) > required and layers[-1].size != 1:
             raise ConfigError(f"its weight {layers[-1].name!r} must have size 1, not {layers[-1].size}")
         options: dict[str, Any] = {}

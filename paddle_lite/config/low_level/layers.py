@@ -1,30 +1,24 @@
 """Declaring layers, and which of them are the model's inputs and outputs."""
 
 import inspect
+import json
+from collections.abc import Callable
 from typing import Any
 
 from paddle_lite import job
 from paddle_lite.compat import unsupported
 from paddle_lite.compat.user_code import current_place
 from paddle_lite.config.draft import LayerOutput, blaming, current
-from paddle_lite.config.low_level.layer_types.registry import (
-    LAYER_TYPES,
-    Declaration,
-    LayerType,
-    check_input_count,
-)
 from paddle_lite.config.low_level.parameters import Bias, Input, declare_parameter
-from paddle_lite.config.low_level.projections import FullMatrixProjection, Projection
+from paddle_lite.config.low_level.projections import FullMatrixProjection
 from paddle_lite.config.low_level.settings import fraction
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import checks
+from paddle_lite.nn.activations import ACTIVATIONS
+from paddle_lite.nn.declaration import Declaration, DeclaredInput, SizeAndOptions
+from paddle_lite.nn.layer import LAYER_TYPES, LayerType
 
 __all__ = ["Inputs", "Layer", "LayerOutput", "Outputs"]
-
-ACTIVATIONS = (
-    *("linear", "tanh", "relu", "sigmoid", "softmax", "sequence_softmax", "brelu", "softrelu", "stanh"),
-    *("abs", "square", "exponential", "log"),
-)
 
 
 def Layer(
@@ -40,61 +34,91 @@ def Layer(
     device: int | None = None,
     **own_keys: Any,
 ) -> LayerOutput:
+    """Declares a layer of any type, built in or your own. It is the low-level form of the layer helpers.
+
+    A layer computes its linear part, adds the bias, applies the activation, then dropout.
+
+    - `name` is unique, and holds no `@`.
+    - `type` is the low-level name that each helper's description gives, such as `fc`.
+    - `inputs` is one input or a list. Each is a layer, a layer's name, an `Input` or a projection. Inputs
+      that meet in one layer need sequences of equal lengths in each sample.
+    - `size` is the number of output values, where the inputs do not settle it.
+    - `bias` is True, False or a `Bias`. By default `fc`, `mixed`, `addto`, `conv`, `batch_norm` and the
+      recurrent layers have one.
+    - `active_type` is `linear`, the default, or `tanh`, `relu`, `sigmoid`, `softmax`, `sequence_softmax`,
+      `brelu`, `softrelu`, `stanh`, `abs`, `square`, `exponential` or `log`.
+    - `drop_rate`, `error_clipping_threshold` and `device` are as in `ExtraAttr`.
+
+    Other keywords belong to the type, such as a cost's `coeff`. Weights and biases start with a deviation of
+    0.01.
+    """
     draft = current()
     name = checks.text("a layer's name", name)
     with blaming(f"layer {name!r}"):
         if name in draft.layers or "@" in name:
             raise ConfigError("a layer's name must be unique, and hold no '@'")
-        kind = _layer_type(type, own_keys)
+        define, kind = _definition(type, own_keys), LAYER_TYPES[type]
         size = checks.whole("size", size or 0, least=0)
         activation = checks.one_of("activation", active_type or "linear", ACTIVATIONS)
-        declaration = Declaration(name, type, _inputs(inputs, kind), size, activation)
-        final_size, options = kind.define(declaration, **checks.given(**own_keys))
+        declaration = Declaration(
+            name, type, _inputs(inputs, kind), size, activation, draft, declare_parameter
+        )
+        final_size, options = define(declaration, **checks.given(**own_keys))
         if declaration.size not in (0, final_size):
             raise ConfigError(f"size is {declaration.size}, but its inputs make it {final_size}")
+        final_size = checks.whole("size", final_size, least=0 if options.get("keyed") else 1)
         drop_rate = fraction("drop_rate", drop_rate or 0)
-        if not kind.activates and (activation != "linear" or drop_rate):
+        if (kind.is_cost or not kind.activates) and (activation != "linear" or drop_rate):
             raise ConfigError(f"a {type} layer takes no activation or dropout")
-        if activation == "softmax" and drop_rate:
-            raise ConfigError("dropout cannot follow softmax; put it on the layer before")
+        if drop_rate and not ACTIVATIONS[activation].takes_dropout:
+            raise ConfigError(f"dropout cannot follow {activation}; put it on the layer before")
         bias_name = _bias(declaration, kind, bias, final_size)
-        if bias_name and declaration.bias_is_input:
-            declaration.further_inputs.append(job.LayerInput(declaration.inputs[0].layer.name, bias_name))
+        if bias_name and declaration.applies_bias:
+            declaration.parameters["bias"], bias_name = bias_name, None
+        draft.ignored += [
+            f"{key} on input {connection.layer} of {name} (it has no weight)"
+            for each, connection in zip(declaration.inputs, declaration.connections, strict=False)
+            if connection.parameter is None
+            for key in each.attributes
+        ]
         draft.layers[name] = job.Layer(
             name=name,
             type=declaration.type,
             size=final_size,
-            inputs=declaration.finished_inputs(),
-            bias=None if declaration.bias_is_input else bias_name,
+            inputs=tuple(declaration.connections),
+            bias=bias_name,
             activation=declaration.activation,
             drop_rate=drop_rate,
             error_clip=checks.non_negative("error_clipping_threshold", error_clipping_threshold or 0),
-            options=options,
+            options=json.loads(json.dumps(options)),  # Training sees them as a checkpoint will give them.
+            parameters=declaration.parameters,
         )
     if device is not None:
         draft.ignored.append("device")
     return LayerOutput(name, final_size, options.get("keyed", False), options.get("fields", 0))
 
 
-def _layer_type(name: str, own_keys: dict[str, Any]) -> LayerType:
-    if name in unsupported.LAYER_TYPES:
+def _definition(name: str, own_keys: dict[str, Any]) -> Callable[..., SizeAndOptions]:
+    """The type's `define`, once it is known to take those keywords."""
+    definitions = {key: kind.define for key, kind in LAYER_TYPES.items() if kind.define}
+    if name in unsupported.LAYER_TYPES and name not in definitions:
         raise ConfigError(unsupported.refusal(f"the layer type {name!r}"))
-    kind = LAYER_TYPES[checks.one_of("layer type", name, LAYER_TYPES)]
-    _, *known = inspect.signature(kind.define).parameters
+    define = definitions[checks.one_of("layer type", name, definitions)]
+    _, *known = inspect.signature(define).parameters
     for key in own_keys:
         if key not in known:
             advice = did_you_mean(key, [*known, *inspect.signature(Layer).parameters])
             raise ConfigError(f"a {name} layer has no keyword {key!r}{advice}")
-    return kind
+    return define
 
 
-def _inputs(items: Any, kind: LayerType) -> list[Input]:
-    inputs = [item if isinstance(item, Input) else Input(item) for item in checks.as_list(items)]
-    check_input_count(len(inputs), kind.fewest_inputs, kind.most_inputs)
+def _inputs(items: Any, kind: LayerType) -> list[DeclaredInput]:
+    inputs = [item if isinstance(item, DeclaredInput) else Input(item) for item in checks.as_list(items)]
+    checks.input_count(len(inputs), *kind.inputs)
     for each in inputs:
-        if kind.takes_projections and not isinstance(each, Projection):
+        if kind.takes_projections and not each.projection:
             raise ConfigError(f"its input {each.layer.name!r} must be wrapped in a projection")
-        if isinstance(each, Projection) and not kind.takes_projections:
+        if each.projection and not kind.takes_projections:
             raise ConfigError(
                 f"it takes no projection; pass {each.layer.name!r} itself, or use a mixed layer"
             )
@@ -119,12 +143,18 @@ def _bias(layer: Declaration, kind: LayerType, bias: bool | Bias | None, size: i
 
 
 def Inputs(*names: str | LayerOutput) -> None:
-    """Appends data layers, in the order of a sample's slots. They may be declared later."""
+    """Lists data layers, in the order of a sample's slots. It is the low-level form of `inputs`.
+
+    Each call appends to the list, and the layers may be declared later.
+    """
     _append("Inputs", current().inputs, names)
 
 
 def Outputs(*names: str | LayerOutput) -> None:
-    """Appends the layers whose values are summed as the cost, or printed in prediction."""
+    """Lists the layers whose sum is the logged cost. It is the low-level form of `outputs`.
+
+    Each call appends to the list, and the layers may be declared later.
+    """
     _append("Outputs", current().outputs, names)
 
 

@@ -1,16 +1,16 @@
 """Parameters: their attributes, defaults, initial values and sharing."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from paddle_lite.compat.user_code import current_place
 from paddle_lite.config.draft import DeclaredParameter, LayerOutput, LearningMethod, current
-from paddle_lite.config.low_level.images import Conv, Image, Norm, Pool
 from paddle_lite.config.low_level.settings import Check, fraction, learning_method, unchecked
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Init, checks
+from paddle_lite.nn.declaration import DeclaredInput
+from paddle_lite.nn.geometry import Conv, Image, Norm, Pool
 
 __all__ = [
     "Bias",
@@ -39,6 +39,7 @@ def _strategy(what: str, value: Any) -> int:
 
 
 def as_learning_method(what: str, value: Any) -> LearningMethod:
+    """Accepts an optimizer object, or the name of a rule."""
     if isinstance(value, str):
         return LearningMethod({"learning_method": learning_method(what, value)})
     return checks.instance(what, value, LearningMethod, "AdamOptimizer()")
@@ -74,6 +75,7 @@ _WITHOUT_EFFECT = {
 
 
 def checked_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Refuses unknown attributes and wrong values, and drops those that are None."""
     for key in attributes:
         if key not in _ATTRIBUTES:
             raise ConfigError(f"unknown parameter attribute {key!r}{did_you_mean(key, _ATTRIBUTES)}")
@@ -81,12 +83,30 @@ def checked_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 class Bias:
+    """The attributes of a layer's bias, to pass as `Layer(bias=...)`. The keywords are those of `Input`."""
+
     def __init__(self, parameter_name: str | None = None, **attributes: Any) -> None:
         self.attributes = checked_attributes({"parameter_name": parameter_name, **attributes})
 
 
-class Input:
-    """A layer as another's input, with the attributes of the weight between them."""
+class Input(DeclaredInput):
+    """A layer as another's input, with the attributes of the weight between them.
+
+    It is the low-level form of `ParamAttr`, which explains the attributes.
+
+    | Keyword | In `ParamAttr` |
+    |---|---|
+    | `parameter_name` | `name` |
+    | `initial_mean`, `initial_std` | The same. They are 0 and 0.01 by default |
+    | `initial_strategy=1` | `initial_min` and `initial_max`. The values are uniform on mean ± std |
+    | `initial_smart=True` | No `initial_*`. The deviation is 1/√rows |
+    | `decay_rate_l1`, `decay_rate` | `l1_rate`, `l2_rate` |
+    | `learning_rate`, `momentum`, `gradient_clipping_threshold`, `is_static` | The same |
+    | `optimizer`, `dtype`, `min_count`, `max_age`, `max_bytes` | The same |
+
+    `sparse_update`, `sparse_remote_update`, `num_batches_regularization` and `device` have no effect. An
+    image layer's input takes one of `conv`, `pool`, `norm` and `image`.
+    """
 
     def __init__(
         self,
@@ -106,39 +126,90 @@ class Input:
         self.attributes = checked_attributes({"parameter_name": parameter_name, **attributes})
 
 
-def _default_setter(attribute: str) -> Callable[[Any], None]:
-    def set_default(val: Any) -> None:
-        draft = current()
-        draft.defaults.pop(attribute, None)
-        draft.unused_defaults.discard(attribute)
-        if attribute in _WITHOUT_EFFECT:
-            draft.ignored.append(f"default_{attribute}")
-        elif val is not None:
-            draft.defaults.update(checked_attributes({attribute: val}))
-            draft.unused_defaults.add(attribute)
-
-    return set_default
+def _set_default(attribute: str, value: Any) -> None:
+    draft = current()
+    draft.defaults.pop(attribute, None)
+    draft.unused_defaults.discard(attribute)
+    if attribute in _WITHOUT_EFFECT:
+        draft.ignored.append(f"default_{attribute}")
+    elif value is not None:
+        draft.defaults.update(checked_attributes({attribute: value}))
+        draft.unused_defaults.add(attribute)
 
 
-default_decay_rate = _default_setter("decay_rate")
-default_decay_rate_l1 = _default_setter("decay_rate_l1")
-default_device = _default_setter("device")
-default_gradient_clipping_threshold = _default_setter("gradient_clipping_threshold")
-default_initial_mean = _default_setter("initial_mean")
-default_initial_smart = _default_setter("initial_smart")
-default_initial_std = _default_setter("initial_std")
-default_initial_strategy = _default_setter("initial_strategy")
-default_momentum = _default_setter("momentum")
-default_num_batches_regularization = _default_setter("num_batches_regularization")
+def default_decay_rate(val: Any) -> None:
+    """Sets the L2 penalty of the parameters that are declared **after** this call. None clears it."""
+    _set_default("decay_rate", val)
+
+
+def default_decay_rate_l1(val: Any) -> None:
+    """Sets the L1 penalty of the parameters that are declared **after** this call. None clears it."""
+    _set_default("decay_rate_l1", val)
+
+
+def default_device(val: Any) -> None:
+    """Has no effect, and is accepted for v1's configs. The command line chooses the device."""
+    _set_default("device", val)
+
+
+def default_gradient_clipping_threshold(val: Any) -> None:
+    """Clamps each element of the gradient to ± `val`, for the parameters declared **after** this call."""
+    _set_default("gradient_clipping_threshold", val)
+
+
+def default_initial_mean(val: Any) -> None:
+    """Sets the mean of the initial values of the parameters that are declared **after** this call.
+
+    It does not reach a parameter with `initial_smart`, which the helpers' weights have by default.
+    """
+    _set_default("initial_mean", val)
+
+
+def default_initial_smart(val: Any) -> None:
+    """With True, the parameters declared **after** this call start with mean 0 and deviation 1/√rows."""
+    _set_default("initial_smart", val)
+
+
+def default_initial_std(val: Any) -> None:
+    """Sets the deviation of the initial values of the parameters that are declared **after** this call.
+
+    It does not reach a parameter with `initial_smart`, which the helpers' weights have by default.
+    """
+    _set_default("initial_std", val)
+
+
+def default_initial_strategy(val: Any) -> None:
+    """Makes the parameters declared **after** this call start normal (0), or uniform on mean ± std (1)."""
+    _set_default("initial_strategy", val)
+
+
+def default_momentum(val: Any) -> None:
+    """Sets the momentum of the parameters that are declared **after** this call. None clears it.
+
+    A learning method that is given by name has no momentum until this or a parameter sets one.
+    """
+    _set_default("momentum", val)
+
+
+def default_num_batches_regularization(val: Any) -> None:
+    """Has no effect, and is accepted for v1's configs. Penalties act as if applied at every step."""
+    _set_default("num_batches_regularization", val)
 
 
 def declare_parameter(default_name: str, rows: int, width: int, attributes: dict[str, Any]) -> str:
     """Returns the parameter's name. A name that is already declared shares that parameter.
 
-    With 0 rows it is a keyed table.
+    With 0 rows it is a keyed table. With the attribute "moving_fraction" it is a moving average, which starts
+    at 0, is never shared and takes none of the config's defaults.
     """
     draft = current()
     name = checks.parameter_name(attributes.get("parameter_name", default_name))
+    if "moving_fraction" in attributes:
+        if name in draft.parameters:
+            raise ConfigError(f"it needs the parameter name {name!r} for itself")
+        draft.parameters[name] = DeclaredParameter(rows, width, Init(), attributes, current_place())
+        return name
+    attributes = checked_attributes(attributes)
     draft.ignored += [
         note for key, note in _WITHOUT_EFFECT.items() if attributes.get(key, False) is not False
     ]
@@ -161,17 +232,6 @@ def declare_parameter(default_name: str, rows: int, width: int, attributes: dict
     draft.unused_defaults -= inherited.keys()
     resolved = inherited | own
     draft.parameters[name] = DeclaredParameter(rows, width, _init(rows, resolved), resolved, current_place())
-    return name
-
-
-def declare_statistic(name: str, width: int, fraction: float) -> str:
-    """A moving average, which starts at 0 and takes none of the config's defaults."""
-    draft = current()
-    if checks.parameter_name(name) in draft.parameters:
-        raise ConfigError(f"it needs the parameter name {name!r} for itself")
-    draft.parameters[name] = DeclaredParameter(
-        1, width, Init(), {"moving_fraction": fraction}, current_place()
-    )
     return name
 
 

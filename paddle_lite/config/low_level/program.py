@@ -14,6 +14,7 @@ _BOOLEANS = {"True": True, "true": True, "1": True, "False": False, "false": Fal
 
 
 def run_file(path: Path) -> None:
+    """Executes a config file in the current draft's namespace."""
     draft = current()
     if any(path.resolve() == running.resolve() for running in draft.running):
         raise ConfigError(f"{path} imports itself")
@@ -33,12 +34,22 @@ def run_file(path: Path) -> None:
 
 
 def Import(config_file: str) -> None:
-    """Runs another config file, named relative to the main config's folder. The two share their names."""
+    """Runs another config file, whose path is relative to the main config's folder.
+
+    The two files share their names, as if the other's text stood here.
+    """
     run_file(current().files[0].parent / checks.text("the file to import", config_file))
 
 
 def get_config_arg(name: str, type: Callable[[Any], Any], default: Any = None) -> Any:
-    """The value of `name` in --config_args, or else `default`, converted by `type`. None stays None."""
+    """Reads one value of `--config_args=name=value,...`, so that a config can take arguments.
+
+        hidden = get_config_arg("hidden", int, 128)
+
+    `type` converts the text, and `bool` takes 1, 0, true or false. If the argument is not given, the result
+    is `default`. An argument that the config never reads is named in the log, and a shipped config refuses
+    it.
+    """
     draft = current()
     draft.arguments_read.add(name)
     value = draft.arguments.get(name)

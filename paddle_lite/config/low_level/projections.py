@@ -6,6 +6,7 @@ from paddle_lite.config.draft import LayerOutput
 from paddle_lite.config.low_level.parameters import Input
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import checks
+from paddle_lite.nn.layers.pooling import STRATEGIES
 
 __all__ = [
     "ContextProjection",
@@ -19,40 +20,43 @@ __all__ = [
     "TransposedFullMatrixProjection",
 ]
 
-STRATEGIES = ("average", "sum", "squarerootn")
 _WIDEST_CONTEXT = 10_000
 
 
 class Projection(Input):
-    kind: ClassVar[str]
+    """An input that says how it is turned into a part of its layer's output."""
+
     keeps_size: ClassVar[bool] = False
 
     def __init__(self, input_layer_name: str | LayerOutput, size: int = 0, **attributes: Any) -> None:
         super().__init__(input_layer_name, **attributes)
-        self.size = checks.whole("size", size or 0, least=0)  # of its output; 0 leaves that to the layer
+        self.size = checks.whole("size", size or 0, least=0)
         if self.keeps_size:
             if self.size not in (0, self.layer.size):
                 raise ConfigError(f"size is {size}, but {self.layer.name!r} has size {self.layer.size}")
             self.size = self.layer.size
 
-    def weight_shape(self, size: int) -> tuple[int, int] | None:
-        return None
-
-    def options(self, size: int) -> dict[str, Any]:
-        return {}
-
 
 class FullMatrixProjection(Projection):
-    kind = "fc"
+    """x·W, with a weight of `[input size, size]`. It is the low-level form of `full_matrix_projection`.
+
+    Like every projection, it is an input of a `mixed` or `concat2` layer, and takes the keywords of `Input`.
+    """
+
+    projection = "fc"
 
     def weight_shape(self, size: int) -> tuple[int, int]:
         return self.layer.size, size
 
 
 class TableProjection(FullMatrixProjection):
-    """The row of an id. The rows of a bag of ids are summed, or pooled by another `strategy`."""
+    """The row of a weight of `[input size, size]` that an id names, and zeros for the id -1.
 
-    kind = "table"
+    The rows of a bag of ids or keys are pooled by `strategy`: `"sum"`, `"average"` or `"squarerootn"`. It is
+    the low-level form of `table_projection`, and takes the keywords of `Input`.
+    """
+
+    projection = "table"
 
     def __init__(
         self, input_layer_name: str | LayerOutput, size: int = 0, strategy: str = "sum", **attributes: Any
@@ -65,9 +69,12 @@ class TableProjection(FullMatrixProjection):
 
 
 class FieldsProjection(FullMatrixProjection):
-    """The rows of all the fields, side by side. `size` is that of one row."""
+    """The table rows of a keyed layer's F fields, side by side: F·`size` values from one lookup.
 
-    kind = "fields"
+    `embedding_layer` makes this for an input with fields. It takes the keywords of `Input`.
+    """
+
+    projection = "fields"
 
     def __init__(self, input_layer_name: str | LayerOutput, size: int, **attributes: Any) -> None:
         super().__init__(input_layer_name, **attributes)
@@ -84,21 +91,25 @@ class FieldsProjection(FullMatrixProjection):
 
 
 class TransposedFullMatrixProjection(Projection):
-    kind = "trans_fc"
+    """x·Wᵀ, with a weight of `[size, input size]`. It is the low-level `trans_full_matrix_projection`."""
+
+    projection = "trans_fc"
 
     def weight_shape(self, size: int) -> tuple[int, int]:
         return size, self.layer.size
 
 
 class IdentityProjection(Projection):
-    kind = "identity"
+    """The input itself, with no weight. It is the low-level form of `identity_projection`."""
+
+    projection = "identity"
     keeps_size = True
 
 
 class IdentityOffsetProjection(Projection):
-    """The columns from `offset` on."""
+    """The input's columns from `offset` on, as many as `size` or the layer has. It has no weight."""
 
-    kind = "identity_offset"
+    projection = "identity_offset"
 
     def __init__(self, input_layer_name: str | LayerOutput, offset: int, **attributes: Any) -> None:
         super().__init__(input_layer_name, **attributes)
@@ -114,9 +125,14 @@ class IdentityOffsetProjection(Projection):
 
 
 class ContextProjection(Projection):
-    """The `context_length` steps that start `context_start` steps from each one, side by side."""
+    """For each step t of a sequence, the `context_length` rows from t + `context_start` on, side by side.
 
-    kind = "context"
+    Beyond the sequence's ends lie zeros, or with `trainable_padding` learned rows. Their weight has max(0,
+    −start) rows for the positions before, then max(0, start + length − 1) for those after. It is the
+    low-level form of `context_projection`.
+    """
+
+    projection = "context"
 
     def __init__(
         self,
@@ -143,7 +159,9 @@ class ContextProjection(Projection):
 
 
 class DotMulProjection(Projection):
-    kind = "dot_mul"
+    """Multiplies each column by a learned number. It is the low-level form of `dotmul_projection`."""
+
+    projection = "dot_mul"
     keeps_size = True
 
     def weight_shape(self, size: int) -> tuple[int, int]:
@@ -151,7 +169,9 @@ class DotMulProjection(Projection):
 
 
 class ScalingProjection(Projection):
-    kind = "scaling"
+    """Multiplies the input by one learned number. It is the low-level form of `scaling_projection`."""
+
+    projection = "scaling"
     keeps_size = True
 
     def weight_shape(self, size: int) -> tuple[int, int]:

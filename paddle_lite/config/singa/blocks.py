@@ -91,6 +91,7 @@ class Block:
 
 
 def parse(path: Path) -> Block:
+    """Reads a job.conf, and refuses with its line any field that is unknown, obsolete or missing."""
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise ConfigError(f"{path} is larger than a job's limit of {_LARGEST_FILE >> 20} MiB")
@@ -107,7 +108,7 @@ def parse(path: Path) -> Block:
             known = MESSAGES[unknown[1]].DESCRIPTOR.fields_by_name
             cause = f"unknown field {unknown[2]!r}{did_you_mean(unknown[2], known)}"
         raise ConfigError(f"{path}:{error.GetLine() or len(text.splitlines())}: {cause[-300:]}") from None
-    for missing in message.FindInitializationErrors():
+    if missing := next(iter(message.FindInitializationErrors()), None):
         route = re.sub(r"(?<!\])\.", "[0].", missing)
         raise ConfigError(f"{_place(file, f'.{route}')}: the required field {missing} is missing")
     return Block(file, message)

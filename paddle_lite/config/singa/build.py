@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from paddle_lite.config.rbm import with_chains
 from paddle_lite.config.singa.blocks import Block, parse
 from paddle_lite.config.singa.inputs import PARSERS, Inputs
 from paddle_lite.config.singa.layers import LAYERS
 from paddle_lite.config.singa.net import NetDraft, layers_of
 from paddle_lite.config.singa.parameters import Parameters
 from paddle_lite.job import ClusterSettings, DataSource, Every, Job, Net, Pretrained, Report, Steps
+from paddle_lite.nn.layer import type_of
+from paddle_lite.nn.layers.rbm import with_chains
 
 _UNUSABLE = {
     "kUserLayer": "a user-defined layer, which needs code compiled into SINGA; give it a built-in type",
@@ -59,8 +60,12 @@ def load_job(path: Path, train_data: Sequence[str], test_data: Sequence[str]) ->
     if conf["train_one_batch"]["alg"] == "kCD" and conf["train_one_batch"]["cd_conf"]["persistent"]:
         for rbm in job.outputs:
             job = with_chains(job, rbm)
-    conf["name"], _servers(conf["cluster"])  # the name is only a label, and `launch` reads the servers
-    return job, [*conf.unread(), *(["--test_data (test_steps is 0)"] if test_data and not test_net else [])]
+    # Reading these keeps them out of the unread fields: the name is a label, and `launch` uses the servers.
+    _ = conf["name"], _servers(conf["cluster"])
+    ignored = list(conf.unread())
+    if test_data and not test_net:
+        ignored.append("--test_data (test_steps is 0)")
+    return job, ignored
 
 
 def _build_nets(
@@ -111,14 +116,12 @@ def _batch_size(conf: Block, data: Block) -> int:
 def _learned(conf: Block, net: Net) -> set[str]:
     """Under contrastive divergence, the layers below an RBM are frozen."""
     algorithm = conf["train_one_batch"]["alg"]
-    rbms = [layer for layer in net.layers if layer.type == "rbm"]
+    rbms = [layer for layer in net.layers if type_of(layer).is_contrastive]
     if algorithm == "kUserAlg" or len(rbms) != (len(net.outputs) if algorithm == "kCD" else 0):
         raise conf["train_one_batch"].error(
             "alg must be kBP for a net with loss layers, or kCD for one with an RBM and no loss layer", "alg"
         )
-    layers = rbms or net.layers
-    names = (name for layer in layers for name in (layer.bias, *(each.parameter for each in layer.inputs)))
-    return set(filter(None, names))
+    return {name for layer in rbms or net.layers for name in layer.parameter_names}
 
 
 def _every(conf: Block, prefix: str) -> Every | None:
@@ -149,5 +152,6 @@ def _servers(cluster: Block) -> int:
 
 
 def launch_flags(path: Path) -> dict[str, int]:
+    """The numbers of trainers and servers that the job's cluster block asks for."""
     cluster = parse(path)["cluster"]
     return {"trainers": _cluster(cluster).trainers, "servers": _servers(cluster)}

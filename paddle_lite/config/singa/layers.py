@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from paddle_lite.config.rbm import rbm_inputs
 from paddle_lite.config.singa.blocks import Block
 from paddle_lite.config.singa.net import NetDraft
 from paddle_lite.job import Layer, LayerInput
+from paddle_lite.nn.layers.rbm import rbm_layer
 from paddle_lite.nn.windows import Windows
 from paddle_lite.optim.ranges import check_fraction
 
@@ -118,7 +118,7 @@ def _softmax_loss(net: NetDraft, block: Block) -> None:
     net.activate(softmax, source, "softmax")
     net.layers[label] = replace(net.layers[label], size=min(net.layers[label].size, source.size))
     inputs = LayerInput(softmax), LayerInput(label)
-    net.add_cost(name, "multi-class-cross-entropy", "loss", conf.number("scale"), *inputs)
+    net.add_cost(Layer(name, "multi-class-cross-entropy", 1, inputs), "loss", conf.number("scale"))
     net.evaluate(name, "accuracy", "accuracy", softmax, label, top_k=conf["topk"])
 
 
@@ -129,7 +129,7 @@ def _euclidean_loss(net: NetDraft, block: Block) -> None:
         raise block.error(
             f"{output!r} has {sizes[0]} values, but its target {target!r} has {sizes[1]}", "srclayers"
         )
-    net.add_cost(block["name"], "square_error", "loss", 1.0, LayerInput(output), LayerInput(target))
+    net.add_cost(Layer(block["name"], "square_error", 1, (LayerInput(output), LayerInput(target))), "loss")
 
 
 def _rbm_visible(net: NetDraft, block: Block) -> None:
@@ -158,9 +158,9 @@ def _rbm_hidden(net: NetDraft, block: Block) -> None:
     activation, cd = "linear" if conf["gaussian"] else "sigmoid", net.algorithm["cd_conf"]
     connection = LayerInput(source.name, weight, "trans_fc")
     net.add(name, "fc", [size], connection, bias=_bias(net, block, conf, size), activation=activation)
-    inputs = rbm_inputs(net.layers[name], _bias(net, visible, visible["rbm_conf"], source.size))
-    options = {"k": cd.whole("cd_k"), "gaussian": conf["gaussian"], "sample_visible": False}
-    net.add_cost(visible["name"], "rbm", "Squared Error", 1.0, *inputs, **options)
+    visible_bias = _bias(net, visible, visible["rbm_conf"], source.size)
+    cost = rbm_layer(visible["name"], net.layers[name], visible_bias, cd.whole("cd_k"), sample_visible=False)
+    net.add_cost(cost, "Squared Error")
 
 
 LAYERS: dict[str, Callable[[NetDraft, Block], None]] = {

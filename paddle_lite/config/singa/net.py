@@ -16,7 +16,7 @@ PHASES = {"kTrain": "train", "kValidation": "validation", "kVal": "validation", 
 
 
 def layers_of(phase: str, job: Block) -> list[Block]:
-    """Each after its sources. A visible layer's second source, the hidden one, does not count."""
+    """That phase's layers, each after its sources. A visible layer's hidden source does not count."""
     layers: dict[str, Block] = {}
     for layer in job["neuralnet"]["layer"]:
         if phase not in map(PHASES.get, layer["exclude"]):
@@ -42,6 +42,8 @@ def layers_of(phase: str, job: Block) -> list[Block]:
 
 @dataclass
 class NetDraft:
+    """The layers, costs and evaluators that one phase's blocks have given so far."""
+
     blocks: dict[str, Block]
     parameters: Parameters
     training: bool
@@ -80,20 +82,18 @@ class NetDraft:
 
     def activate(self, name: str, source: Layer, activation: str) -> None:
         """Where nothing else reads the source, the two become one layer, which saves a copy."""
-        is_plain = source.type != "data" and source.activation == "linear" and not source.drop_rate
+        is_plain = not source.is_data and source.activation == "linear" and not source.drop_rate
         if is_plain and self._readers[source.name] <= 1:
             self.shapes[name] = self.shapes.pop(source.name)
             self.layers[name] = replace(self.layers.pop(source.name), name=name, activation=activation)
         else:
             self.add(name, "addto", self.shapes[source.name], LayerInput(source.name), activation=activation)
 
-    def add_cost(
-        self, name: str, type: str, title: str, scale: float, *inputs: LayerInput, **options: Any
-    ) -> None:
+    def add_cost(self, cost: Layer, title: str, scale: float = 1.0) -> None:
         """SINGA's gradients are means over the batch."""
-        self.layers[name] = Layer(name, type, 1, inputs, options=options | {"coeff": scale / self.batch_size})
-        self.costs.append(name)
-        self.evaluate(name, title, "sum", name, scale=scale)
+        self.layers[cost.name] = replace(cost, options=cost.options | {"coeff": scale / self.batch_size})
+        self.costs.append(cost.name)
+        self.evaluate(cost.name, title, "sum", cost.name, scale=scale)
 
     def evaluate(self, cost: str, title: str, type: str, *inputs: str, **options: Any) -> None:
         is_taken = any(each.name == title for each in self.evaluators)
@@ -104,5 +104,5 @@ class NetDraft:
         layers = tuple(
             each for each in self.layers.values() if each.name in read or each.name not in self.labels
         )
-        inputs = tuple(layer.name for layer in layers if layer.type == "data")
+        inputs = tuple(layer.name for layer in layers if layer.is_data)
         return Net(layers, inputs, tuple(self.costs), tuple(self.evaluators))

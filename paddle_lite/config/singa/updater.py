@@ -9,6 +9,7 @@ from paddle_lite.optim import Adagrad, Momentum, Optimizer, Schedule
 
 
 def optimizer_of(updater: Block) -> Optimizer:
+    """The job's rule and schedule, before any parameter's own scales are applied."""
     rate, schedule = _rate(updater["learning_rate"])
     schedule, kind = replace(schedule, in_steps=True), updater["type"]
     if kind in ("kSGD", "kNesterov"):

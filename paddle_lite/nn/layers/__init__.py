@@ -1,29 +1,7 @@
-"""The layer types. Importing a module here registers those that it defines."""
+"""The built-in layer types. Every module here is imported, which declares the types in it."""
 
-from paddle_lite.nn.layers import (
-    batch_norm,
-    comparison,
-    costs,
-    images,
-    lookup,
-    pair_cost,
-    pooling,
-    projections,
-    rbm,
-    recurrent,
-    slopes,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "batch_norm",
-    "comparison",
-    "costs",
-    "images",
-    "lookup",
-    "pair_cost",
-    "pooling",
-    "projections",
-    "rbm",
-    "recurrent",
-    "slopes",
-]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

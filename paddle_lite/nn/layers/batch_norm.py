@@ -1,8 +1,8 @@
 """Batch normalisation.
 
-Its three inputs name the same layer, and carry the scale, the moving mean and the moving variance. Those two
-are ordinary parameters under plain SGD at the rate 1 − f. With the gradient s − (the batch's value), a step
-gives s ← f·s + (1 − f)·value, so stores, servers and checkpoints need to know nothing about them.
+The input's weight is the scale. The moving mean and variance are ordinary parameters under plain SGD at the
+rate 1 − f. With the gradient s − (the batch's value), a step gives s ← f·s + (1 − f)·value, so stores,
+servers and checkpoints need to know nothing about them.
 """
 
 from collections.abc import Sequence
@@ -12,16 +12,57 @@ import numpy as np
 
 from paddle_lite.arrays import Array, Floats
 from paddle_lite.data.batch import Slot
-from paddle_lite.nn.layer import Backward, Context, Node, accumulate, layer_type, row_by_row
+from paddle_lite.errors import ConfigError
+from paddle_lite.job import checks
+from paddle_lite.nn.declaration import Declaration, SizeAndOptions
+from paddle_lite.nn.geometry import Image
+from paddle_lite.nn.layer import Backward, Context, Node, accumulate, layer_type
 from paddle_lite.nn.slots import dense, with_values
 
 _EPSILON = 1e-5
+_STATISTICS = ("mean", "variance")
 
 
-@layer_type("batch_norm", output=row_by_row)
+def _define(
+    layer: Declaration,
+    use_global_stats: bool = True,
+    moving_average_fraction: float = 0.9,
+    batch_norm_type: str = "batch_norm",
+) -> SizeAndOptions:
+    source, geometry = layer.inputs[0].layer, layer.inputs[0].geometry or Image()
+    if not isinstance(geometry, Image):
+        raise ConfigError("its input must be Input(..., image=Image(channels))")
+    checks.one_of("batch_norm_type", batch_norm_type, ("batch_norm", "cudnn_batch_norm"))
+    if (fraction := checks.non_negative("moving_average_fraction", moving_average_fraction)) > 1:
+        raise ConfigError(f"moving_average_fraction must be from 0 to 1, not {fraction}")
+    image = layer.model.images.get(source.name)
+    channels = checks.whole("the number of channels", geometry.channels or (image or [source.size])[0])
+    if source.size % channels:
+        raise ConfigError(f"the {source.size} values of {source.name!r} are not {channels} channel(s)")
+    if image:
+        layer.model.images[layer.name] = image
+    layer.type, layer.bias_size = "batch_norm", channels
+    layer.weight(0, 1, channels)
+    for index, role in enumerate(_STATISTICS, 1):  # Their names are those of v1's files.
+        layer.parameter(role, 1, channels, parameter_name=f"_{layer.name}.w{index}", moving_fraction=fraction)
+    return source.size, {"use_global_stats": checks.boolean("use_global_stats", use_global_stats)}
+
+
+@layer_type(
+    "batch_norm",
+    "cudnn_batch_norm",
+    define=_define,
+    inputs=(1, 1),
+    bias=True,
+    takes_images=True,
+    statistics=_STATISTICS,
+    scores_depend_on_batch=lambda layer: not layer.options["use_global_stats"],
+)
 def batch_norm(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
+    """scale·(x − mean)/√(variance + ε) for each channel, over the batch's rows and the channel's pixels."""
     xp, shape = context.device.xp, dense(inputs[0]).shape
-    scale_name, *moving_names = (str(source.parameter) for source in node.layer.inputs)
+    scale_name = str(node.layer.inputs[0].parameter)
+    moving_names = [node.layer.parameters[role] for role in _STATISTICS]
     scale = context.weights[scale_name]
     x = dense(inputs[0]).reshape(shape[0], scale.size, shape[1] // scale.size)
     count = max(x.size // scale.size, 1)

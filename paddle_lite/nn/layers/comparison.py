@@ -6,12 +6,18 @@ from dataclasses import replace
 from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import Layer
+from paddle_lite.job import Layer, checks
+from paddle_lite.nn.declaration import Declaration, SizeAndOptions
 from paddle_lite.nn.layer import Backward, Context, Node, layer_type, row_by_row
 from paddle_lite.nn.slots import dense, with_values
 
 
-@layer_type("cos", output=row_by_row)
+def _define_cosine(layer: Declaration, cos_scale: float = 1) -> SizeAndOptions:
+    layer.common_size()
+    return 1, {"scale": checks.number("the scale", cos_scale)}
+
+
+@layer_type("cos", define=_define_cosine, inputs=(2, 2))
 def cosine(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
     """scale·a·b/(|a||b|), for each of the `size` vectors b in the second input. A zero vector gives 0."""
     xp, scale = context.device.xp, node.layer.options.get("scale", 1.0)
@@ -35,8 +41,14 @@ def cosine(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, 
     return with_values(inputs[0], scale * cosines[:, :, 0]), backward
 
 
-@layer_type("dot_prod", output=row_by_row)
+def _define_dot_product(layer: Declaration) -> SizeAndOptions:
+    layer.common_size()
+    return 1, {}
+
+
+@layer_type("dot_prod", define=_define_dot_product, inputs=(2, 2), bias=False)
 def dot_product(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
+    """a·b for each row of the two inputs."""
     a, b = dense(inputs[0]), dense(inputs[1])
 
     def backward(d: Floats) -> list[Floats | None]:
@@ -53,7 +65,26 @@ def _pair_sum(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
     return row_by_row(layer, inputs)
 
 
-@layer_type("factorization_machine", output=_pair_sum)
+def _define_pair_sum(layer: Declaration, factor_size: int | None = None) -> SizeAndOptions:
+    """A data layer's features get vectors of their own. Any other input is vectors side by side."""
+    source, width = layer.inputs[0].layer, checks.whole("factor_size", factor_size)
+    if source.is_data:
+        # Two fields are two features even if they hold the same key.
+        options = {} if source.options.get("fields") else {"fold_repeats": True}
+        layer.weight(0, source.size, width, "each", **options)
+    elif source.size % width or source.size == width:
+        raise ConfigError(f"{source.name!r} has size {source.size}, which is not several vectors of {width}")
+    return 1, {"factor_size": width}
+
+
+@layer_type(
+    "factorization_machine",
+    define=_define_pair_sum,
+    output=_pair_sum,
+    inputs=(1, 1),
+    bias=False,
+    takes_keys=True,
+)
 def factorization_machine(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
     """Σ vᵢ·vⱼ over i < j, for the vectors that lie side by side in a row, or that its offsets mark out."""
     (slot,), device, width = inputs, context.device, node.layer.options["factor_size"]
@@ -73,8 +104,16 @@ def _ids(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
     return SlotType("index", inputs[0].dim, row_by_row(layer, inputs).depth)
 
 
-@layer_type("maxid", output=_ids)
+@layer_type(
+    "maxid",
+    define=lambda layer: (1, {}),
+    output=_ids,
+    inputs=(1, 1),
+    activates=False,
+    passes_gradient_at_zero=True,
+)
 def largest_column(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
+    """The index of each row's maximum, as ids on the host."""
     (slot,) = inputs
     ids = context.device.download(dense(slot).argmax(axis=1))
     return replace(slot, values=None, ids=ids), lambda d: ()

@@ -9,7 +9,8 @@ it also does the work of the `average` layer that followed it.
                 of an id that a bag repeats stands for all of them, and the others are zeros
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from paddle_lite._kernels.tables import fold_repeats
@@ -17,15 +18,69 @@ from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import Layer, LayerInput, Parameter
-from paddle_lite.nn.layer import Backward, Context, Node, accumulate, layer_type
+from paddle_lite.nn.activations import is_plain
+from paddle_lite.nn.layer import Backward, Context, Node, accumulate, layer_type, type_of
 from paddle_lite.nn.layers.pooling import pool_bags, pooled_depth, pooled_slot, scale_bags, single_bags
 from paddle_lite.nn.slots import with_values
-from paddle_lite.tables.bags import Bags
-
-LOOKUP_PROJECTIONS = ("fc", "table", "fields", "each")
+from paddle_lite.tables.bags import Bags, Lookup
 
 
-def check_lookup(place: str, source: LayerInput, given: SlotType, weight: Parameter) -> None:
+def split_off_lookups(
+    layer: Layer, types: Mapping[str, SlotType], parameters: Mapping[str, Parameter]
+) -> Iterator[Layer]:
+    """A lookup layer for each matrix projection of ids or sparse vectors, then what is left of `layer`."""
+    default = type_of(layer).projection
+    sources = [replace(source, projection=source.projection or default) for source in layer.inputs]
+    for index, source in enumerate(sources):
+        given = types[source.layer]
+        if source.projection not in ("fc", "table", "fields", "each") or given.kind == "dense":
+            continue
+        weight = parameters[str(source.parameter)]
+        _check_lookup(f"layer {layer.name!r}", source, given, weight)
+        if len(sources) == 1 and default:
+            yield replace(layer, type="lookup", inputs=(source,), options={})
+            return
+        name = f"{source.layer}@{layer.name}.{index}"
+        yield Layer(name, "lookup", weight.width * source.options.get("fields", 1), (source,))
+        sources[index] = LayerInput(name, projection="looked_up")
+    yield replace(layer, inputs=tuple(sources))
+
+
+def pool_in_lookups(layers: Sequence[Layer], watched: set[str]) -> list[Layer]:
+    """Makes one lookup of an embedding and the average that alone reads it, so no row per id exists."""
+    readers = Counter([*watched, *(source.layer for layer in layers for source in layer.inputs)])
+    kept: dict[str, Layer] = {}
+    for layer in layers:
+        before = kept.get(layer.inputs[0].layer) if type_of(layer).joins_lookup else None
+        is_embedding = before and before.type == "lookup" and is_plain(before) and not _is_pooled(before)
+        if before and is_embedding and readers[before.name] == 1 and before.inputs[0].projection != "fields":
+            del kept[before.name]
+            options = {"strategy": "average", **layer.options}
+            layer = replace(layer, type="lookup", inputs=before.inputs, options=options)
+        kept[layer.name] = layer
+    return list(kept.values())
+
+
+def table_readers(layers: Sequence[Layer], data: Mapping[str, SlotType], keyed: set[str]) -> dict[str, Layer]:
+    """The lookups that the store answers, by name.
+
+    Their weights are tables: either keyed, or read only by lookups of data layers.
+    """
+    lookups = [layer for layer in layers if layer.type == "lookup"]
+    direct = {layer.name for layer in lookups if layer.inputs[0].layer in data}
+    read_whole = {layer.bias for layer in lookups}.union(
+        *(layer.parameter_names for layer in layers if layer.name not in direct)
+    )
+    return {each.name: each for each in lookups if each.inputs[0].parameter not in read_whole - keyed}
+
+
+def table_read(layer: Layer, slots: Mapping[str, Slot]) -> Lookup:
+    """What a lookup layer asks the store for, given a batch's data."""
+    (source,) = layer.inputs
+    return Lookup(str(source.parameter), _bags_of(layer, slots[source.layer]))
+
+
+def _check_lookup(place: str, source: LayerInput, given: SlotType, weight: Parameter) -> None:
     name = source.layer
     if not weight.keyed and not given.dim:
         raise ConfigError(f"{place}: the data of {name!r} is keys; declare that layer with keyed=True")
@@ -41,13 +96,13 @@ def check_lookup(place: str, source: LayerInput, given: SlotType, weight: Parame
         )
 
 
-def is_pooled(layer: Layer) -> bool:
+def _is_pooled(layer: Layer) -> bool:
     return "strategy" in layer.options
 
 
-def bags_of(layer: Layer, slot: Slot) -> Bags:
+def _bags_of(layer: Layer, slot: Slot) -> Bags:
     rows = _row_bags(layer.inputs[0], slot)
-    return pool_bags(layer, slot, rows) if is_pooled(layer) else rows
+    return pool_bags(layer, slot, rows) if _is_pooled(layer) else rows
 
 
 def _row_bags(source: LayerInput, slot: Slot) -> Bags:
@@ -73,21 +128,22 @@ def _folded_values(bags: Bags) -> Floats | None:
 
 
 def _output(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
-    return SlotType("dense", layer.size, pooled_depth(layer) if is_pooled(layer) else inputs[0].depth)
+    return SlotType("dense", layer.size, pooled_depth(layer) if _is_pooled(layer) else inputs[0].depth)
 
 
-@layer_type("lookup", output=_output)
+@layer_type("lookup", define=None, output=_output)
 def lookup(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
+    """Takes its rows from the store's answer if the weight is a table, and otherwise sums them itself."""
     (slot,), layer = inputs, node.layer
     if layer.name in context.pooled:
         values, backward = _from_table(context, layer)
     else:
-        values, backward = _from_dense_weight(context, str(layer.inputs[0].parameter), bags_of(layer, slot))
+        values, backward = _from_dense_weight(context, str(layer.inputs[0].parameter), _bags_of(layer, slot))
     if layer.inputs[0].projection == "fields":
         return with_values(slot, values.reshape(-1, layer.size)), lambda d: backward(d.reshape(values.shape))
     if layer.inputs[0].projection == "each":
         return replace(slot, values=values, ids=None), backward
-    return pooled_slot(layer, slot, values) if is_pooled(layer) else with_values(slot, values), backward
+    return pooled_slot(layer, slot, values) if _is_pooled(layer) else with_values(slot, values), backward
 
 
 def _from_table(context: Context, layer: Layer) -> tuple[Floats, Backward]:

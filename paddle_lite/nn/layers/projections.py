@@ -1,12 +1,17 @@
 """Layers that project each input, then add the results up or set them side by side."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeAlias
+
+import numpy as np
 
 from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Layer, LayerInput
+from paddle_lite.nn.declaration import Declaration, SizeAndOptions
+from paddle_lite.nn.geometry import ImageShape
 from paddle_lite.nn.layer import (
     Backward,
     Context,
@@ -15,12 +20,13 @@ from paddle_lite.nn.layer import (
     layer_type,
     require_sequences,
     row_by_row,
+    type_of,
 )
-from paddle_lite.nn.layers.context import neighbours
-from paddle_lite.nn.slots import dense, with_values
+from paddle_lite.nn.slots import dense, owners, sample_starts, with_values
+from paddle_lite.tables.bags import Bags
 
-# A projection's way back leaves the output's gradient alone, and is told whether the input's is wanted.
-# In both directions it may return what it was given.
+# A projection's backward function leaves the output's gradient alone, and is told whether the input's is
+# wanted. In both directions it may return what it was given.
 _Back: TypeAlias = Callable[[Floats, bool], Floats | None]
 _Projection: TypeAlias = Callable[[Context, LayerInput, Slot], tuple[Floats, _Back]]
 
@@ -70,6 +76,31 @@ def _columns(context: Context, source: LayerInput, slot: Slot) -> tuple[Floats, 
     return x[:, columns].copy(), backward
 
 
+def _neighbours(context: Context, source: LayerInput, slot: Slot) -> tuple[Floats, _Back]:
+    """Sets each step's neighbours side by side. The padding has the rows before a sequence, then after."""
+    device, xp, x, starts = context.device, context.device.xp, dense(slot), sample_starts(slot)
+    (rows, width), name = x.shape, source.parameter
+    start, length = source.options["start"], source.options["length"]
+    before, after = max(0, -start), max(0, start + length - 1)
+    padding = context.weights[name] if name else xp.zeros((before + after, width), np.float32)
+    padded = xp.concatenate([x, padding])
+
+    sequence = owners(starts)[:, None]
+    first, end = starts[sequence], starts[sequence + 1]
+    wanted_rows = np.arange(rows)[:, None] + np.arange(start, start + length)
+    nearest = np.clip(wanted_rows, first, end)
+    inside = (wanted_rows >= first) & (wanted_rows < end)
+    bags = Bags(np.where(inside, wanted_rows, rows + before + wanted_rows - nearest).ravel())
+
+    def backward(d: Floats, wanted: bool) -> Floats | None:
+        d_padded = device.sum_bags_backward(d.reshape(-1, width), bags, len(padded))
+        if name and name in context.learned:
+            accumulate(context.d_weights, name, d_padded[rows:])
+        return d_padded[:rows] if wanted else None
+
+    return device.sum_bags(padded, bags).reshape(rows, length * width), backward
+
+
 PROJECTIONS: dict[str, _Projection] = {
     "fc": _matrix,
     "trans_fc": _matrix,
@@ -77,17 +108,74 @@ PROJECTIONS: dict[str, _Projection] = {
     "scaling": _elementwise,
     "identity": _identity,
     "identity_offset": _columns,
-    "context": neighbours,
+    "context": _neighbours,
     "looked_up": _identity,  # of a lookup layer that the plan made for this input alone
 }
-# The layer types that have projections, and what an input that names none gets.
-DEFAULT_PROJECTIONS = {
-    "fc": "fc",
-    "mixed": "fc",
-    "concat2": "fc",
-    "addto": "identity",
-    "concat": "identity",
-}
+
+
+def is_matrix_product(layer: Layer, source: LayerInput) -> bool:
+    """Whether the layer multiplies that input by a matrix, or looks up the matrix's rows."""
+    return (source.projection or type_of(layer).projection) in ("fc", "trans_fc", "table")
+
+
+def _filters(layer: Layer, read: Callable[[str], Floats]) -> tuple[str, Floats] | None:
+    if not is_matrix_product(layer, source := layer.inputs[0]):
+        return None
+    weight = read(str(source.parameter))
+    return source.layer, weight if source.projection == "trans_fc" else weight.T
+
+
+def _define_fc(layer: Declaration) -> SizeAndOptions:
+    size = layer.required_size()
+    for index, each in enumerate(layer.inputs):
+        layer.weight(index, each.layer.size, size)
+    return size, {}
+
+
+def _define_addto(layer: Declaration) -> SizeAndOptions:
+    if shapes := _image_shapes(layer):
+        layer.model.images[layer.name] = shapes[0]
+    return layer.common_size(), {}
+
+
+def _define_concat(layer: Declaration) -> SizeAndOptions:
+    shapes = _image_shapes(layer)
+    if len(shapes) == len(layer.inputs) and len({shape[1:] for shape in shapes}) == 1:
+        layer.model.images[layer.name] = sum(shape[0] for shape in shapes), *shapes[0][1:]
+    return sum(each.layer.size for each in layer.inputs), {}
+
+
+def _image_shapes(layer: Declaration) -> list[ImageShape]:
+    return [shape for each in layer.inputs if (shape := layer.model.images.get(each.layer.name))]
+
+
+def _define_mixed(layer: Declaration) -> SizeAndOptions:
+    size = layer.size or next((each.size for each in layer.inputs if each.size), 0) or layer.required_size()
+    for index, each in enumerate(layer.inputs):
+        if each.size not in (0, size):
+            raise ConfigError(
+                f"its size is {size}, but the projection of {each.layer.name!r} gives {each.size}"
+            )
+        _connect(layer, index, size)
+    return size, {}
+
+
+def _define_concat2(layer: Declaration) -> SizeAndOptions:
+    for index, each in enumerate(layer.inputs):
+        if not each.size:
+            raise ConfigError(f"the projection of {each.layer.name!r} needs a size")
+        _connect(layer, index, each.size)
+    return sum(each.size for each in layer.inputs), {}
+
+
+def _connect(layer: Declaration, index: int, size: int) -> None:
+    source = layer.inputs[index]
+    if shape := source.weight_shape(size):
+        layer.weight(index, *shape, source.projection, **source.options(size))
+    else:
+        layer.connections[index] = LayerInput(
+            source.layer.name, None, source.projection, source.options(size)
+        )
 
 
 def _output(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
@@ -109,8 +197,14 @@ def _project(context: Context, node: Node, inputs: Sequence[Slot]) -> list[tuple
     return [PROJECTIONS[str(source.projection)](context, source, slot) for source, slot in sources]
 
 
-@layer_type("fc", "mixed", "addto", output=_output)
+_projecting_layer = partial(layer_type, output=_output, projection="fc", passes_gradient_at_zero=True)
+
+
+@_projecting_layer("fc", define=_define_fc, bias=True, takes_keys=True, filters=_filters)
+@_projecting_layer("mixed", define=_define_mixed, bias=True, takes_projections=True, filters=_filters)
+@_projecting_layer("addto", define=_define_addto, bias=True, projection="identity")
 def add(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
+    """The sum of the inputs' projections."""
     parts = _project(context, node, inputs)
     total = parts[0][0]
     if node.layer.inputs[0].projection == "identity":
@@ -127,8 +221,10 @@ def add(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Bac
     return with_values(inputs[0], total), backward
 
 
-@layer_type("concat", "concat2", output=_output)
+@_projecting_layer("concat", define=_define_concat, bias=False, projection="identity")
+@_projecting_layer("concat2", define=_define_concat2, bias=False, takes_projections=True)
 def concatenate(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
+    """The inputs' projections, side by side."""
     parts = _project(context, node, inputs)
 
     def backward(d: Floats) -> list[Floats | None]:

@@ -1,26 +1,72 @@
-"""A restricted Boltzmann machine, as a cost whose way back is contrastive divergence.
+"""A restricted Boltzmann machine, as a cost whose backward pass is contrastive divergence.
 
-Its inputs, each with a parameter that it may lack:
-
-    0  the hidden layer, which has computed p₀ from the visible one; their weight, with its projection
-    1  the visible layer; the visible bias
-    2  the hidden layer again; its bias
-    3  only for persistent CD, the hidden layer once more; each chain's last hidden sample
-
-The chains are a parameter that plain SGD moves at rate 1, so checkpoints and servers carry them.
+Its inputs are the hidden layer, which has computed p₀ from the visible one, and then the visible layer. Its
+parameters are their "weight", and any of "visible_bias", "hidden_bias" and "chains". The last holds each
+persistent chain's last hidden sample. Plain SGD moves it at rate 1, so checkpoints and servers carry it.
 """
 
 import math
 from collections.abc import Sequence
-from hashlib import blake2b
+from dataclasses import replace
+from functools import partial
 from itertools import count
 
 from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import Layer
+from paddle_lite.job import Init, Job, Layer, LayerInput, Parameter, checks
+from paddle_lite.nn.declaration import Declaration, SizeAndOptions
 from paddle_lite.nn.layer import Backward, Context, Node, accumulate, layer_type, row_by_row
 from paddle_lite.nn.slots import dense, with_values
+from paddle_lite.optim import Momentum
+
+
+def rbm_layer(name: str, hidden: Layer, visible_bias: str | None, k: int, sample_visible: bool) -> Layer:
+    """The cost that trains the fully connected layer `hidden` and its input as an RBM."""
+    (source,) = hidden.inputs
+    options = {
+        "k": k,
+        "gaussian": hidden.activation == "linear",
+        "sample_visible": sample_visible,
+        "transposed": source.projection == "trans_fc",
+    }
+    parameters = checks.given(weight=source.parameter, visible_bias=visible_bias, hidden_bias=hidden.bias)
+    inputs = LayerInput(hidden.name), LayerInput(source.layer)
+    return Layer(name, "rbm", 1, inputs, options=options, parameters=parameters)
+
+
+def with_chains(job: Job, name: str) -> Job:
+    """Makes that layer's contrastive divergence persistent, with a chain for each sample of a batch."""
+    layers = {layer.name: layer for layer in job.layers}
+    own, width = layers[name].parameters, layers[layers[name].prediction].size
+    chains = Parameter(f"_{own['weight']}.chains", job.batch_size, width, Init(), Momentum(learning_rate=1))
+    layers[name] = replace(layers[name], parameters=own | {"chains": chains.name})
+    return replace(job, layers=tuple(layers.values()), parameters=(*job.parameters, chains))
+
+
+def _define(
+    layer: Declaration, k: int = 1, persistent: bool = False, sample_visible: bool = False, coeff: float = 1.0
+) -> SizeAndOptions:
+    """A config gives one input: the hidden layer, with the attributes of the visible bias."""
+    source = layer.inputs.pop()
+    hidden = source.layer
+    is_plain_fc = hidden.type == "fc" and len(hidden.inputs) == 1 and not hidden.drop_rate
+    if not is_plain_fc or hidden.activation not in ("sigmoid", "linear"):
+        raise ConfigError(
+            f"its hidden layer {hidden.name!r} must be an fc layer with one input and no dropout: "
+            "sigmoid for binary units, or linear for Gaussian ones"
+        )
+    visible = layer.model.layers[hidden.inputs[0].layer]
+    if not visible.size:
+        raise ConfigError(f"its visible layer {visible.name!r} holds keys; an RBM needs dense values")
+    zeros = {"initial_mean": 0.0, "initial_std": 0.0, "initial_smart": False}
+    bias = layer.declare_parameter(f"_{layer.name}.wbias", 1, visible.size, zeros | source.attributes)
+    if checks.boolean("persistent", persistent):
+        layer.model.finishers.append(partial(with_chains, name=layer.name))
+    sample_visible = checks.boolean("sample_visible", sample_visible)
+    made = rbm_layer(layer.name, hidden, bias, checks.whole("k", k), sample_visible)
+    layer.connections, layer.parameters = list(made.inputs), made.parameters
+    return 1, made.options | {"coeff": checks.number("coeff", coeff)}
 
 
 def _output(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
@@ -34,11 +80,9 @@ class _Gibbs:
 
     def __init__(self, context: Context, layer: Layer) -> None:
         self._context, self._layer, self._draws = context, layer, count()
-        weight, self._visible_bias, self._hidden_bias = (
-            context.weights[each.parameter] if each.parameter else None for each in layer.inputs[:3]
-        )
-        assert weight is not None
-        self._weight = weight.T if layer.inputs[0].projection == "trans_fc" else weight
+        own = {role: context.weights[name] for role, name in layer.parameters.items()}
+        self._visible_bias, self._hidden_bias = own.get("visible_bias"), own.get("hidden_bias")
+        self._weight = own["weight"].T if layer.options["transposed"] else own["weight"]
         self._gaussian: bool = layer.options["gaussian"]
 
     def visible_means(self, hidden: Floats) -> Floats:
@@ -70,19 +114,26 @@ class _Gibbs:
         return flips
 
     def _uniform(self, like: Floats) -> Floats:
-        context = self._context
-        identity = f"{context.seed} {context.step} {self._layer.name} {next(self._draws)}".encode()
-        key = int.from_bytes(blake2b(identity, digest_size=8).digest(), "little")
-        return context.device.uniform(len(like), like.shape[1], key, context.first_sample)
+        key = self._context.random_key(self._layer.name, next(self._draws))
+        return self._context.device.uniform(len(like), like.shape[1], key, self._context.first_sample)
 
 
-@layer_type("rbm", output=_output, is_cost=True)
+@layer_type(
+    "rbm",
+    define=_define,
+    output=_output,
+    inputs=(1, 1),
+    is_cost=True,
+    is_contrastive=True,
+    per_trainer=("chains",),
+    biases=("visible_bias", "hidden_bias"),
+)
 def rbm(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
     """The cost is the squared error of the first reconstruction. No gradient reaches the layers below."""
     layer, xp, gibbs = node.layer, context.device.xp, _Gibbs(context, node.layer)
     p_data, v_data = dense(inputs[0]), dense(inputs[1])
     reconstruction = gibbs.visible_means(gibbs.sample_hidden(p_data))
-    chains = layer.inputs[3].parameter if len(layer.inputs) > 3 else None
+    chains = layer.parameters.get("chains")
     own_chains = slice(context.first_sample, context.first_sample + len(v_data))
 
     def backward(d: Floats) -> list[Floats]:
@@ -106,12 +157,10 @@ def rbm(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Bac
 def _add_gradients(context: Context, layer: Layer, visible: Floats, hidden: Floats, d: Floats) -> None:
     """The model's statistics minus the data's. Their rows are stacked, so one product gives both."""
     product, signs = context.device.product, context.device.xp.concatenate([d, -d])
-    weight, visible_bias, hidden_bias = (each.parameter for each in layer.inputs[:3])
-    for bias, units in ((visible_bias, visible), (hidden_bias, hidden)):
-        if bias and bias in context.learned:
+    for role, units in (("visible_bias", visible), ("hidden_bias", hidden)):
+        if (bias := layer.parameters.get(role)) and bias in context.learned:
             accumulate(context.d_weights, bias, product(signs.T, units))
-    if weight and weight in context.learned:
+    if (weight := layer.parameters["weight"]) in context.learned:
         visible *= signs
-        transposed = layer.inputs[0].projection == "trans_fc"
-        gradient = product(hidden.T, visible) if transposed else product(visible.T, hidden)
+        gradient = product(hidden.T, visible) if layer.options["transposed"] else product(visible.T, hidden)
         accumulate(context.d_weights, weight, gradient)

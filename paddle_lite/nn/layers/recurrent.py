@@ -1,17 +1,20 @@
-"""LSTM and GRU layers.
+"""LSTM and GRU layers. Their input holds the gates' projections side by side.
 
-The bias belongs to the gates, not to the output, so it is the parameter of a second input, if there is one.
+The bias belongs to the gates and not to the output, so it is a named parameter, if there is one.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import Layer
-from paddle_lite.nn.cell import CELL_ACTIVATIONS, Cell
+from paddle_lite.job import Layer, checks
+from paddle_lite.nn.activations import ACTIVATIONS
+from paddle_lite.nn.cell import Cell
+from paddle_lite.nn.declaration import Declaration, SizeAndOptions
 from paddle_lite.nn.layer import (
     Backward,
     Context,
@@ -23,39 +26,82 @@ from paddle_lite.nn.layer import (
 )
 from paddle_lite.nn.slots import dense, sample_starts, with_values
 
-RECURRENT_TYPES = ("lstmemory", "gated_recurrent")
+_CELL_ACTIVATIONS = [name for name, activation in ACTIVATIONS.items() if activation.in_cells]
 
 
-def cell_of(layer: Layer) -> Cell:
+def _define_lstm(
+    layer: Declaration,
+    reversed: bool = False,
+    active_gate_type: str = "sigmoid",
+    active_state_type: str = "sigmoid",
+) -> SizeAndOptions:
+    size, options = _define(layer, 4, reversed, active_gate_type)
+    layer.bias_size = 7 * size
+    return size, options | {"state_activation": _activation(active_state_type)}
+
+
+def _define_gru(
+    layer: Declaration, reversed: bool = False, active_gate_type: str = "sigmoid"
+) -> SizeAndOptions:
+    return _define(layer, 3, reversed, active_gate_type)
+
+
+def _define(layer: Declaration, parts: int, reverse: bool, gate_activation: str) -> SizeAndOptions:
+    source = layer.inputs[0].layer
+    if source.size % parts:
+        raise ConfigError(
+            f"its input {source.name!r} has size {source.size}, but must have {parts} times the layer's; "
+            "put a linear fc or mixed layer before it"
+        )
+    size = source.size // parts
+    layer.weight(0, size, source.size)
+    options = {
+        "reverse": checks.boolean("reversed", reverse),
+        "activation": _activation(layer.activation),
+        "gate_activation": _activation(gate_activation),
+    }
+    layer.activation, layer.bias_size, layer.applies_bias = "linear", source.size, True
+    return size, options
+
+
+def _activation(name: str) -> str:
+    if (name or "linear") not in _CELL_ACTIVATIONS:
+        raise ConfigError(f"a recurrent layer's activations are {', '.join(_CELL_ACTIVATIONS)}, not {name!r}")
+    return name or "linear"
+
+
+def _cell_of(layer: Layer) -> Cell:
     return Cell("lstm" if layer.type == "lstmemory" else "gru", layer.size, **layer.options)
 
 
-def check_carriable(layers: Sequence[Layer]) -> None:
-    for layer in layers:
-        if layer.type in RECURRENT_TYPES and cell_of(layer).reverse:
-            raise ConfigError(
-                f"--prev_batch_state cannot carry the state of {layer.name!r} forward, as it runs in reverse"
-            )
-
-
 def _output(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
-    place, cell, output = f"layer {layer.name!r}", cell_of(layer), row_by_row(layer, inputs)
+    place, cell, output = f"layer {layer.name!r}", _cell_of(layer), row_by_row(layer, inputs)
     require_sequences(place, layer.inputs[0].layer, inputs[0])
     width = layer.size * (4 if cell.kind == "lstm" else 3)
     if inputs[0].dim != width:
         raise ConfigError(f"{place} takes {width} values a step, not {inputs[0].dim}")
     for name in (cell.activation, cell.gate_activation, cell.state_activation):
-        if name not in CELL_ACTIVATIONS:
-            raise ConfigError(f"{place}: the activation {name!r} is none of {', '.join(CELL_ACTIVATIONS)}")
+        _activation(name)
     return output
 
 
-@layer_type(*RECURRENT_TYPES, output=_output)
+_recurrent_layer = partial(
+    layer_type,
+    output=_output,
+    inputs=(1, 1),
+    bias=True,
+    runs_in_reverse=lambda layer: _cell_of(layer).reverse,
+)
+
+
+@_recurrent_layer("lstmemory", define=_define_lstm)
+@_recurrent_layer("gated_recurrent", define=_define_gru)
 def recurrent(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
-    device, xp, cell = context.device, context.device.xp, cell_of(node.layer)
-    name, *bias_names = (str(source.parameter) for source in node.layer.inputs)
+    """Runs the cell over each sequence. The weight's gradient is one product over all the steps."""
+    device, xp, cell = context.device, context.device.xp, _cell_of(node.layer)
+    name, bias_name = str(node.layer.inputs[0].parameter), node.layer.parameters.get("bias")
     weight = xp.ascontiguousarray(context.weights[name])
-    bias = context.weights[bias_names[0]] if bias_names else xp.zeros((1, cell.bias_size), np.float32)
+    bias = context.weights[bias_name] if bias_name else xp.zeros((1, cell.bias_size), np.float32)
     x, starts = dense(inputs[0]), sample_starts(inputs[0])
     if weight.shape != (cell.size, x.shape[1]) or bias.shape != (1, cell.bias_size):
         raise ConfigError(f"{node.place}: its weight or bias does not fit its size")
@@ -71,8 +117,8 @@ def recurrent(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slo
                 parts.append(device.product(factor.T, d_x[:, column : column + block.shape[1]]).ravel())
                 column += block.shape[1]
             accumulate(context.d_weights, name, xp.concatenate(parts).reshape(weight.shape))
-        if bias_names and bias_names[0] in context.learned:
-            accumulate(context.d_weights, bias_names[0], d_bias)
+        if bias_name and bias_name in context.learned:
+            accumulate(context.d_weights, bias_name, d_bias)
         return [d_x]
 
     return with_values(inputs[0], output), backward

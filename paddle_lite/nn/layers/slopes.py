@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from paddle_lite.data.batch import Slot
-from paddle_lite.nn.layer import Backward, Context, Node, layer_type, row_by_row
+from paddle_lite.nn.layer import Backward, Context, Node, layer_type
 from paddle_lite.nn.slots import dense, with_values
 
 
-@layer_type("slopes", output=row_by_row)
+@layer_type("slopes", define=None)
 def slopes(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
     """x times the option "above" where x > 0, and times "below" elsewhere."""
     (slot,), xp = inputs, context.device.xp
