@@ -24,7 +24,7 @@ from paddle_lite.training.flags import split_paths
 @click.option("--header", is_flag=True, help="Begin with a line of column names.")
 @click.option("--probabilities", is_flag=True, help="Write the probability of every class.")
 @click.option("--layer", multiple=True, help="Write this layer's output instead. Repeatable.")
-@click.option("--config", default="", help="Only for a model whose data came from a Python provider.")
+@click.option("--config", default="", help="For a model with a Python provider or layer types of your own.")
 @click.option("--config_args", default="", help="key=value,key=value for that config.")
 @click.option("--threads", type=int, help="Default: the usable cores.")
 def predict(
@@ -49,6 +49,7 @@ def predict(
     """
     from paddle_lite.checkpoint.atomic_file import replacing
     from paddle_lite.data.prefetch import prefetched
+    from paddle_lite.serving.jobs import has_user_layers, run_config
     from paddle_lite.serving.predict import Predictor
     from paddle_lite.serving.saved import SavedModel
     from paddle_lite.serving.scorer import Scorer
@@ -57,7 +58,11 @@ def predict(
 
     if output is None and sys.stdout is None:
         raise ConfigError("standard output is closed, so the predictions have nowhere to go")
-    scorer, paths = Scorer(SavedModel(model), layer, thread_count(threads)), split_paths(data)
+    saved, paths = SavedModel(model), split_paths(data)
+    if config and has_user_layers(saved.job):
+        with redirect_stdout(sys.stderr):
+            run_config(config, config_args)
+    scorer = Scorer(saved, layer, thread_count(threads))
     predictor = Predictor(scorer, probabilities=probabilities)
     if output:
         check_output(output, scorer, paths)

@@ -57,7 +57,7 @@ class IndexedReader(FileReader):
             raise DataError(f"{self.description} must be a file, because it is read more than once")
         self.options = source.options
         self.batch_size = source.options.get("batch_size", job.batch_size)
-        needed = 4 * self.batch_size * sum(layer.size for layer in job.layers if layer.type != "data")
+        needed = 4 * self.batch_size * sum(layer.size for layer in job.layers if not layer.is_data)
         if needed > memory_limit():
             raise ConfigError(f"a batch of {self.batch_size:,} needs {format_bytes(needed)}; make it smaller")
 

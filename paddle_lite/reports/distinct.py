@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paddle_lite.arrays import Array, Indices
+from paddle_lite.arrays import Array, Indices, mix_bits
 
 SAMPLE_SIZE = 1 << 15  # the relative error is about 1/√size
 _KEYS_AT_ONCE = SAMPLE_SIZE // 2
@@ -23,7 +23,7 @@ class DistinctKeys:
 
     def add(self, keys: Indices) -> None:
         for start in range(0, len(keys), _KEYS_AT_ONCE):
-            hashes = _mixed(keys[start : start + _KEYS_AT_ONCE])
+            hashes = mix_bits(keys[start : start + _KEYS_AT_ONCE].astype(np.uint64))
             self._unmerged.append(hashes[hashes <= np.uint64(self._highest)])
             self._unmerged_count += len(self._unmerged[-1]) + 16  # an array costs something even when empty
             if self._unmerged_count > _KEYS_AT_ONCE:
@@ -43,12 +43,3 @@ class DistinctKeys:
         """The keys that occurred that often. It is exact while there are at most SAMPLE_SIZE in all."""
         self._merge()
         return round(int(np.count_nonzero(self._occurrences >= at_least)) * 2**64 / (self._highest + 1))
-
-
-def _mixed(keys: Indices) -> Array:
-    """SplitMix64's finaliser, which is one-to-one. Keys may be small numbers."""
-    hashes = keys.astype(np.uint64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        hashes ^= hashes >> shift
-        hashes *= np.uint64(factor)
-    return hashes ^ (hashes >> 31)

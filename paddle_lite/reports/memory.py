@@ -46,7 +46,7 @@ def project(parameter: Parameter, is_table: bool, keys: DistinctKeys | None) -> 
 def working_bytes(job: Job, shuffled_bytes: int, model_bytes: int) -> int:
     """This process's peak, as it has parsed the data; shuffling; each layer's output and gradient; a save."""
     pools = min(shuffled_bytes * 5 // 2, _SHUFFLING_BYTES)
-    layers = 2 * 4 * job.batch_size * sum(layer.size for layer in job.layers if layer.type != "data")
+    layers = 2 * 4 * job.batch_size * sum(layer.size for layer in job.layers if not layer.is_data)
     return _peak_bytes() + pools + layers + min(2 * CHUNK_BYTES, model_bytes)
 
 

@@ -11,14 +11,27 @@ from paddle_lite.data.batch import Batch
 from paddle_lite.data.sources import open_for_tables
 from paddle_lite.errors import ConfigError
 from paddle_lite.job.columns import columns_of
+from paddle_lite.serving.jobs import run_config
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.serving.scorer import Scorer
 from paddle_lite.serving.sources import batch_of_arrays, rows_to_score
 from paddle_lite.tables.arguments import thread_count
 
 
-def load(checkpoint: str | os.PathLike[str], *, threads: int | None = None) -> "Model":
-    """Opens a checkpoint, or the best or newest one in a save_dir. Nothing in it is imported or run."""
+def load(
+    checkpoint: str | os.PathLike[str],
+    *,
+    threads: int | None = None,
+    config: str | os.PathLike[str] | None = None,
+    config_args: str = "",
+) -> "Model":
+    """Opens a checkpoint, or the best or newest one in a save_dir. Nothing in it is imported or run.
+
+    A model with layer types of your own needs their code. Import it first, or name the `config` that
+    declares or imports it, which is then run with `config_args`.
+    """
+    if config is not None:
+        run_config(os.fspath(config), config_args)
     return Model(SavedModel(checkpoint), thread_count(threads))
 
 

@@ -33,9 +33,7 @@ class Scorer:
         by_name = {layer.name: layer for layer in job.layers}
         outputs = [by_name[name] for name in job.outputs]
         self.class_count = 0 if layers or len(outputs) > 1 else _class_count(saved, outputs[0])
-        widths = {
-            each.name: 1 if each.type == "maxid" or self.class_count == 2 else each.size for each in outputs
-        }
+        widths = {each.name: 1 if self.class_count == 2 else each.size for each in outputs}
         self.titles = [
             name if width == 1 else f"{name}.{i}" for name, width in widths.items() for i in range(width)
         ]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from paddle_lite.arrays import Array, Floats
-from paddle_lite.config.load import load_config
 from paddle_lite.data.batch import Batch, Slot, SlotType
 from paddle_lite.data.file_reader import Rows
 from paddle_lite.data.files import matches
@@ -19,9 +18,9 @@ from paddle_lite.data.tabular.shifted_columns import check_values_belong
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import DataSource
 from paddle_lite.nn.slots import row_count
+from paddle_lite.serving.jobs import has_user_layers, run_config
 from paddle_lite.serving.scorer import Scorer
 from paddle_lite.tables.arguments import checked_bags, checked_indices, shaped_numbers
-from paddle_lite.training.flags import TrainFlags
 
 
 def rows_to_score(
@@ -31,7 +30,7 @@ def rows_to_score(
     job = scorer.reading_job
     source = job.train_data or job.test_data
     if source is not None and not _is_provider(source):
-        if config or config_args:
+        if (config or config_args) and not has_user_layers(job):
             raise ConfigError("this model knows how to read its data; leave out --config and --config_args")
         reader = open_for_scoring(job, paths, scorer.saved.setup.classes, scorer.saved.setup.layout)
         scorer.check_inputs(reader.slots)
@@ -41,7 +40,7 @@ def rows_to_score(
             "this model's data came from a Python provider, and nothing that a checkpoint names is run; "
             "pass the --config that names the provider"
         )
-    job = load_config(config, TrainFlags(config_args=config_args).config_arguments(), test_data=paths).job
+    job = run_config(config, config_args, paths)
     if job.test_data is None or not _is_provider(job.test_data):
         raise ConfigError(f"{config} names no provider; use the config that the model was trained with")
     provider = ProviderReader(job.test_data, job, training=False, seed=scorer.saved.setup.seed)

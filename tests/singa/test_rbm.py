@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from support.networks import Model
 
-from paddle_lite.config.rbm import rbm_inputs
 from paddle_lite.job import LayerInput
+from paddle_lite.nn.layers.rbm import rbm_layer
 
 SAMPLES = 100_000
 DATA = np.array([[1.0, 0, 1], [1, 1, 0]])
@@ -28,12 +28,10 @@ def model_of(k=1, *, rows=SAMPLES, gaussian=False, sample_visible=True, transpos
     )
     bias = model.weight("b", 1, 2, values=B)
     model.layer("h", "fc", 2, weight, bias=bias, activation="linear" if gaussian else "sigmoid")
-    inputs = rbm_inputs(model.layers[-1], model.weight("a", 1, 3, values=A))
+    cost = rbm_layer("cost", model.layers[-1], model.weight("a", 1, 3, values=A), k, sample_visible)
     if chains is not None:
-        inputs += (LayerInput("h", model.weight("chains", rows, 2, values=chains)),)
-    model.layer(
-        "cost", "rbm", 1, *inputs, options={"k": k, "gaussian": gaussian, "sample_visible": sample_visible}
-    )
+        cost.parameters["chains"] = model.weight("chains", rows, 2, values=chains)
+    model.layers.append(cost)
     return model
 
 

@@ -8,8 +8,8 @@ import pytest
 import paddle_lite.config as dialect
 from paddle_lite.compat import unsupported
 from paddle_lite.config.load import load_config
-from paddle_lite.config.low_level.layer_types.registry import LAYER_TYPES
 from paddle_lite.errors import ConfigError
+from paddle_lite.nn.layer import LAYER_TYPES
 from paddle_lite.training import flags
 
 PAGE = (Path(__file__).parents[2] / "docs" / "migrating.md").read_text()

@@ -49,6 +49,6 @@ class SimpleReader(FileReader):
 def _class_count(job: Job, label: str) -> int:
     """v1's label layers often have size 1, so the prediction that a cost compares it with decides."""
     for layer in job.layers:
-        if any(each.layer == label and each.parameter is None for each in layer.inputs[1:]):
-            return max(2, layer_size(job, layer.inputs[0].layer))
+        if label in layer.references:
+            return max(2, layer_size(job, layer.prediction))
     return layer_size(job, label)

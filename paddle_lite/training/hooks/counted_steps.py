@@ -12,6 +12,7 @@ from paddle_lite.checkpoint.position import Position
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job, Steps
 from paddle_lite.log import Log
+from paddle_lite.nn.layer import parameters_in_roles
 from paddle_lite.tables.store import CheckpointStore
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.loop import Hook, Trainer
@@ -93,7 +94,7 @@ def _write_step_file(job: Job, store: CheckpointStore, save_dir: Path, step: int
 
     path = save_dir / STEP_FILES / f"step{step}-worker0.bin"
     biases = {layer.bias for layer in job.layers}
-    biases |= {layer.inputs[1].parameter for layer in job.layers if layer.type == "rbm"}
+    biases |= parameters_in_roles(job.layers, lambda kind: kind.biases)
     with reporting("write", path):
         path.parent.mkdir(exist_ok=True)
         with replacing(path) as file:

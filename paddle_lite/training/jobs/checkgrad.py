@@ -9,7 +9,7 @@ from paddle_lite.data.batch import Batch
 from paddle_lite.job import Job
 from paddle_lite.log import Log
 from paddle_lite.nn.cpu import Cpu
-from paddle_lite.nn.layer import LAYER_TYPES
+from paddle_lite.nn.layer import type_of
 from paddle_lite.nn.network import Run
 from paddle_lite.training.diagnostics import ParameterGradient, gradient_of
 from paddle_lite.training.step import Gradients, StepObserver, TrainingStep
@@ -70,11 +70,7 @@ def check_gradients(step: TrainingStep, batch: Batch, epsilon: float, log: Log) 
 
 def _trained_cost(job: Job, run: Run) -> float:
     """The cost that is differentiated: every cost layer times its `coeff`, whether or not it is logged."""
-    costs = [
-        layer
-        for layer in job.layers
-        if layer.type != "data" and layer.name in run.slots and LAYER_TYPES[layer.type].is_cost
-    ]
+    costs = [layer for layer in job.layers if layer.name in run.slots and type_of(layer).is_cost]
     return float(
         sum(each.options.get("coeff", 1) * run.values(each.name).sum(dtype=np.float64) for each in costs)
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import fields
 from itertools import zip_longest
 
-from paddle_lite.job import Job, Layer
+from paddle_lite.job import Job
 from paddle_lite.job.columns import Columns, Feature, columns_of
 
 _MOST_NAMED = 3
@@ -12,8 +12,8 @@ _MOST_NAMED = 3
 
 def unread_parameters(saved: Job, job: Job) -> Iterator[str]:
     """Describes the parameters that the saved model's layers used and none of the job's does."""
-    read = {name for layer in job.layers for name in _parameters_of(layer)}
-    used = {name for layer in saved.layers for name in _parameters_of(layer)}
+    read = {name for layer in job.layers for name in layer.parameter_names}
+    used = {name for layer in saved.layers for name in layer.parameter_names}
     if unread := [each.name for each in saved.parameters if each.name in used - read]:
         yield f"the saved {_some([repr(name) for name in unread])} would be left unread"
 
@@ -41,7 +41,7 @@ def changed_activations(saved: Job, job: Job) -> Iterator[str]:
     before = {(layer.name, layer.type): layer for layer in saved.layers}
     for layer in job.layers:
         old = before.get((layer.name, layer.type), layer)
-        if old.activation != layer.activation and _parameters_of(old) & _parameters_of(layer):
+        if old.activation != layer.activation and old.parameter_names & layer.parameter_names:
             yield f"layer {layer.name!r} had the activation {old.activation}, and now has {layer.activation}"
 
 
@@ -50,13 +50,9 @@ def output_parameters(job: Job) -> set[str]:
     wanted, found = set(job.outputs), set()
     for layer in reversed(job.layers):
         if layer.name in wanted:
-            found |= _parameters_of(layer)
-            wanted |= {each.layer for each in layer.inputs if not each.parameter}
+            found |= layer.parameter_names
+            wanted |= {each.layer for each in layer.inputs if not (each.parameter or layer.parameters)}
     return found
-
-
-def _parameters_of(layer: Layer) -> set[str]:
-    return {name for name in (layer.bias, *(each.parameter for each in layer.inputs)) if name}
 
 
 def _sources_by_parameter(job: Job, shared: Collection[str]) -> dict[str, set[tuple[str, ...]]]:
@@ -67,10 +63,12 @@ def _sources_by_parameter(job: Job, shared: Collection[str]) -> dict[str, set[tu
     for layer in job.layers:
         if layer.name in declared:
             behind[layer.name] = _described(declared[layer.name], ordered=bool(layer.options.get("fields")))
-        elif layer.type == "data":  # a name that only one job has may be a new name for the same data
+        elif layer.is_data:  # a name that only one job has may be a new name for the same data
             behind[layer.name] = (f"data layer {layer.name!r}" if layer.name in shared else "a data layer",)
         else:
             behind[layer.name] = tuple(dict.fromkeys(x for each in layer.inputs for x in behind[each.layer]))
+        for name in layer.parameters.values():
+            found.setdefault(name, set()).add(behind[layer.name])
         for each in layer.inputs:
             if each.parameter:
                 # A table finds a key's row wherever the key stands.
