@@ -56,6 +56,7 @@ def predict(
     from paddle_lite.serving.sources import check_output, rows_to_score
     from paddle_lite.tables.arguments import thread_count
 
+    output = None if str(output) == "-" else output
     if output is None and sys.stdout is None:
         raise ConfigError("standard output is closed, so the predictions have nowhere to go")
     saved, paths = SavedModel(model), split_paths(data)
@@ -65,7 +66,7 @@ def predict(
     scorer = Scorer(saved, layer, thread_count(threads))
     predictor = Predictor(scorer, probabilities=probabilities)
     if output:
-        check_output(output, scorer, paths)
+        check_output(output, paths)
     # What a provider prints is no prediction.
     with redirect_stdout(sys.stderr), prefetched(rows_to_score(scorer, paths, config, config_args)) as rows:
         from paddle_lite.serving.prediction_files import write_csv, write_parquet  # while the reader starts

@@ -3,6 +3,7 @@
 import glob
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,9 +16,10 @@ from paddle_lite.errors import ConfigError
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """The new file takes the place of an older one only once it is whole."""
+    """The new file takes an older one's place, and its mode, only once it is whole. A link is followed."""
     if path.exists() and not path.is_file():
         raise ConfigError(f"cannot write {path}, which exists and is not a file; choose another path")
+    path = path.resolve() if path.is_symlink() else path
     prefix = f".{path.name}.unfinished-"
     beside = path.with_name(prefix + secrets.token_hex(4))
     with reporting("write", path):
@@ -26,6 +28,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             with beside.open("xb") as file:
                 with suppress(OSError):  # where nothing can be locked, nothing is taken for abandoned
                     try_lock(file.fileno())
+                with suppress(FileNotFoundError, PermissionError):
+                    shutil.copymode(path, beside)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

@@ -16,8 +16,6 @@ from paddle_lite.job.json import job_to_json
 from paddle_lite.serving.jobs import prediction_layers, source_of
 from paddle_lite.serving.saved import SavedModel
 
-FORMAT = 1
-
 
 def export_model(saved: SavedModel, path: Path, parameters: Sequence[str] = ()) -> None:
     """Writes those parameters, or all. Rows pass through a chunk at a time."""
@@ -36,7 +34,7 @@ def _description(saved: SavedModel) -> str:
     job, source = saved.job, source_of(saved.job)
     return json.dumps(
         {
-            "format": FORMAT,
+            "format": 2 if any(layer.parameters for layer in job.layers) else 1,  # 2 has named parameters
             "layers": job_to_json(job)["layers"],
             "outputs": prediction_layers(job),
             "classes": saved.setup.classes,

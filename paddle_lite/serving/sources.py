@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from paddle_lite.arrays import Array, Floats
+from paddle_lite.checkpoint.layout import DONE, MANIFEST, METRICS
 from paddle_lite.data.batch import Batch, Slot, SlotType
 from paddle_lite.data.file_reader import Rows
 from paddle_lite.data.files import matches
@@ -63,11 +64,21 @@ def _in_their_columns(pieces: Iterator[Rows], scorer: Scorer) -> Iterator[Rows]:
         yield rows
 
 
-def check_output(output: Path, scorer: Scorer, paths: Sequence[str]) -> None:
-    """Predictions must replace neither the data nor a part of the model."""
-    if output.resolve().is_relative_to(scorer.saved.path.resolve()):
-        raise ConfigError(f"--output={output} lies inside the model's checkpoint; choose another path")
-    if output.resolve() in (Path(path).resolve() for entry in paths for path in matches(entry)):
+def check_output(output: Path, paths: Sequence[str]) -> None:
+    """Predictions must replace neither the data nor a part of a model."""
+    if output.suffix in (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip"):
+        raise ConfigError(
+            "--output does not compress; write Parquet, or pipe standard output to a compressor"
+        )
+    target = output.resolve()
+    in_checkpoint = any(
+        (folder / MANIFEST).is_file() and (folder / DONE).is_file() for folder in target.parents
+    )
+    if in_checkpoint or (target.name == METRICS and target.exists()):
+        raise ConfigError(
+            f"--output={output} lies inside the model's checkpoint or its log; choose another path"
+        )
+    if target in (Path(path).resolve() for entry in paths for path in matches(entry)):
         raise ConfigError(f"--output={output} would replace the data; choose another path")
 
 

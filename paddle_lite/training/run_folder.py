@@ -6,7 +6,6 @@ otherwise to INCOMING_RUN, which readers prefer from then on. The others' files 
 run's own moved in. If the job dies meanwhile, the next one completes the move.
 """
 
-import itertools
 import json
 import math
 import os
@@ -161,8 +160,9 @@ class RunFolder:
 
 
 def _folder_for_replaced(save_dir: Path) -> Path:
-    paths = (save_dir / f"replaced-{number:03}" for number in itertools.count(1))
-    return next(path for path in paths if not path.exists())
+    """A later run has a higher number, even if earlier folders have been deleted."""
+    numbers = (path.name.removeprefix("replaced-") for path in save_dir.glob("replaced-*"))
+    return save_dir / f"replaced-{max(map(int, filter(str.isdecimal, numbers)), default=0) + 1:03}"
 
 
 def _read_others(path: Path) -> _Others:

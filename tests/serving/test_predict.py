@@ -97,6 +97,17 @@ def test_the_output_replaces_no_input_and_no_file_unless_it_is_whole(shop):
     assert "inside the model" in predict(model, path, f"--output={model}/vectors", status=1).stderr
 
 
+def test_the_output_keeps_a_link_and_its_mode(shop):
+    Path("private.csv").touch(0o600)
+    Path("link.csv").symlink_to("private.csv")
+    model = shop.model().checkpoint
+    predict(model, shop.test, "--output=link.csv")
+    assert Path("private.csv").read_text() == predict(model, shop.test, "--output=-").stdout
+    assert Path("private.csv").stat().st_mode & 0o777 == 0o600
+    assert "does not compress" in predict(model, shop.test, "--output=a.csv.gz", status=1).stderr
+    assert "its log" in predict(model, shop.test, f"--output={model.parent}/metrics.jsonl", status=1).stderr
+
+
 def test_memory_does_not_grow_with_rows_times_classes():
     Path("train.tsv").write_text("".join(f"c{i}\tw{i}\n" for i in range(2000)))
     Path("new.txt").write_text("".join(f"w{i % 2000}\n" for i in range(20_000)))

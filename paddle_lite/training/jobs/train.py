@@ -275,6 +275,9 @@ def _compare_data(trainer: Trainer, origin: _Origin) -> None:
     is_current = team.broadcast(bool(manifest and manifest.format == FORMAT))
     is_pipe = any(team.gather(data.one_pass_only))
     same_order = (setup.seed, setup.job.batch_size) == (saved.seed, saved.job.batch_size)
+    scaled_batch, remainder = divmod(data.batch_size * saved.job.batch_size, setup.job.batch_size)
+    if trainer.is_finished() and not remainder:  # Nothing will be trained, so it can read as it did then.
+        data.seed, data.batch_size, same_order = saved.seed, scaled_batch, True
     shares = team.shares(data, position.pass_id, trainer.step)
     if not trainer.is_finished():
         if same_order and not is_pipe and not data_position.begins_as_before(shares, position, team):

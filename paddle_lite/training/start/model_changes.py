@@ -10,6 +10,19 @@ from paddle_lite.job.columns import Columns, Feature, columns_of
 _MOST_NAMED = 3
 
 
+def changes(saved: Job, job: Job) -> Iterator[str]:
+    """Describes each way in which the job would use the saved parameters as they were not trained for."""
+    for kind in (unread_parameters, changed_inputs, changed_activations):
+        yield from kind(saved, job)
+    sources = [each.train_data or each.test_data for each in (saved, job)]
+    sharing = [
+        each.options.get("shared_indices", False) for each in sources if each and each.format == "libffm"
+    ]
+    is_keyed = any(parameter.keyed for parameter in job.parameters)
+    if is_keyed and job.key_rules > 1 and len(set(sharing)) > 1:
+        yield f"its keys were made with shared_indices={sharing[0]}"
+
+
 def unread_parameters(saved: Job, job: Job) -> Iterator[str]:
     """Describes the parameters that the saved model's layers used and none of the job's does."""
     read = {name for layer in job.layers for name in layer.parameter_names}

@@ -26,8 +26,7 @@ def meet_saved(job: Job, saved: Setup | None, checkpoint: Path | None, flags: Tr
     if saved is None:
         return job
     job = with_key_rules(job, saved.job.key_rules)
-    kinds = model_changes.unread_parameters, model_changes.changed_inputs, model_changes.changed_activations
-    for change in (change for changes in kinds for change in changes(saved.job, job)):
+    for change in model_changes.changes(saved.job, job):
         if not flags.allow_model_change:
             raise CheckpointError(
                 f"the config is not that of {checkpoint}: {change}; use the config and --config_args that it "
@@ -52,12 +51,12 @@ def with_key_rules(job: Job, key_rules: int) -> Job:
 
 
 def inherited_classes(job: Job, saved: Setup | None, checkpoint: Path | None) -> Classes | None:
-    """The saved classes, unless the job takes none of the weights that tell them apart."""
+    """The saved classes, unless the job takes none of the weights that tell them apart. [] stands for 0/1."""
     if saved is None or checkpoint is None:
         return None
     names, own = model_changes.output_parameters(saved.job), {each.name for each in job.parameters}
     is_taken = any((checkpoint / name).is_file() for name in names & own)
-    return saved.classes if is_taken or not names else None
+    return (saved.classes or []) if is_taken or not names else None
 
 
 def with_first_steps(job: Job, first_steps: Mapping[str, int]) -> Job:
