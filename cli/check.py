@@ -17,8 +17,13 @@ from paddle_lite.cli.output import show
 def check(**given: Any) -> None:
     """Read a job's data without training, and report on it.
 
-    Shows bad lines, the balance of the labels, each column's distinct keys, and the memory that training will
-    take. The status is 1 if training would stop at a bad line.
+    Shows the first ten bad lines and their count, the balance of the labels, each column's distinct keys, and
+    the memory that training will take. The status is 1 if training would stop at a bad line. A provider stops
+    at its first.
+
+    Counts of keys are exact up to 32,768, and above that have a standard error of 0.6%. The memory is the
+    peak of a process with no servers, to about 15%. It allows for min_count and max_bytes, but not for
+    max_age or for the keys of an earlier model.
 
     \b
     Example:

@@ -12,6 +12,8 @@ import click
 def export(model: Path, output: Path, parameter: tuple[str, ...]) -> None:
     """Write a model's weights and keys as a NumPy archive.
 
+    Rows stream from the checkpoint, and an older file is replaced only once the new one is whole.
+
     \b
     Example:
       paddle-lite export --model=model --output=model.npz

@@ -7,35 +7,53 @@ from typing import Any
 import click
 
 from paddle_lite.errors import ConfigError
-from paddle_lite.training.flags import WORKING, Flag, unknown_flag
+from paddle_lite.training.flags import GROUPS, WORKING, Flag, unknown_flag
 
-Switches = Mapping[str, bool]  # whether each known flag is one
+Switches = Mapping[str, bool]  # whether each known flag is a switch, which needs no value
 _SYNTAX_FLAGS = {"flagfile": False, "undefok": False}
 _HELP = ("help", "h")
+_METAVARS = {bool: "", int: "N", float: "X", list: "PATHS", str: "TEXT"}
 
 
-def options(flags: Mapping[str, Flag], shown: Collection[str] = WORKING) -> list[click.Parameter]:
-    """An option that is not given stays None: the library holds the defaults."""
-    return [
-        click.Option(
+class FlagOption(click.Option):
+    """The option for a declared flag. If it is not given it stays None, as the library holds the defaults."""
+
+    def __init__(self, name: str, flag: Flag, *, hidden: bool) -> None:
+        default = "" if flag.default in (None, "", ()) else f" Default: {str(flag.default).lower()}."
+        super().__init__(
             [f"--{name}"],
             type=str if flag.kind is list else flag.kind,
             multiple=flag.kind is list,
-            help=flag.help
-            + ("" if flag.default in (None, "", ()) else f" Default: {str(flag.default).lower()}."),
-            metavar={bool: "", int: "N", float: "X", list: "PATHS", str: "TEXT"}[flag.kind],
-            hidden=name not in shown,
+            help=flag.help + default,
+            metavar="|".join(flag.choices) or _METAVARS[flag.kind],
+            hidden=hidden,
         )
-        for name, flag in flags.items()
-    ]
+        self.group = flag.group
+
+
+def options(flags: Mapping[str, Flag], shown: Collection[str] = WORKING) -> list[click.Parameter]:
+    """A command's options. It accepts all these flags, and its help lists those that are `shown`."""
+    return [FlagOption(name, flag, hidden=name not in shown) for name, flag in flags.items()]
 
 
 def given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The parsed flags without those that the command line left out."""
     return {name: value for name, value in flags.items() if value not in (None, ())}
 
 
 class FlagCommand(click.Command):
-    """Rewrites each flag as --name=value, for click to parse."""
+    """Rewrites each flag as --name=value for click to parse, and lists the flags by group in its help."""
+
+    def option_groups(self) -> dict[str, list[FlagOption]]:
+        """The options that help shows, under their headings."""
+        shown = [option for option in self.params if isinstance(option, FlagOption) and not option.hidden]
+        groups = {group: [option for option in shown if option.group == group] for group in GROUPS}
+        return {group: members for group, members in groups.items() if members}
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for group, members in self.option_groups().items():
+            with formatter.section(group):
+                formatter.write_dl([row for option in members if (row := option.get_help_record(ctx))])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         known = {str(option.name): option.type is click.BOOL for option in self.params}

@@ -23,6 +23,10 @@ def inspect(
 ) -> None:
     """Describe a checkpoint, or look up a key's rows.
 
+    A description checks every file, and lists the layers and parameters. A lookup prints the parameter, the
+    key and the row, separated by tabs, for each table that has the key. A text of several words or parts
+    gives a line for each known key. If no table has any of them, the status is 1.
+
     \b
     Examples:
       paddle-lite inspect --model=model

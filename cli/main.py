@@ -29,7 +29,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except Stopped as stopped:  # click would take it for a bare Ctrl-C
+        except Stopped as stopped:  # click would otherwise take this for a bare Ctrl-C
             ctx.exit(_fail(str(stopped), 128 + stopped.signal_number))
 
 
@@ -73,6 +73,7 @@ def _run() -> int:
 
 
 def main() -> None:
+    """Runs the command line and exits. A user's mistake gives one line and a status, not a traceback."""
     # Commands pin BLAS to one thread. Its pool would only spin for a while after NumPy starts it.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.set_threshold(20_000)  # imports make many objects and no garbage
@@ -81,7 +82,7 @@ def main() -> None:
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
-        except OSError:  # or Python would try again at exit, and complain
+        except OSError:  # Left as it is, Python would flush it again at exit, and complain.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    gc.freeze()  # or leaving would search them all for cycles
+    gc.freeze()  # This spares the search of every object for cycles at exit.
     sys.exit(status)

@@ -11,6 +11,7 @@ from paddle_lite.errors import ResourceError
 
 @contextmanager
 def writing(what: str) -> Iterator[None]:
+    """Ends the command quietly if the reader of a pipe has left, and names `what` in any other failure."""
     try:
         yield
     except BrokenPipeError:
@@ -20,5 +21,6 @@ def writing(what: str) -> Iterator[None]:
 
 
 def show(what: str, text: str, end: str = "\n") -> None:
+    """Prints the text. `what` names it in the error if that fails."""
     with writing(what):
         click.echo(text + end, nl=False)

@@ -24,6 +24,10 @@ def plot(
 ) -> None:
     """Draw the learning curves of one or more runs, or pictures from one model.
 
+    It reads each metrics.jsonl, even while the run goes on, and draws a panel for each metric against the
+    samples trained. For a model of square images, it can instead draw up to 144 filters, or a file's first 12
+    images above their reconstructions. It needs matplotlib.
+
     \b
     Example:
       paddle-lite plot adam-run adagrad-run --metric=auc --output=auc.png

@@ -12,7 +12,7 @@ _OWN = flags_of(ServerFlags)
 
 
 def let_idle_threads_sleep() -> None:
-    """Spinning would take the cores from the peer that is being waited for. OpenMP reads this as it loads."""
+    """Stops idle threads from spinning on cores that a peer needs. Call it before OpenMP is loaded."""
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 

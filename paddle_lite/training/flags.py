@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,109 +18,136 @@ _RANKS = (
 )
 
 
+# The headings of --help, in the order in which it shows them.
+GROUPS = (
+    *("Processes to start", "Everyday flags", "Saving and resuming", "Logging", "Testing saved models"),
+    *("Training through servers", "Where servers listen", "Other server settings", "Rarely needed"),
+)
+
+
 @dataclass(frozen=True)
 class Flag:
+    """What parsing, checking, --help and the manual know of one flag."""
+
     kind: type  # bool, int, float, str, or list for a repeatable one
     default: Any
     help: str
     minimum: int = 0
+    choices: tuple[str, ...] = ()
     job: str | None = None  # the only --job that reads it
+    group: str = ""
 
 
-def _flag(kind: type, default: Any, help: str, *, minimum: int = 0, job: str | None = None) -> Any:
-    return field(default=default, metadata={"flag": Flag(kind, default, help, minimum, job)})
+def _flag(kind: type, default: Any, help: str, **details: Any) -> Any:
+    return field(default=default, metadata={"flag": Flag(kind, default, help, **details)})
+
+
+_launch, _everyday, _saving, _logging, _testing, _trainer, _address, _server, _rare = (
+    partial(_flag, group=group) for group in GROUPS
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterFlags:
-    """What a server reads. So does a trainer, to reach servers or to run one."""
+    """The flags that a server reads. A trainer reads them too, to reach servers or to run one."""
 
-    port: int = _flag(int, 20134, "The servers' first port. A server takes any free one for 0.")
-    ports_num: int = _flag(int, 1, "Ports that a server listens on.", minimum=1)
-    ports_num_for_sparse: int = _flag(int, 0, "Further ports that it listens on.")
-    num_gradient_servers: int | None = _flag(
+    port: int = _address(int, 20134, "The servers' first port. With 0, a server takes any free port.")
+    nics: str | None = _address(str, None, "Interfaces to listen on (IPv4); empty for all. Default: lo.")
+    host: str = _address(str, "", "An IPv4 or IPv6 address to listen on, in place of --nics.")
+    ports_num: int = _address(int, 1, "Ports that a server listens on. Trainers use the first.", minimum=1)
+    ports_num_for_sparse: int = _address(int, 0, "Further ports that it listens on. It stays one shard.")
+    num_gradient_servers: int | None = _server(
         int, None, "The number of trainers. Default: mpirun's or srun's, or 1; a server takes any.", minimum=1
     )
-    key_file: str = _flag(str, "", "The job key. Default: ~/.config/paddle-lite/job.key, made on first use.")
-    peer_timeout: int = _flag(int, 60, "Seconds within which a lost peer is named.", minimum=1)
-    nics: str | None = _flag(str, None, "Interfaces for a server to listen on; empty for all. Default: lo.")
-    host: str = _flag(str, "", "An address for a server to listen on, in place of --nics.")
-    pserver_num_threads: int | None = _flag(int, None, "A server's threads. Default: the cores.", minimum=1)
+    key_file: str = _server(str, "", "The job key. Default: ~/.config/paddle-lite/job.key, made if absent.")
+    peer_timeout: int = _server(int, 60, "Seconds within which a lost peer is reported.", minimum=1)
+    pserver_num_threads: int | None = _server(int, None, "A server's threads. Default: the cores.", minimum=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ServerFlags(ClusterFlags):
-    one_job: bool = _flag(bool, False, "Exit when the first job ends, with status 0 if it succeeded.")
+    """The flags of `paddle-lite pserver`."""
+
+    one_job: bool = _server(bool, False, "Exit when the first job ends, with status 0 if it succeeded.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainFlags(ClusterFlags):
-    """None stands for the config's value."""
+    """The flags of `paddle-lite train`. A value of None stands for the config's value."""
 
-    config: str = _flag(str, "", "A config file, or the name of a shipped config. Required.")
-    config_args: str = _flag(str, "", "key=value,key=value for the config's get_config_arg.")
-    job: str = _flag(str, "train", "train, test (evaluates saved models), checkgrad or time.")
-    train_data: tuple[str, ...] = _flag(list, (), "Paths or globs in place of the config's training files.")
-    test_data: tuple[str, ...] = _flag(list, (), "Paths or globs in place of the config's test files.")
-    num_passes: int | None = _flag(
+    config: str = _everyday(str, "", "A config file, or the name of a shipped config. Required.")
+    config_args: str = _everyday(str, "", "key=value,key=value for the config's get_config_arg.")
+    train_data: tuple[str, ...] = _everyday(
+        list, (), "Paths or quoted globs in place of the config's, repeated or joined by commas. - is stdin."
+    )
+    test_data: tuple[str, ...] = _everyday(list, (), "The same for the config's test files.")
+    save_dir: str = _everyday(str, "", "Where checkpoints go. Default: the config's, or ./output/model.")
+    num_passes: int | None = _everyday(
         int, None, "Passes to train; in a test, the pass to stop before. Default: the config's.", minimum=1
     )
-    trainer_count: int | None = _flag(int, None, "Threads. Default and limit: the usable cores.", minimum=1)
-    use_gpu: bool = _flag(bool, False, "Keep the network, and in a local job the parameters, on a GPU.")
-    gpu_id: int = _flag(int, 0, "The card for --use_gpu, from 0.")
-    seed: int | None = _flag(int, None, "0 takes the clock. Default: 1, or the resumed run's.")
+    early_stopping: int = _everyday(int, 0, "Stop after N passes with no better test score.", job="train")
+    early_stopping_metric: str = _everyday(str, "cost", "That score: cost, or an evaluator.", job="train")
+    job: str = _everyday(
+        str,
+        "train",
+        "test scores saved models, checkgrad checks gradients, and time times the parts of a step.",
+        choices=("train", "test", "checkgrad", "time"),
+    )
+    trainer_count: int | None = _everyday(int, None, "Threads. Default and limit: usable cores.", minimum=1)
+    use_gpu: bool = _everyday(bool, False, "Keep the network, and in a local job the parameters, on a GPU.")
+    gpu_id: int = _everyday(int, 0, "Which GPU --use_gpu takes, counted from 0.")
+    seed: int | None = _everyday(
+        int, None, "For initial values, shuffling and dropout; 0 takes the clock. Default: 1, or as resumed."
+    )
 
-    save_dir: str = _flag(str, "", "Where checkpoints go. Default: the config's, or ./output/model.")
-    saving_period: int = _flag(int, 1, "Save passes that are multiples of this, and the last.", minimum=1)
-    saving_period_by_batches: int = _flag(int, 0, "Also test and save after batch N+1, 2N+1...", job="train")
-    save_only_one: bool = _flag(bool, False, "Delete a checkpoint once the next is whole.", job="train")
-    resume: bool = _flag(bool, False, "Continue from the newest checkpoint, if there is one.", job="train")
-    start_pass: int | None = _flag(int, None, "Continue exactly from the pass before this one.", job="train")
-    init_model_path: str = _flag(str, "", "A checkpoint or a save_dir to start a new run from, or to test.")
-    reset_optimizer: bool = _flag(bool, False, "Take the weights alone from --init_model_path.", job="train")
-    allow_model_change: bool = _flag(
+    resume: bool = _saving(bool, False, "Continue from the newest checkpoint, if there is one.", job="train")
+    init_model_path: str = _saving(str, "", "A checkpoint or a save_dir to start a new run from, or to test.")
+    saving_period: int = _saving(int, 1, "Save passes that are multiples of this, and the last.", minimum=1)
+    saving_period_by_batches: int = _saving(int, 0, "Also test and save at batch N+1, 2N+1...", job="train")
+    save_only_one: bool = _saving(bool, False, "Keep only the newest checkpoint, and the best.", job="train")
+    start_pass: int | None = _saving(int, None, "Continue exactly from the pass before this.", job="train")
+    reset_optimizer: bool = _saving(bool, False, "Skip --init_model_path's optimizer state.", job="train")
+    allow_model_change: bool = _saving(
         bool, False, "Accept a config that leaves saved parameters unread, or reads other columns with them."
     )
-    load_missing_parameter_strategy: str = _flag(str, "fail", "For an absent parameter: fail, rand or zero.")
-
-    early_stopping: int = _flag(int, 0, "Stop after N passes with no better test score.", job="train")
-    early_stopping_metric: str = _flag(str, "cost", "That score: cost, or an evaluator's name.", job="train")
-
-    log_period: int = _flag(int, 100, "Batches between Batch= lines; 0 for none.")
-    dot_period: int = _flag(int, 1, "Batches between dots; 0 for none.", job="train")
-    test_period: int = _flag(int, 0, "Also test after every N batches. In --job=time, the steps to time.")
-    show_parameter_stats_period: int = _flag(int, 0, "Batches between parameter statistics.", job="train")
-    average_test_period: int = _flag(int, 0, "Batches between scorings of the averaged model.", job="train")
-    log_clipping: bool = _flag(bool, False, "Log whenever gradient clipping acts.", job="train")
-    log_error_clipping: bool = _flag(bool, False, "Log whenever error clipping acts.", job="train")
-    prev_batch_state: bool = _flag(bool, False, "Carry recurrent state from batch to batch.")
-    checkgrad_eps: float = _flag(float, 1e-5, "The relative change of the cost to aim for.", job="checkgrad")
-    feed_data: bool = _flag(bool, False, "Read a new batch for each timed step.", job="time")
-
-    test_pass: int = _flag(int, -1, "First pass to test; -1 for the best or newest.", minimum=-1, job="test")
-    test_wait: int = _flag(int, 0, "1: wait for each pass, until the training run ends.", job="test")
-    model_list: str = _flag(str, "", "A file of checkpoints to test, one a line.", job="test")
-    feat_file: str = _flag(str, "", "Append the output layers' values there, as raw float32.", job="test")
-    predict_output_dir: str = _flag(str, "", "Write the output layers' values there.", job="test")
-
-    distribute_test: bool = _flag(bool, False, "Merge the trainers' scores through the servers.", job="test")
-
-    local: bool = _flag(bool, True, "0 trains through parameter servers.", job="train")
-    pservers: str = _flag(str, "127.0.0.1", "The servers, as host or host:port, in one order for all.")
-    trainer_id: int = _flag(int, 0, "From 0, or mpirun's or srun's rank. Also passed to the config.")
-    start_pserver: bool = _flag(bool, False, "Trainer i also runs server i of --pservers.")
-    staleness: int | None = _flag(
-        int, None, "Batches that a trainer may be ahead of the slowest.", job="train"
-    )
-    split_data: str = _flag(
-        str, "auto", "1: all trainers have the same data, and share it out. 0: each its own."
-    )
-    start_timeout: int = _flag(
-        int, 600, "Seconds to wait for peers, or in --test_wait for training, to begin."
+    load_missing_parameter_strategy: str = _saving(
+        str, "fail", "For a parameter that the saved model lacks.", choices=("fail", "rand", "zero")
     )
 
-    with_cost: bool = _flag(bool, True, "Passed to the config.")
-    parallel_nn: bool = _flag(bool, False, "Passed to the config.")
+    log_period: int = _logging(int, 100, "Batches between Batch= lines; 0 for none.")
+    dot_period: int = _logging(int, 1, "Batches between dots; 0 for none.", job="train")
+    test_period: int = _logging(int, 0, "Also test after every N batches. In --job=time, the steps to time.")
+    show_parameter_stats_period: int = _logging(
+        int, 0, "Batches between statistics of each parameter and gradient. They read every row.", job="train"
+    )
+    log_clipping: bool = _logging(bool, False, "Log the size of each gradient that is clipped.", job="train")
+    log_error_clipping: bool = _logging(bool, False, "The same for error clipping.", job="train")
+
+    test_pass: int = _testing(int, -1, "First pass to test; -1 is best or newest.", minimum=-1, job="test")
+    test_wait: int = _testing(int, 0, "With 1, wait for each pass until training ends.", job="test")
+    model_list: str = _testing(str, "", "A file of checkpoints to test, one a line.", job="test")
+    predict_output_dir: str = _testing(str, "", "Write the output layers' values there, as text.", job="test")
+    feat_file: str = _testing(str, "", "Append the output layers' values there, as raw float32.", job="test")
+    distribute_test: bool = _testing(bool, False, "Merge the trainers' scores through servers.", job="test")
+
+    local: bool = _trainer(bool, True, "Write --local=0 to train through parameter servers.", job="train")
+    pservers: str = _trainer(
+        str, "127.0.0.1", "host, host:port or [IPv6]:port, joined by commas, in one order for all trainers."
+    )
+    trainer_id: int = _trainer(int, 0, "From 0, or mpirun's or srun's rank. Also passed to the config.")
+    start_pserver: bool = _trainer(bool, False, "Trainer i also runs server i of --pservers, if it has one.")
+    staleness: int | None = _trainer(int, None, "Most batches that a trainer may run ahead.", job="train")
+    split_data: str = _trainer(
+        str, "auto", "With 1, trainers share one data set; with 0, not.", choices=("auto", "1", "0")
+    )
+    start_timeout: int = _trainer(int, 600, "Seconds to wait for peers, or with --test_wait for training.")
+
+    average_test_period: int = _rare(int, 0, "Batches between scorings of the averaged model.", job="train")
+    prev_batch_state: bool = _rare(bool, False, "Carry recurrent state from batch to batch.")
+    checkgrad_eps: float = _rare(float, 1e-5, "The change of cost that checkgrad aims for.", job="checkgrad")
+    feed_data: bool = _rare(bool, False, "Read a new batch for each step of --job=time.", job="time")
+    with_cost: bool = _rare(bool, True, "Passed to the config as an argument.")
+    parallel_nn: bool = _rare(bool, False, "Passed to the config as an argument.")
 
     @property
     def uses_servers(self) -> bool:
@@ -130,6 +158,7 @@ class TrainFlags(ClusterFlags):
         return f"cuda:{self.gpu_id}" if self.use_gpu else "cpu"
 
     def reads(self, name: str) -> bool:
+        """Whether that flag has any effect on this job."""
         if name in IGNORED or FLAGS[name].job not in (None, self.job):
             return False
         if name == "gpu_id":
@@ -143,6 +172,7 @@ class TrainFlags(ClusterFlags):
         return self.uses_servers or name not in _NEED_SERVERS
 
     def config_arguments(self) -> dict[str, str]:
+        """What `get_config_arg` sees: the flags that v1 passed to a config, then --config_args."""
         passed = {"trainer_id": self.trainer_id, "with_cost": self.with_cost, "parallel_nn": self.parallel_nn}
         passed |= {"local": self.local, "use_gpu": self.use_gpu, "cudnn_version": 0}
         arguments = {key: str(int(value)) for key, value in passed.items()}
@@ -156,27 +186,26 @@ class TrainFlags(ClusterFlags):
 
 @dataclass(frozen=True, kw_only=True)
 class LaunchFlags:
-    servers: int = _flag(int, 1, "Parameter servers to start.", minimum=1)
-    trainers: int = _flag(int, 1, "Trainers to start.", minimum=1)
-    engine: str = _flag(str, "local", "local, or ray for the cluster at RAY_ADDRESS or a Ray of its own.")
-    max_restarts: int = _flag(int, 3, "How often to restart the job after a process is lost.")
+    """The flags that `paddle-lite launch` takes beside those of `train`."""
+
+    servers: int = _launch(int, 1, f"Parameter servers to start, up to {MAX_TRAINERS}.", minimum=1)
+    trainers: int = _launch(int, 1, f"Trainers to start, up to {MAX_TRAINERS}.", minimum=1)
+    engine: str = _launch(str, "local", "This machine, or the Ray at RAY_ADDRESS.", choices=("local", "ray"))
+    max_restarts: int = _launch(int, 3, "Restarts after a process is lost. A mistake is not retried.")
 
 
 def flags_of(kind: type) -> dict[str, Flag]:
+    """The declarations in one of the dataclasses above, by name."""
     return {entry.name: entry.metadata["flag"] for entry in fields(kind)}
 
 
 WORKING = flags_of(TrainFlags)
 _NEED_SERVERS = {
     *flags_of(ClusterFlags),
-    "pservers",
-    "start_pserver",
-    "staleness",
-    "split_data",
-    "start_timeout",
+    *("pservers", "start_pserver", "staleness", "split_data", "start_timeout"),
 }
 
-# Accepted at the default. `help` names what any other value asks for.
+# These are accepted only at their default. `help` names what any other value asks for.
 UNSUPPORTED: dict[str, Flag] = {
     "rdma_tcp": Flag(str, "tcp", "a transport other than TCP"),
 }
@@ -206,6 +235,7 @@ FLAGS = WORKING | UNSUPPORTED | IGNORED
 
 
 def unknown_flag(name: str, known: Iterable[str]) -> ConfigError:
+    """The error for a misspelt flag, which suggests the nearest known one."""
     return ConfigError(f"unknown flag --{name}{did_you_mean(f'--{name}', (f'--{each}' for each in known))}")
 
 
@@ -224,16 +254,15 @@ def _values(given: Mapping[str, object], kind: type) -> dict[str, Any]:
 
 
 def read_server_flags(given: Mapping[str, object]) -> tuple[ServerFlags, list[str]]:
-    """v1's programs shared their flags, so a server accepts a trainer's."""
+    """The checked flags, and those with no effect. As in v1, a server accepts a trainer's flags too."""
     values = _values(given, ServerFlags)
     unread = given.keys() - values.keys() - UNSUPPORTED.keys()
     return ServerFlags(**values), [name for name in given if name in unread and given[name] is not None]
 
 
 def read_launch_flags(given: Mapping[str, object]) -> LaunchFlags:
+    """The launcher's own flags, checked. Those of `train` are left for `read_flags`."""
     flags = LaunchFlags(**_values(given, LaunchFlags))
-    if flags.engine not in ("local", "ray"):
-        raise ConfigError(f"--engine must be local or ray, not {flags.engine!r}")
     if max(flags.servers, flags.trainers) > MAX_TRAINERS:
         raise ConfigError(f"--servers and --trainers can be at most {MAX_TRAINERS}")
     return flags
@@ -250,14 +279,8 @@ def read_flags(given: Mapping[str, object]) -> tuple[TrainFlags, list[str]]:
                 f"--trainer_id={flags.trainer_id} must be below --num_gradient_servers={trainers}, which is "
                 f"the number of trainers, and at most {MAX_TRAINERS}"
             )
-    if flags.split_data not in ("auto", "1", "0"):
-        raise ConfigError(f"--split_data must be auto, 1 or 0, not {flags.split_data!r}")
     if flags.prev_batch_state and flags.uses_servers:
         raise ConfigError("--prev_batch_state works only without parameter servers; leave out one of the two")
-    if flags.job not in ("train", "test", "checkgrad", "time"):
-        raise ConfigError(f"--job={flags.job} is not supported; use train, test, checkgrad or time")
-    if (strategy := flags.load_missing_parameter_strategy) not in ("fail", "rand", "zero"):
-        raise ConfigError(f"--load_missing_parameter_strategy must be fail, rand or zero, not {strategy!r}")
     if not flags.config:
         raise ConfigError("--config is required: a file, or a name that `paddle-lite configs` lists")
     return flags, [name for name, value in given.items() if value is not None and not flags.reads(name)]
@@ -278,7 +301,10 @@ def _checked(name: str, flag: Flag, value: object) -> Any:
     if name == "config_args" and isinstance(value, Mapping):
         return ",".join(f"{key}={item}" for key, item in value.items())
     if name == "split_data" and isinstance(value, int):
-        return str(int(value))
+        value = str(int(value))
+    if flag.choices and value not in flag.choices:
+        *others, last = flag.choices
+        raise ConfigError(f"--{name}={value} is not supported; it must be {', '.join(others)} or {last}")
     if flag.kind is str:
         return _text(name, value)
     if flag.kind is bool:

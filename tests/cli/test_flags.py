@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import click
@@ -5,7 +6,7 @@ import pytest
 
 from paddle_lite.cli.train import train
 from paddle_lite.errors import ConfigError
-from paddle_lite.training.flags import read_flags
+from paddle_lite.training.flags import WORKING, read_flags
 
 CLUSTER_SCRIPT = """--num_gradient_servers=2 --trainer_id=0 --pservers=127.0.0.1 --rdma_tcp=tcp --nics=lo
     --saving_period=1 --port=7164 --ports_num=1 --local=1 --comment=job1 --dot_period=1000 --log_period=1000
@@ -85,3 +86,11 @@ def test_flagfiles(tmp_path, monkeypatch):
 def test_the_users_config_args_win_over_the_flags_own():
     arguments = parse("--trainer_id=2 --nowith_cost --config_args=local=0,hidden=8")[0].config_arguments()
     assert [arguments[key] for key in ("trainer_id", "with_cost", "local", "hidden")] == ["2", "0", "0", "8"]
+
+
+def test_help_lists_each_working_flag_once_with_the_everyday_ones_first():
+    text = train.get_help(click.Context(train))
+    listed = re.findall(r"^  --(\w+)", text.partition("Write --name")[0], re.MULTILINE)
+    assert sorted(listed) == sorted(WORKING)
+    assert listed[:3] == ["config", "config_args", "train_data"]
+    assert text.index("Everyday flags:") < text.index("--save_dir TEXT") < text.index("Where servers listen:")
