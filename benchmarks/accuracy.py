@@ -33,6 +33,8 @@ MODELS = {
     "movietweetings": [("two_tower", "")],
     "sms-spam": [("text_classifier", "")],
     "sentence-polarity": [("text_classifier", "labels=file")],
+    "ag-news": [("text_classifier", "classes=4")],
+    "thucnews": [("text_classifier", "classes=10")],
     "letor": [("grades.py", "")],
     "qid-unsorted": [("grades.py", "")],
     "criteo-libffm": [("libffm.py", "")],

@@ -109,6 +109,12 @@ def read_messages(paths):
     return [row[1] for row in rows], [row[0] for row in rows]
 
 
+def read_characters(paths):
+    """For text without spaces. Each character becomes a word, doubled because TF-IDF drops shorter words."""
+    texts, labels = read_messages(paths)
+    return [" ".join(2 * character for character in text) for text in texts], labels
+
+
 def read_sentences(paths):
     rows = [(line.decode(), path.name) for path in paths for line in read_lines(path)]
     return [text for text, _ in rows], [label for _, label in rows]
@@ -173,6 +179,12 @@ DATA_SETS = {
         random_fifth,
         read_sentences,
         logistic_regression,
+    ),
+    "ag-news": DataSet(
+        ("ag-news/train-20k.tsv.gz",), ("ag-news/test.tsv.gz",), read_messages, logistic_regression
+    ),
+    "thucnews": DataSet(
+        ("thucnews/train.tsv.gz",), ("thucnews/test.tsv.gz",), read_characters, logistic_regression
     ),
     "letor": DataSet(("formats/letor-qid-comments.svmlight.gz",), last_fifth, read_sparse, ridge_regression),
     "qid-unsorted": DataSet(("formats/qid-unsorted.libsvm.gz",), last_fifth, read_sparse, ridge_regression),

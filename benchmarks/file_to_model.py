@@ -142,6 +142,17 @@ def compare(title, programs, works, lines, repeats):
         )
 
 
+def compare_files(files, batch_size, peers, works, lines, repeats):
+    columns = "Ours, s", "Vowpal Wabbit", "Ratio", "Goal", "Our log loss", "Its log loss"
+    print_header(f"{lines:,} lines", *columns, name=f"file_to_model_{batch_size or 'default'}")
+    batch = {"batch_size": batch_size} if batch_size else {}
+    for title, our_format, config, arguments, its_format in files:
+        with scratch_folder() as folder:
+            ours = PaddleLite(folder / "ours", our_format, config, arguments | batch)
+            programs = [ours, VowpalWabbit(folder / "peer", its_format)] if peers else [ours]
+            compare(title, programs, map(WORKS.get, works), lines, repeats)
+
+
 def compare_start(folder, repeats):
     job = Job("sparse_mlp", {"features": 4096, "hidden": 0, "optimizer": "adagrad"}, folder / "small")
     job.data.write_text("1 1:1 2:1\n0 2:1 3:1\n" * 500)
@@ -168,16 +179,11 @@ def compare_start(folder, repeats):
 @benchmark(__doc__, [*FILES, "start"])
 @click.option("--work", "works", multiple=True, type=click.Choice(list(WORKS)), default=list(WORKS))
 @click.option("--lines", default=1_000_000)
-@click.option("--batch-size", default=1024)
-def main(cases, repeats, peers, works, lines, batch_size):
+@click.option("--batch-size", "batch_sizes", multiple=True, default=[0, 1024], help="0 is the config's own.")
+def main(cases, repeats, peers, works, lines, batch_sizes):
     if files := [FILES[name] for name in cases if name in FILES]:
-        columns = "Ours, s", "Vowpal Wabbit", "Ratio", "Goal", "Our log loss", "Its log loss"
-        print_header(f"{lines:,} lines", *columns, name="file_to_model")
-    for title, our_format, config, arguments, its_format in files:
-        with scratch_folder() as folder:
-            ours = PaddleLite(folder / "ours", our_format, config, arguments | {"batch_size": batch_size})
-            programs = [ours, VowpalWabbit(folder / "peer", its_format)] if peers else [ours]
-            compare(title, programs, map(WORKS.get, works), lines, repeats)
+        for batch_size in batch_sizes:
+            compare_files(files, batch_size, peers, works, lines, repeats)
     if "start" in cases:
         with scratch_folder() as folder:
             compare_start(folder, repeats)

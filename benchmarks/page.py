@@ -3,24 +3,16 @@
 import re
 from typing import NamedTuple
 
-from cells import MISSED
-
 _PART = re.compile(r"^<!-- (\w+) -->\n(.*?)^<!-- end -->$", re.DOTALL | re.MULTILINE)
 
 
-class Goal(NamedTuple):
-    """A row whose goal is to be so many times as fast as a peer."""
+class Ratio(NamedTuple):
+    """A row that says how many times as fast as a peer we are."""
 
     table: str
     section: str
     work: str
-    ratio: float
-    target: float
-    verdict: str
-
-    @property
-    def missed(self):
-        return MISSED in self.verdict
+    value: float
 
 
 def parts(page):
@@ -41,24 +33,30 @@ def rewritten(page, new_parts):
 
 
 def printed_tables(output):
-    """The named tables in what a benchmark printed."""
+    """The named tables in what a benchmark printed, without the columns of goals, which users do not need."""
     found = re.findall(r"^<!-- (\w+) -->\n((?:\|.*\n)+)", output, re.MULTILINE)
-    return {name: table.strip() for name, table in found}
+    return {name: without_goals(table) for name, table in found}
+
+
+def _cells(table):
+    return [line[1:-1].split("|") for line in table.splitlines() if line.startswith("|")]
+
+
+def without_goals(table):
+    lines = _cells(table)
+    kept = [place for place, title in enumerate(lines[0]) if not title.strip().startswith("Goal")]
+    return "\n".join("|" + "|".join(cells[place] for place in kept) + "|" for cells in lines)
 
 
 def _rows(table):
-    lines = [
-        [cell.strip() for cell in line[1:-1].split("|")] for line in table.splitlines() if line[:1] == "|"
-    ]
+    lines = [[cell.strip() for cell in cells] for cells in _cells(table)]
     return [dict(zip(lines[0], cells, strict=True)) for cells in lines[2:]]
 
 
-def goals(page):
+def ratios(page):
     for part in _PART.finditer(page):
         for row in _rows(part[2]):
-            if target := re.match(r"([\d.]+)×", row.get("Goal", "")):
+            if times := re.fullmatch(r"\*\*([\d.]+)×\*\*", row.get("Ratio", "")):
                 section = re.findall(r"^#+ (.*)", page[: part.start()], re.MULTILINE)[-1]
                 work = next(iter(row.values())) + (f" against {row['Peer']}" if "Peer" in row else "")
-                yield Goal(
-                    part[1], section, work, float(row["Ratio"].strip("*×")), float(target[1]), row["Goal"]
-                )
+                yield Ratio(part[1], section, work, float(times[1]))

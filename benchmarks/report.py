@@ -1,6 +1,6 @@
 """Runs the named benchmarks, or all that need no GPU, and rewrites their tables in docs/performance.md.
 
-The chart and the README's headlines are then drawn from that page.
+The chart and the README's headlines are then drawn from that page. Goals are printed, but stay out of it.
 """
 
 import os
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import chart
 import click
-from page import goals, parts, printed_tables, rewritten
+from page import parts, printed_tables, ratios, rewritten
 
 from paddle_lite.machine import default_threads
 
@@ -24,6 +24,7 @@ PROGRAMS = (
     *("table_step", "table_shapes", "table_size", "whole_step", "interfaces"),
     *("file_to_model", "scaling", "saved_models", "cluster_step"),
 )
+CHARTED = ("table_step", "whole_step", "interfaces", "file_to_model_default", "cluster_step")
 PEERS = {
     "PyTorch": "torch",
     "FBGEMM": "fbgemm-gpu-cpu",
@@ -40,14 +41,14 @@ HEADLINES = (
         "PyTorch's SparseAdam, which is lazy",
     ),
     ("table_step", "Adagrad against", "A table step, Adagrad", "FBGEMM or PyTorch, whichever is faster"),
-    ("whole_step", "2,000,000 features", "A whole step of a sparse network, with Adam", "PyTorch"),
-    ("whole_step", "26 tables of width 16 → 64", "A whole step of 26 embeddings and a small MLP", "PyTorch"),
-    ("whole_step", "MLP", "A whole step of a dense MLP", "PyTorch"),
-    ("whole_step", "Embedding 128 → LSTM", "A whole step of an LSTM", "PyTorch"),
+    ("whole_step", "2,000,000 features", "Training a sparse network with Adam, at batch 789", "PyTorch"),
+    ("whole_step", "26 tables of width 16 → 64", "26 embeddings and a small MLP, at batch 1,024", "PyTorch"),
+    ("whole_step", "MLP", "A dense MLP, at batch 128", "PyTorch"),
+    ("whole_step", "Embedding 128 → LSTM", "An LSTM, at batch 128", "PyTorch"),
     (
-        "file_to_model",
+        "file_to_model_default",
         "Raw lines: one pass",
-        "From a million raw click-log lines to a saved model",
+        "From a million raw click-log lines to a saved model, at the default batch size",
         "Vowpal Wabbit",
     ),
 )
@@ -79,12 +80,13 @@ def tables_of(program):
 
 
 def headlines(found):
-    lines = ["| Work | Peer | Times as fast | Goal |", "|---|---|---|---|"]
+    """A table that has not been measured gives no row."""
+    lines = ["| Work | Peer | Times as fast |", "|---|---|---|"]
     for table, beginning, work, peer in HEADLINES:
-        rows = [goal for goal in found if goal.table == table]
-        goal = next((goal for goal in rows if goal.work.startswith(beginning)), None)
-        if goal:
-            lines.append(f"| {work} | {peer} | {goal.ratio:g}× | {goal.verdict} |")
+        rows = [ratio for ratio in found if ratio.table == table]
+        ratio = next((ratio for ratio in rows if ratio.work.startswith(beginning)), None)
+        if ratio:
+            lines.append(f"| {work} | {peer} | {ratio.value:g}× |")
         elif rows:
             sys.exit(f"no row of {table} begins with {beginning!r}; mend HEADLINES in report.py")
     return "\n".join(lines)
@@ -97,9 +99,9 @@ def rewrite_file(path, new_parts):
 
 
 def publish(root, new_parts):
-    found = list(goals(rewrite_file(root / PAGE, new_parts)))
+    found = list(ratios(rewrite_file(root / PAGE, new_parts)))
     rewrite_file(root / "README.md", {"headlines": headlines(found)})
-    chart.draw(found, root / CHART)
+    chart.draw([ratio for ratio in found if ratio.table in CHARTED], root / CHART)
 
 
 def regenerate(root, programs, machine, measure=tables_of):

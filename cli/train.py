@@ -8,8 +8,8 @@ from paddle_lite.cli.flag_syntax import FlagCommand, given, options
 from paddle_lite.cli.pserver import let_idle_threads_sleep
 from paddle_lite.training.flags import FLAGS
 
-_EPILOG = """Write --name=value or --name value, with one dash or two; a repeated flag takes its last value. A
-switch is --name, --noname or --name=0 (also 1, true, false, yes, no, t, f, y, n), never --name 0.
+_EPILOG = """Write --name=value or `--name value`, with one dash or two. A repeated flag takes its last value.
+A switch is --name, --noname or --name=0 (also 1, true, false, yes, no, t, f, y, n), never `--name 0`.
 
 --flagfile=FILE reads further flags, one a line, where # starts a comment line. --undefok=a,b excuses unknown
 flags. PaddlePaddle v1's other flags are accepted, and the log names those that have no effect."""

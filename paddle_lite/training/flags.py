@@ -78,9 +78,9 @@ class TrainFlags(ClusterFlags):
     config: str = _everyday(str, "", "A config file, or the name of a shipped config. Required.")
     config_args: str = _everyday(str, "", "key=value,key=value for the config's get_config_arg.")
     train_data: tuple[str, ...] = _everyday(
-        list, (), "Paths or quoted globs in place of the config's, repeated or joined by commas. - is stdin."
+        list, (), "Files to replace the config's: paths or quoted globs, joined by commas, or - for stdin."
     )
-    test_data: tuple[str, ...] = _everyday(list, (), "The same for the config's test files.")
+    test_data: tuple[str, ...] = _everyday(list, (), "The same for test files. Both flags may be repeated.")
     save_dir: str = _everyday(str, "", "Where checkpoints go. Default: the config's, or ./output/model.")
     num_passes: int | None = _everyday(
         int, None, "Passes to train; in a test, the pass to stop before. Default: the config's.", minimum=1
@@ -90,7 +90,7 @@ class TrainFlags(ClusterFlags):
     job: str = _everyday(
         str,
         "train",
-        "test scores saved models, checkgrad checks gradients, and time times the parts of a step.",
+        "What to do: train, test saved models, check the gradients, or time the parts of a step.",
         choices=("train", "test", "checkgrad", "time"),
     )
     trainer_count: int | None = _everyday(int, None, "Threads. Default and limit: usable cores.", minimum=1)

@@ -10,10 +10,10 @@ pytest.importorskip("matplotlib")
 
 PROJECT = Path(__file__).resolve().parents[2]
 STEPS = """\
-| Rule | Peer | Ratio | Goal |
-|---|---|---|---|
-| Adam | SparseAdam | **7.5×** | 7×: met |
-| Adagrad | FBGEMM | **9.0×** | 8×: met |"""
+| Rule | Peer | Ratio |
+|---|---|---|
+| Adam | SparseAdam | **7.5×** |
+| Adagrad | FBGEMM | **9.0×** |"""
 PAGE = f"""\
 # Performance
 
@@ -66,7 +66,7 @@ def read(root, name="docs/performance.md"):
     return (root / name).read_text("utf-8")
 
 
-def test_a_program_rewrites_only_its_own_table(report, cells, root, capsys):
+def test_a_program_rewrites_only_its_own_table_and_leaves_goals_out(report, cells, root, capsys):
     def measure(program):
         print("a library's chatter")
         cells.print_header("Model", "Ratio", "Goal", name=program)
@@ -76,23 +76,32 @@ def test_a_program_rewrites_only_its_own_table(report, cells, root, capsys):
 
     report.regenerate(root, ["cluster_step"], "An abacus.", measure)
 
-    table = "| Model | Ratio | Goal |\n|---|---|---|\n| Two trainers \\1 | **3.7×** | 4×: **missed** |"
+    table = "| Model | Ratio |\n|---|---|\n| Two trainers \\1 | **3.7×** |"
     assert read(root) == PAGE.replace("<!-- cluster_step -->\n", f"<!-- cluster_step -->\n\n{table}\n\n")
-    assert "3.7×  (goal 4×: missed)" in read(root, "docs/speed.svg")
-    assert "7.5×  (goal 7×: met)" in read(root, "docs/speed.svg")
+    assert ">3.7×<" in read(root, "docs/speed.svg")
+    assert ">7.5×<" in read(root, "docs/speed.svg")
 
 
 def test_the_headlines_and_the_chart_follow_the_page(report, root):
     report.publish(root, {})
-    assert "| 7.5× | 7×: met |" in read(root, "README.md")
+    assert "| 7.5× |\n" in read(root, "README.md")
 
-    report.publish(root, {"table_step": STEPS.replace("**7.5×** | 7×: met", "**6.5×** | 7×: **missed**")})
+    report.publish(root, {"table_step": STEPS.replace("**7.5×**", "**6.5×**")})
 
     readme, chart = read(root, "README.md"), read(root, "docs/speed.svg")
-    assert "| 6.5× | 7×: **missed** |" in readme and "7.5×" not in readme + chart
+    assert "| 6.5× |\n" in readme and "7.5×" not in readme + chart
     assert readme.startswith("Before.\n") and readme.endswith("\nAfter.\n")
     report.publish(root, {})
     assert (read(root, "README.md"), read(root, "docs/speed.svg")) == (readme, chart)
+
+
+def test_the_headline_over_vowpal_wabbit_is_that_of_the_default_batch(report):
+    def headlines(marker):
+        table = "| Lines | Ratio |\n|---|---|\n| Raw lines: one pass | **3.0×** |"
+        return report.headlines(list(report.ratios(f"# Files\n<!-- {marker} -->\n{table}\n<!-- end -->")))
+
+    assert "| Vowpal Wabbit | 3× |" in headlines("file_to_model_default")
+    assert "Vowpal Wabbit" not in headlines("file_to_model_1024")
 
 
 def test_a_table_with_no_marker_is_refused(report, root):
@@ -137,5 +146,5 @@ def test_goals_are_judged_before_rounding(cells):
 
 
 def test_the_readme_repeats_the_real_page(report):
-    found = list(report.goals(read(PROJECT)))
+    found = list(report.ratios(read(PROJECT)))
     assert report.parts(read(PROJECT, "README.md"))["headlines"] == report.headlines(found)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from docs.pages import PAGES, ROOT, Reader, block_with, runnable_blocks
+from docs.pages import PAGES, ROOT, TESTED_ELSEWHERE, Reader, assert_shows, block_with, runnable_blocks
 from support import singa
 
 import paddle_lite as pl
@@ -50,15 +50,40 @@ def is_png(name):
 
 def write_provider_job(config):
     Path(config).write_text(PROVIDER_CONFIG)
-    Path("my_provider.py").write_text(block_with("data", "@provider").text)
+    Path("my_provider.py").write_text(block_with("providers", "@provider").text)
     for part in ("train", "test"):
         sample_files.labelled_vectors(f"{part}.txt")
         sample_files.write(f"{part}.list", [f"{part}.txt"])
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", sorted(PAGES.keys() - TESTED_ELSEWHERE))
 def test_every_page_with_examples_is_followed(page):
     assert name_of_test(page) in globals() or not runnable_blocks(page), "run them here, or add to NOT_RUN"
+
+
+@pytest.mark.parametrize("printed", ["a=0.51\nb\nc", "a=0.5\nb\nd", "A=0.5\nb\nc", "a=0.5\nc\nd", "a=0.5"])
+def test_output_that_differs_from_the_page_is_noticed(printed):
+    shown = "a=0.5\n...\nc"
+    assert_shows("a=0.500001\nb\nb\nc", shown)
+    with pytest.raises(AssertionError):
+        assert_shows(printed, shown)
+
+
+def test_tutorial(reader):
+    pytest.importorskip("matplotlib")
+    reader.save("import random", "make_data.py")
+    reader.save("TrainData", "clicks.py")
+    assert all(block.output for block in reader.unread)
+    for command in ("python make_data.py", "lite check", "lite train", "lite plot", "lite predict"):
+        reader.shell(command)
+    assert is_png("curves.png")
+    assert not reader.unread
+
+
+def test_concepts(reader):
+    assert block_with("concepts", "lazy_mode").output
+    reader.python("lazy_mode")
+    assert not reader.unread
 
 
 def test_readme(reader):
@@ -73,9 +98,8 @@ def test_readme(reader):
 
 def test_training(reader):
     sample_files.libsvm("a9a", "a9a.t")
-    assert "sparse_mlp" in reader.shell("--job=test")
+    reader.shell("--job=test")
     assert saved("model/pass-00002")
-    assert reader.python("pl.train")["result"].test.evaluators["auc"] > 0.8
     assert not reader.unread
 
 
@@ -100,6 +124,7 @@ def test_daily_training(reader):
 
 
 def test_models(reader):
+    pytest.importorskip("matplotlib")
     sample_files.libsvm("a9a", "a9a.t")
     sample_files.criteo("day_0.gz", "day_1.gz")
     sample_files.ratings("ratings.csv", ",", columns=3)
@@ -107,14 +132,17 @@ def test_models(reader):
     sample_files.write("reviews.neg", ["a dull film", "not worth it"])
     reader.shell("--config=two_tower")
     assert list(pl.load("output/model").classes) == ["reviews.neg", "reviews.pos"]
+
+    sample_files.mnist("mnist")
+    Path("configs").symlink_to(ROOT / "configs")
+    reader.shell("pretrain_mnist.sh", shortened_by="--num_passes=1")
+    assert is_png("filters.png") and is_png("reconstructions.png")
     assert not reader.unread
 
 
 def test_commands(reader):
     pytest.importorskip("matplotlib")
     sample_files.criteo("day_0.gz", "today.tsv")
-    assert "C26" in reader.shell("paddle-lite check")
-
     pl.train("click_model", train_data="day_0.gz", save_dir="model")
     reader.shell("paddle-lite predict")
     reader.shell("paddle-lite export")
@@ -147,17 +175,7 @@ def test_configs(reader):
     assert not reader.unread
 
 
-def test_layers(reader, monkeypatch):
-    from paddle_lite.nn import layer
-
-    registered = dict(layer.LAYER_TYPES)
-    monkeypatch.setattr(layer, "LAYER_TYPES", registered)
-    reader.python("negate")
-    assert "negate" in registered
-    assert not reader.unread
-
-
-def test_data(reader):
+def test_providers(reader):
     write_provider_job("model.py")
     reader.save("@provider", "my_provider.py")
     assert pl.train("model.py").test.samples == sample_files.ROWS
@@ -167,11 +185,7 @@ def test_data(reader):
 def test_columns(reader):
     sample_files.visits("visits.csv")
     reader.save("key_columns", "model.py")
-    checkpoint = pl.train("model.py", train_data="visits.csv").checkpoint
-    (keys,) = map(np.load, Path(checkpoint, "keys").iterdir())
-    functions = reader.python("xxh64_intdigest")
-    site, device = functions["key"]("site", "a.org"), functions["key"]("device", "phone")
-    assert {site, functions["cross"](site, device)} <= set(keys.tolist())
+    assert pl.train("model.py", train_data="visits.csv").train.samples == sample_files.ROWS
     assert not reader.unread
 
 
@@ -180,20 +194,32 @@ def test_keyed_tables(reader):
     assert not reader.unread
 
 
-def test_checkpoints(reader):
+def test_formats(reader):
     sample_files.libsvm("a9a")
     pl.train("sparse_mlp", config_args={"features": 123}, train_data="a9a", save_dir="model")
     assert reader.python("fromfile")["weights"].shape == (124, 128)
+
+    sample_files.visits("visits.csv")
+    Path("model.py").write_text(block_with("columns", "key_columns").text)
+    checkpoint = pl.train("model.py", train_data="visits.csv").checkpoint
+    (keys,) = map(np.load, Path(checkpoint, "keys").iterdir())
+    functions = reader.python("xxh64_intdigest")
+    site, device = functions["key"]("site", "a.org"), functions["key"]("device", "phone")
+    assert {site, functions["cross"](site, device)} <= set(keys.tolist())
     assert not reader.unread
 
 
 def test_python(reader):
-    pytest.importorskip("torch")
-    assert reader.python("table.lookup")["weights"].shape == (100_000, 64)
-    reader.python("merge_rows")
     sample_files.ratings("ratings.tsv", "\t", columns=4)
     shutil.copy("ratings.tsv", "today.tsv")
     assert reader.python("pl.load")["model"].predict("today.tsv").shape == (sample_files.ROWS,)
+    assert reader.python("table.lookup")["weights"].shape == (100_000, 64)
+    reader.python("merge_rows")
+    assert not reader.unread
+
+
+def test_pytorch(reader):
+    pytest.importorskip("torch")
     assert reader.python("import torch")["bag"].table.shape == (2_000_000, 64)
     assert not reader.unread
 
@@ -206,17 +232,12 @@ def test_cluster(reader):
 
 
 def test_singa(reader):
-    pytest.importorskip("matplotlib")
     images, labels = sample_files.mnist("mnist")
     for shard in ("train", "test"):
         singa.write_shard(shard, images, labels)
     singa.write_job(singa.classifier(), top="test_steps: 2 test_freq: 2")
     reader.shell("--config=job.conf")
     assert singa.step_file(4).keys() == {"w", "b"}
-
-    Path("configs").symlink_to(ROOT / "configs")
-    reader.shell("pretrain_mnist.sh", shortened_by="--num_passes=1")
-    assert is_png("filters.png") and is_png("reconstructions.png")
     assert not reader.unread
 
 

@@ -4,7 +4,7 @@ import ast
 import re
 
 import pytest
-from docs.pages import FENCE, NOT_RUN, PAGES, ROOT, block_with, commands_in
+from docs.pages import FENCE, NOT_RUN, PAGES, ROOT, TESTED_ELSEWHERE, block_with, commands_in
 
 from paddle_lite.cli.flag_syntax import given
 from paddle_lite.cli.main import commands
@@ -59,5 +59,15 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    assert set(re.findall(r"\(docs/([\w-]+)\.md", PAGES["README"].read_text())) == PAGES.keys() - {"README"}
+@pytest.mark.parametrize(("page", "prefix"), [("README", "docs/"), ("index", "")])
+def test_the_front_pages_list_every_page(page, prefix):
+    """The contributor's guide lists its own pages."""
+    listed = set(re.findall(rf"\({prefix}([\w/-]+)\.md", PAGES[page].read_text()))
+    assert listed | {"README", page} == PAGES.keys() - TESTED_ELSEWHERE
+
+
+def test_the_contributors_guide_names_every_package():
+    folders = set(
+        re.findall(r"^\| `paddle_lite/(\w+)/`", PAGES["contributing/index"].read_text(), re.MULTILINE)
+    )
+    assert folders == {path.parent.name for path in ROOT.glob("paddle_lite/*/__init__.py")}

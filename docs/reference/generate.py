@@ -1,0 +1,123 @@
+"""An MkDocs hook that fills in the reference pages from the installed package."""
+
+import ast
+import inspect
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import click
+
+import paddle_lite
+import paddle_lite.config
+from paddle_lite.cli.flag_syntax import FlagCommand
+from paddle_lite.cli.main import commands
+from paddle_lite.config.load import shipped_configs
+
+# A config's name goes under the heading whose pattern it matches, or else under the one with no pattern.
+CONFIG_SECTIONS = {
+    "Settings": r"[sS]ettings|get_config_arg|Import|([iI]n|[oO]ut)puts|cluster_config|model_type",
+    "Data sources": r".*Data|GeneratedClicks|define_py_data_sources2",
+    "Columns and features": r".*_columns?|bucketed|categorical|crossed|multi_valued|ngrams",
+    "Layers": "",
+    "Sequence layers": r".*(lstm|gru|_seq|[tex]_conv_pool).*|pooling_layer|.*Pooling(Type)?|AggregateLevel",
+    "Image layers": r".*img_.*|batch_norm_layer|small_vgg",
+    "Projections": r".*_projection|mixed_layer",
+    "Activations": r".*Activation",
+    "Costs": r".*_cost|.*cross_entropy",
+    "Evaluators": r".*_evaluator",
+    "Optimizers": r".*(Optimizer|Regularization)|ModelAverage",
+    "Parameters": r".*Attr(ibute)?|default_.*|pretrained",
+    "The low-level dialect": r".*Projection|Layer(Output)?|Input|Bias|Evaluator|Conv|Image|Norm|Pool",
+}
+
+
+def _help_text(text: str) -> str:
+    """Turns click's help into Markdown. A paragraph marked with \\b holds a caption and then examples."""
+    paragraphs = []
+    for paragraph in inspect.cleandoc(text).split("\n\n"):
+        if paragraph.startswith("\b"):
+            examples = "\n".join(line.strip() for line in paragraph.splitlines()[2:])
+            paragraphs.append(f"```sh\n{examples}\n```")
+        else:
+            paragraphs.append(re.sub(r"(?<![`\w])--\w+(=[\w,]*\w)?", r"`\g<0>`", paragraph))
+    return "\n\n".join(paragraphs)
+
+
+def _flag_table(context: click.Context, parameters: list) -> str:
+    records = filter(None, (parameter.get_help_record(context) for parameter in parameters))
+    rows = [f"| `{flag.strip()}` | {_help_text(meaning)} |" for flag, meaning in records]
+    return "\n".join(["| Flag | Meaning |", "|---|---|", *rows]) if rows else ""
+
+
+def _command_line() -> Iterator[str]:
+    for name, command in commands.commands.items():
+        context = click.Context(command)
+        yield f"## {name}"
+        yield _help_text(command.help)
+        if isinstance(command, FlagCommand):
+            yield _help_text(command.epilog or "")
+            for group, options in command.option_groups().items():
+                yield f"### {group}"
+                yield _flag_table(context, options)
+        else:
+            yield _flag_table(context, command.params)
+
+
+def _entry(name: str, value: object) -> str:
+    if inspect.isfunction(value) and value.__code__.co_name != name:
+        # A factory made this function, so mkdocstrings, which reads the source, cannot see it.
+        parameters = inspect.signature(value).parameters.values()
+        signature = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+        return f"### `{name}`\n\n```python\n{name}{signature}\n```\n\n{inspect.getdoc(value) or ''}"
+    return f"::: {value.__module__}.{name}"
+
+
+def _config() -> Iterator[str]:
+    names_by_value = defaultdict(list)
+    for name in sorted(paddle_lite.config.__all__, key=str.lower):
+        names_by_value[getattr(paddle_lite.config, name)].append(name)
+    sections = {heading: [] for heading in CONFIG_SECTIONS}
+    for value, names in names_by_value.items():
+        name = value.__name__ if value.__name__ in names else names[0]
+        matching = (heading for heading, pattern in CONFIG_SECTIONS.items() if re.fullmatch(pattern, name))
+        section = sections[next(matching, "Layers")]
+        section.append(_entry(name, value))
+        if aliases := [f"`{other}`" for other in names if other != name]:
+            section.append(f"Also named {', '.join(aliases)}.")
+    for heading, entries in sections.items():
+        yield f"## {heading}"
+        yield from entries
+
+
+def _shipped_configs() -> Iterator[str]:
+    for name, path in sorted(shipped_configs().items()):
+        yield f"## {name}"
+        yield ast.get_docstring(ast.parse(path.read_text(encoding="utf-8")))
+
+
+def _python() -> Iterator[str]:
+    sections = defaultdict(list)
+    for name in paddle_lite.__all__:
+        value = getattr(paddle_lite, name)
+        is_optimizer = value.__module__.startswith("paddle_lite.optim")
+        sections["Optimizers" if is_optimizer else "Tables, training and scoring"].append(_entry(name, value))
+    # Named by its path, so that building the manual does not need PyTorch.
+    sections["PyTorch"].append("::: paddle_lite.torch.EmbeddingBag")
+    for heading, entries in sections.items():
+        yield f"## {heading}"
+        yield from entries
+
+
+PAGES = {
+    "reference/command-line.md": _command_line,
+    "reference/config.md": _config,
+    "reference/shipped-configs.md": _shipped_configs,
+    "reference/python.md": _python,
+}
+
+
+def on_page_markdown(markdown: str, page, **_: object) -> str:
+    """Appends the generated entries to a reference page's own introduction."""
+    generate = PAGES.get(page.file.src_uri)
+    return "\n\n".join([markdown, *generate()]) if generate else markdown
