@@ -33,9 +33,9 @@ plugins:
           paths: [.]
           options:
             docstring_style: null  # docstrings are plain Markdown
-            filters: ["!^_"]
+            extensions: [docs/reference/generate.py:KeepColumns]
+            filters: ["!^_", "!^(apply_gradient|assign|handle|parameter)$"]  # these serve the PyTorch module
             heading_level: 3
-            inherited_members: true
             line_length: 80
             members_order: source
             merge_init_into_class: true
@@ -79,7 +79,6 @@ nav:
       - reference/config.md
       - reference/shipped-configs.md
       - reference/python.md
-      - layers.md
       - formats.md
       - performance.md
       - accuracy.md

@@ -3,20 +3,23 @@
 import ast
 import inspect
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 
 import click
+import griffe
 
 import paddle_lite
 import paddle_lite.config
 from paddle_lite.cli.flag_syntax import FlagCommand
 from paddle_lite.cli.main import commands
 from paddle_lite.config.load import shipped_configs
+from paddle_lite.optim.optimizers import Optimizer
 
 # A config's name goes under the heading whose pattern it matches, or else under the one with no pattern.
 CONFIG_SECTIONS = {
-    "Settings": r"[sS]ettings|get_config_arg|Import|([iI]n|[oO]ut)puts|cluster_config|model_type",
+    "Settings": r"settings|get_config_arg|Import|inputs|outputs",
     "Data sources": r".*Data|GeneratedClicks|define_py_data_sources2",
     "Columns and features": r".*_columns?|bucketed|categorical|crossed|multi_valued|ngrams",
     "Layers": "",
@@ -28,8 +31,20 @@ CONFIG_SECTIONS = {
     "Evaluators": r".*_evaluator",
     "Optimizers": r".*(Optimizer|Regularization)|ModelAverage",
     "Parameters": r".*Attr(ibute)?|default_.*|pretrained",
-    "The low-level dialect": r".*Projection|Layer(Output)?|Input|Bias|Evaluator|Conv|Image|Norm|Pool",
+    "The low-level dialect": r"Settings|Layer(Output)?|Inputs?|Outputs|Bias|Evaluator|.*Projection"
+    r"|Conv|Image|Norm|Pool|cluster_config|model_type",
 }
+
+
+class KeepColumns(griffe.Extension):
+    """Shows a docstring's paragraph as preformatted text if it lines things up with runs of spaces."""
+
+    def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
+        if obj.docstring:
+            obj.docstring.value = "\n\n".join(
+                textwrap.indent(text, "    ") if re.match(r"[^\s|].*\S {3,}\S", text) else text
+                for text in obj.docstring.value.split("\n\n")
+            )
 
 
 def _help_text(text: str) -> str:
@@ -93,20 +108,21 @@ def _config() -> Iterator[str]:
 def _shipped_configs() -> Iterator[str]:
     for name, path in sorted(shipped_configs().items()):
         yield f"## {name}"
-        yield ast.get_docstring(ast.parse(path.read_text(encoding="utf-8")))
+        yield ast.get_docstring(ast.parse(path.read_text(encoding="utf-8"))).replace("\\\n", "")
 
 
 def _python() -> Iterator[str]:
-    sections = defaultdict(list)
-    for name in paddle_lite.__all__:
-        value = getattr(paddle_lite, name)
-        is_optimizer = value.__module__.startswith("paddle_lite.optim")
-        sections["Optimizers" if is_optimizer else "Tables, training and scoring"].append(_entry(name, value))
-    # Named by its path, so that building the manual does not need PyTorch.
-    sections["PyTorch"].append("::: paddle_lite.torch.EmbeddingBag")
-    for heading, entries in sections.items():
-        yield f"## {heading}"
-        yield from entries
+    exported = {name: getattr(paddle_lite, name) for name in paddle_lite.__all__}
+    # An optimizer is only a set of settings. Its methods are for the tables, not for users.
+    settings = {name: value for name, value in exported.items() if ".optim." in value.__module__}
+    yield "## Tables, training and scoring"
+    yield from (_entry(name, value) for name, value in exported.items() if name not in settings)
+    yield "## Optimizers"
+    yield inspect.getdoc(inspect.getmodule(Optimizer))
+    for name, value in ({"Optimizer": Optimizer} | settings).items():
+        yield _entry(name, value) + "\n    options: {members: false}"
+    yield "## PyTorch"
+    yield "::: paddle_lite.torch.EmbeddingBag"  # named by its path, so that the build does not need PyTorch
 
 
 PAGES = {

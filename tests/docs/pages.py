@@ -21,7 +21,7 @@ PAGES = {"README": ROOT / "README.md"} | {
 }
 # The recipes on these pages are followed by tests beside the code that they extend.
 TESTED_ELSEWHERE = {f"contributing/{name}" for name in ("optimizers", "kernels", "gpu", "layers")}
-FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+FENCE = re.compile(r"^ *```(\w*)[^\n]*\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 NUMBER = re.compile(r"\d+\.\d+")
 # A log line's time and source, and amounts of memory, differ from run to run.
 VARYING = re.compile(r"^I\d{4} \S+ +\d+ \S+\]|[\d.]+ [KMG]iB")
