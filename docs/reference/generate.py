@@ -5,7 +5,7 @@ import inspect
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import click
 import griffe
@@ -36,15 +36,20 @@ CONFIG_SECTIONS = {
 }
 
 
+def _keep_columns(docstring: str) -> str:
+    """Makes a paragraph preformatted text if it lines things up with runs of spaces."""
+    return "\n\n".join(
+        textwrap.indent(text, "    ") if re.match(r"[^\s|].*\S {3,}\S", text) else text
+        for text in docstring.split("\n\n")
+    )
+
+
 class KeepColumns(griffe.Extension):
-    """Shows a docstring's paragraph as preformatted text if it lines things up with runs of spaces."""
+    """Applies `_keep_columns` to each docstring that mkdocstrings reads."""
 
     def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
         if obj.docstring:
-            obj.docstring.value = "\n\n".join(
-                textwrap.indent(text, "    ") if re.match(r"[^\s|].*\S {3,}\S", text) else text
-                for text in obj.docstring.value.split("\n\n")
-            )
+            obj.docstring.value = _keep_columns(obj.docstring.value)
 
 
 def _help_text(text: str) -> str:
@@ -79,12 +84,16 @@ def _command_line() -> Iterator[str]:
             yield _flag_table(context, command.params)
 
 
+def _live_entry(name: str, value: object, without: Collection[str] = ()) -> str:
+    """An entry from the imported object, where mkdocstrings would make it from the source."""
+    parameters = [each for each in inspect.signature(value).parameters.values() if each.name not in without]
+    signature = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+    return f"### {name}\n\n```python\n{name}{signature}\n```\n\n{_keep_columns(inspect.getdoc(value) or '')}"
+
+
 def _entry(name: str, value: object) -> str:
     if inspect.isfunction(value) and value.__code__.co_name != name:
-        # A factory made this function, so mkdocstrings, which reads the source, cannot see it.
-        parameters = inspect.signature(value).parameters.values()
-        signature = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-        return f"### `{name}`\n\n```python\n{name}{signature}\n```\n\n{inspect.getdoc(value) or ''}"
+        return _live_entry(name, value)  # a factory made it, so the source has no such function
     return f"::: {value.__module__}.{name}"
 
 
@@ -119,8 +128,13 @@ def _python() -> Iterator[str]:
     yield from (_entry(name, value) for name, value in exported.items() if name not in settings)
     yield "## Optimizers"
     yield inspect.getdoc(inspect.getmodule(Optimizer))
+    yield "Each rule takes the settings of `Optimizer` as well as those that it shows."
+    shared = inspect.signature(Optimizer).parameters.keys() - {"learning_rate"}
     for name, value in ({"Optimizer": Optimizer} | settings).items():
-        yield _entry(name, value) + "\n    options: {members: false}"
+        if Optimizer in value.__mro__[1:]:
+            yield _live_entry(name, value, without=shared)
+        else:
+            yield _entry(name, value) + "\n    options: {members: false}"
     yield "## PyTorch"
     yield "::: paddle_lite.torch.EmbeddingBag"  # named by its path, so that the build does not need PyTorch
 
