@@ -1,7 +1,7 @@
 """Compiled loops. They trust their arguments: `paddle_lite` checks shapes and ranges first.
 
 The vectorised modules exist once for each instruction set, in a folder named after it. The best one
-that this processor runs joins the package's search path. PADDLE_LITE_SIMD names another.
+that was built and that this processor runs joins the package's search path. PADDLE_LITE_SIMD names another.
 """
 
 import os
@@ -17,9 +17,14 @@ from paddle_lite._kernels.processor import instruction_sets  # noqa: E402
 if _sets_spin:
     del os.environ["GOMP_SPINCOUNT"]
 
-INSTRUCTION_SET = os.environ.get("PADDLE_LITE_SIMD") or instruction_sets()[-1]
-if INSTRUCTION_SET not in instruction_sets():
+_runnable = instruction_sets()
+INSTRUCTION_SETS = [name for name in _runnable if os.path.isdir(os.path.join(__path__[0], name))]
+if not INSTRUCTION_SETS:
+    raise ImportError("paddle-lite was built for another processor; install it again on this one")
+INSTRUCTION_SET = os.environ.get("PADDLE_LITE_SIMD") or INSTRUCTION_SETS[-1]
+if INSTRUCTION_SET not in INSTRUCTION_SETS:
     raise ImportError(
-        f"PADDLE_LITE_SIMD is {INSTRUCTION_SET!r}, but this processor runs {', '.join(instruction_sets())}"
+        f"PADDLE_LITE_SIMD is {INSTRUCTION_SET!r}, but this processor runs {', '.join(_runnable)}, "
+        f"and of those this build has {', '.join(INSTRUCTION_SETS)}"
     )
-__path__.append(os.path.join(os.path.dirname(__file__), INSTRUCTION_SET))
+__path__.append(os.path.join(__path__[0], INSTRUCTION_SET))

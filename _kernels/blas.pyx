@@ -2,10 +2,10 @@
 
 import numpy as np
 
-include "intrinsics.pxi"
-include "parallel.pxi"
-include "matrices.pxi"
-include "sgemm.pxi"
+from common.parallel cimport run_parts
+from dense.matrices cimport Matrix, Product, band_of, matrix_of
+
+include "dense/sgemm.pxi"
 
 
 cdef inline (char, Py_ssize_t) as_blas_sees(Matrix matrix) noexcept nogil:

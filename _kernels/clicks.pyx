@@ -3,9 +3,9 @@
 import numpy as np
 
 from libc.math cimport exp, sqrt
+from libc.stdint cimport int64_t, uint64_t
 
-include "intrinsics.pxi"
-include "random.pxi"
+from portable.random_numbers cimport mix64, subkey
 
 cdef double LOGIT_MEAN = -1.0, LOGIT_SPREAD = 3.0
 

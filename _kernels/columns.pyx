@@ -3,13 +3,14 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport copysign, log1p, log2
+from libc.float cimport FLT_MAX
+from libc.math cimport copysign, fabs, log1p, log2
+from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 from libc.string cimport memcmp
 
-include "intrinsics.pxi"
-include "gil.pxi"
-include "decimals.pxi"
-include "xxh64.pxi"
+from common.parallel cimport reclaim_gil, release_gil_for
+from text.decimals cimport is_digit, read_double, read_whole
+from text.xxh64 cimport xxh64
 
 cdef enum Kind:
     CATEGORICAL, BUCKETED, MULTI_VALUED, NGRAMS, CROSSED

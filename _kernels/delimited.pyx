@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from paddle_lite.errors import ConfigError
-
 from cpython.bytes cimport PyBytes_FromStringAndSize
+from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 from libc.string cimport memchr, memcmp, memcpy, memset
 
-include "intrinsics.pxi"
-include "counting.pxi"
+from text.counting cimport count_bytes
 
 cdef enum:
     BAD_QUOTE = -1  # in place of a row's count of cells
@@ -157,7 +155,7 @@ def split(bytes text not None, bytes separator not None, bint quoting, bint last
     """
     cdef Splitter s
     if b"\0" in separator or b"\r" in separator or b"\n" in separator:  # these end the loops over a row
-        raise ConfigError(f"{separator!r} cannot be a separator")
+        raise ValueError(f"{separator!r} cannot be a separator")
     s.text, s.length = text, len(text)
     s.separator, s.separator_length = separator, len(separator)
     s.at = s.line = s.cells = s.written = 0

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
-include "intrinsics.pxi"
-include "gil.pxi"
+from common.intrinsics cimport prefetch
+from common.parallel cimport reclaim_gil, release_gil_for
 
 cdef enum:
     ROWS_AHEAD = 8

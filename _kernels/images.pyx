@@ -3,15 +3,10 @@
 Threads take whole images, so no two write the same value.
 """
 
-from libc.string cimport memcpy, memset
+cimport common.inlining
 
-import numpy as np
-
-include "intrinsics.pxi"
-include "inlining.pxi"
-include "sgemm.pxi"
-include "parallel.pxi"
-include "sparse_tiles.pxi"
+include "dense/sgemm.pxi"
+include "dense/sparse_tiles.pxi"
 
 # The fields of `paddle_lite.nn.windows.Windows`. Cython fills this from a dict.
 cdef struct Windows:
@@ -19,5 +14,5 @@ cdef struct Windows:
     Py_ssize_t out_height, out_width
 
 
-include "convolution.pxi"
-include "image_pooling.pxi"
+include "dense/convolution.pxi"
+include "dense/image_pooling.pxi"

@@ -1,9 +1,11 @@
 """From 64-bit keys to rows, and from rows to servers."""
 
-include "intrinsics.pxi"
-include "random.pxi"
-include "dealing.pxi"
-include "parallel.pxi"
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from common.dealing cimport global_row, mixed_below
+from common.intrinsics cimport prefetch
+from common.parallel cimport ELEMENTS_PER_ROW, run_sized, share_start, useful_threads
+from portable.random_numbers cimport mix64
 
 cdef enum:
     AHEAD = 16

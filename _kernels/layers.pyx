@@ -5,13 +5,17 @@ Threads take whole rows, samples or bags, so no two write the same value.
 
 import numpy as np
 
-include "intrinsics.pxi"
-include "elementwise.pxi"
-include "random.pxi"
-include "parallel.pxi"
-include "bags.pxi"
-include "activations.pxi"
-include "pair_products.pxi"
+from cython.parallel cimport prange
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from common.bags cimport BagList, add_scaled, bag_list, bag_start, weight_at
+from common.intrinsics cimport const_lanes, f32, flush_denormals, lanes, set_float_mode
+from common.parallel cimport team_for
+from dense.elementwise cimport _copy, _total
+from dense.vectors cimport vector
+from portable.random_numbers cimport random_unit, subkey
+
+include "dense/activations.pxi"
 
 
 def start_flushing_denormals():
@@ -112,3 +116,64 @@ def sequence_max(const float[:, ::1] values, const int64_t[::1] starts, int thre
                 row == starts[sequence], width,
             )
     return maxima, winning_rows
+
+
+cdef void _fill(lanes out, Py_ssize_t count, uint64_t key) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = random_unit(key, <uint32_t>i)
+
+
+def uniform(Py_ssize_t rows, Py_ssize_t width, uint64_t key, uint64_t first_sample):
+    """Values on (0, 1). Those of row r depend on (key, first_sample + r) alone."""
+    cdef Py_ssize_t row
+    result = np.empty((rows, width), np.float32)
+    cdef float[:, ::1] out = result
+    with nogil:
+        for row in range(rows):
+            _fill(&out[row, 0], width, subkey(key, first_sample + row))
+    return result
+
+
+# The second-order term of a factorization machine.
+
+cdef inline void _meet(lanes products, lanes sums, const_lanes vector, Py_ssize_t width) noexcept nogil:
+    """Each vector meets the sum of those before it. Unlike (Σv)² − Σv², this cancels nothing."""
+    cdef Py_ssize_t j
+    for j in range(width):
+        products[j] += vector[j] * sums[j]
+        sums[j] += vector[j]
+
+
+def pair_products(const float[:, ::1] vectors, const int64_t[::1] starts, int threads):
+    cdef Py_ssize_t count = starts.shape[0] - 1, width = vectors.shape[1], group, row
+    result, vector_sums = np.zeros((count, 1), np.float32), np.zeros((count, width), np.float32)
+    cdef float[:, ::1] out = result, sums = vector_sums, products = np.zeros((count, width), np.float32)
+    cdef int team = team_for(vectors.shape[0] * width, threads)
+    for group in prange(count, nogil=True, schedule="static", num_threads=team):
+        for row in range(starts[group], starts[group + 1]):
+            _meet(&products[group, 0], &sums[group, 0], &vectors[row, 0], width)
+        out[group, 0] = _total(&products[group, 0], width)
+    return result, vector_sums
+
+
+cdef inline void _others(
+    lanes out, const_lanes sums, const_lanes vector, float scale, Py_ssize_t width
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(width):
+        out[j] = scale * (sums[j] - vector[j])
+
+
+def pair_products_backward(
+    const float[:, ::1] d, const float[:, ::1] vectors, const float[:, ::1] sums, const int64_t[::1] starts,
+    int threads,
+):
+    cdef Py_ssize_t width = vectors.shape[1], group, row
+    result = np.empty((vectors.shape[0], width), np.float32)
+    cdef float[:, ::1] out = result
+    cdef int team = team_for(vectors.shape[0] * width, threads)
+    for group in prange(d.shape[0], nogil=True, schedule="static", num_threads=team):
+        for row in range(starts[group], starts[group + 1]):
+            _others(&out[row, 0], &sums[group, 0], &vectors[row, 0], d[group, 0], width)
+    return result

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-include "intrinsics.pxi"
-include "decimals.pxi"
-include "counting.pxi"
-include "xxh64.pxi"
-
-from libc.math cimport NAN
+from libc.float cimport FLT_MAX
+from libc.math cimport NAN, fabs
+from libc.stdint cimport int64_t, uint64_t, uint8_t
 from libc.string cimport strncmp
+
+from text.counting cimport count_bytes
+from text.decimals cimport MANTISSA_DIGITS, is_digit, read_double, read_float, read_whole
+from text.xxh64 cimport xxh64
 
 cdef enum Fault:
     NONE, LABEL, PAIR, RANGE, VALUE, WIDTH

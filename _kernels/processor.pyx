@@ -1,6 +1,6 @@
 """What this processor and this build can do."""
 
-include "intrinsics.pxi"
+from common.intrinsics cimport runs_avx2, runs_avx512
 
 cdef extern from *:
     """
@@ -14,8 +14,9 @@ cdef extern from *:
 
 
 def instruction_sets():
-    """The names of the kernel builds that run here, the fastest last."""
-    return ["baseline"] + ["avx2"] * bool(runs_avx2()) + ["avx512"] * bool(runs_avx512())
+    """The instruction sets that this processor runs, the fastest last."""
+    runs = {"baseline": True, "avx2": runs_avx2(), "avx512": runs_avx512()}
+    return [name for name in runs if runs[name]]
 
 
 def thread_limit():

@@ -7,10 +7,15 @@ rows and take one product a step. Every other array keeps the batch's own row or
 
 import numpy as np
 
-include "intrinsics.pxi"
-include "elementwise.pxi"
-include "panels.pxi"
-include "parallel.pxi"
+from paddle_lite._kernels.layers import ACTIVATIONS
+
+from libc.stdint cimport int64_t
+
+from common.intrinsics cimport const_lanes, lanes
+from common.parallel cimport PartFunction, run_parts, useful_threads
+from dense.elementwise cimport _copy
+
+include "dense/panels.pxi"
 
 cdef enum:
     STATE = 2  # a state row holds the output and the cell, each of the layer's size
@@ -23,7 +28,7 @@ cdef struct Walk:
     Py_ssize_t sequences, size
     bint is_lstm, reverse
     int activation, gate_activation, state_activation
-    const float* blocks[2]  # of the weight, as panels; transposed on the way back
+    const float* blocks[2]  # of the weight, as panels; transposed in the backward pass
     const float* bias
     const float* given  # the input, or the output's gradient
     float* result  # the output, or the input's gradient
@@ -87,8 +92,8 @@ cdef inline void _add_product(lanes total, const_lanes a, const_lanes b, Py_ssiz
         total[j] += a[j] * b[j]
 
 
-include "lstm.pxi"
-include "gru.pxi"
+include "dense/lstm.pxi"
+include "dense/gru.pxi"
 
 
 cdef inline Py_ssize_t _bias_stride(const Walk* walk) noexcept nogil:

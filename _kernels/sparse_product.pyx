@@ -2,11 +2,15 @@
 
 import numpy as np
 
-include "intrinsics.pxi"
-include "inlining.pxi"
-include "random.pxi"
-include "parallel.pxi"
-include "sparse_tiles.pxi"
+from libc.stdint cimport uint64_t
+
+cimport common.inlining
+from common.intrinsics cimport line_start, u32, u64
+from common.parallel cimport run_parts
+from dense.matrices cimport Product, band_of, matrix_of
+from portable.random_numbers cimport subkey
+
+include "dense/sparse_tiles.pxi"
 
 cdef enum:
     SAMPLES = 256

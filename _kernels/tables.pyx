@@ -1,43 +1,41 @@
-"""Tables: pooled lookup, and merging fused with the update. The included files go from scalars to loops."""
+"""Tables: pooled lookup, and merging fused with the update."""
 
 import mmap
 
 import numpy as np
 
-from libc.math cimport exp, expm1, pow, sqrt
-from libc.stdlib cimport calloc, free, malloc
+from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 from libc.string cimport memmove, memset
 
-cdef extern from "<math.h>" nogil:
-    float root "sqrtf"(float value)
-    float absolute "fabsf"(float value)
+cimport common.inlining
+from common.bags cimport BagList, bag_list
+from common.intrinsics cimport flush_denormals, line_start, set_float_mode
+from common.parallel cimport ELEMENTS_PER_ROW, PartFunction, run_parts, run_sized, team_for, useful_threads
+from portable.averages cimport WindowStarts
+from portable.idle_steps cimport Span, Step
+from portable.optimizer cimport RowOffsets, Rule
+from portable.random_numbers cimport subkey
+from table.structs cimport BLOCK, Dynamics, History, Storage, Task, Update
 
-include "intrinsics.pxi"
-include "inlining.pxi"
-include "random.pxi"
-include "dealing.pxi"
-include "parallel.pxi"
-include "rules.py"
-include "half.pxi"
-include "initial.pxi"
-include "scratch.pxi"
-include "bags.pxi"
-include "bounds.pxi"
-include "distinct.pxi"
-include "numbered_bags.pxi"
-include "plan.pxi"
-include "selected_rows.pxi"
-include "step.pxi"
-include "history.pxi"
-include "catch_up.pxi"
-include "averaging.pxi"
-include "rows.pxi"
-include "plain_rows.pxi"
-include "loops.pxi"
+include "portable/rules.pxi"
+include "table/initial.pxi"
+include "table/scratch.pxi"
+include "table/bounds.pxi"
+include "table/distinct.pxi"
+include "table/plan.pxi"
+include "table/selected_rows.pxi"
+include "table/catch_up.pxi"
+include "table/rows.pxi"
+include "table/loops.pxi"
 
 RECORD_BYTES = sizeof(Span) + sizeof(Step)
 COMPACT_WIDTH = COMPACT
-STEPS_PER_BLOCK, STEPS_PER_ROUND = BLOCK, ROUND
+HISTORY_BLOCK, REPLAYED_PER_CHECK = BLOCK, STEPS_PER_CHECK
+
+
+cdef bint has_branch(Rule rule) noexcept nogil:
+    cdef float w = 0, m = 0, a = 0, b = 0, g = 0
+    return apply_rule(rule, Step(0, 0, 0, 0, 0, 0), &w, &m, &a, &b, &g, 0)
 
 
 cdef class Kernel:
@@ -49,17 +47,23 @@ cdef class Kernel:
     cdef Storage table
     cdef object memory, keys, records  # keep the buffers alive
 
-    def __init__(self, Layout layout, Settings settings, idle, Py_ssize_t period, uint64_t rounding_key, shard):
+    def __init__(self, RowOffsets layout, coefficients, idle, Py_ssize_t period, uint64_t rounding_key, shard):
         cdef Dynamics* dynamics = &self.table.dynamics
         self.table.layout, self.table.rounding_key = layout, rounding_key
         self.table.shard, self.table.shard_count = shard.index, shard.count
         self.table.catches_up, self.table.weights_move = idle.changes_row, idle.moves_weights
-        dynamics.settings, dynamics.rule = settings, rule_of(&settings, idle.coasts)
-        dynamics.window = min(idle.window, period)
-        dynamics.slowing = velocity_decay(&settings)
-        dynamics.replay_low, dynamics.replay_high = idle.replay_range
-        self.table.plain = not (glides(dynamics.rule) or dynamics.replay_high or layout.sums or layout.half_weights
-                          or layout.half_a)
+        fields = coefficients._asdict() | idle._asdict() | {
+            "kind": RuleKind.__members__.get(coefficients.rule.upper(), -1),
+            "has_b": layout.b != 0,
+            "replay_limit": min(idle.replay_limit, period),
+        }
+        dynamics.settings, dynamics.rule = fields, fields
+        if not has_branch(dynamics.rule):
+            raise NotImplementedError(f"the rule {coefficients.rule!r} has no branch in apply_rule")
+        if layout.b and idle.replay_high:
+            raise NotImplementedError(f"the rule {coefficients.rule!r} has a slot b, so it cannot be replayed")
+        self.table.plain = not (l1_meets_velocity(dynamics.rule) or dynamics.rule.replay_high or layout.sums
+                                or layout.half_weights or layout.half_a)
         if not idle.changes_row:
             period = 0
         # NumPy would ask for huge pages, which cost a small table megabytes from its first step.
@@ -90,10 +94,9 @@ cdef class Kernel:
         self.table.height = height
 
     @property
-    def dynamics(self):
+    def rule(self):
         """The rule as the loops use it, for another device's loops."""
-        cdef Dynamics* d = &self.table.dynamics
-        return dict(d.rule, slowing=d.slowing, replay_low=d.replay_low, replay_high=d.replay_high, window=d.window)
+        return self.table.dynamics.rule
 
     @property
     def history(self):
@@ -107,7 +110,7 @@ cdef class Kernel:
 
     def advance(self, double rate, int64_t old_start, int64_t start):
         """Records a step that another device takes, and returns its scalars."""
-        cdef Update update = self.next_update(rate, Windows(old_start, start))
+        cdef Update update = self.next_update(rate, WindowStarts(old_start, start))
         self.record(&update, rate)
         return update.step
 
@@ -119,10 +122,10 @@ cdef class Kernel:
     cdef run_on_rows(self, PartFunction function, Task* task, Py_ssize_t rows, int threads):
         self.run(function, task, useful_threads(rows, self.table.layout.width, threads), rows)
 
-    cdef Update next_update(self, double rate, Windows windows):
+    cdef Update next_update(self, double rate, WindowStarts windows):
         cdef Update update
         update.number = self.table.dynamics.history.base + self.table.dynamics.history.now + 1
-        update.step, update.windows = step_of(&self.table.dynamics.settings, rate, update.number), windows
+        update.step, update.windows = step_of(self.table.dynamics.settings, rate, update.number), windows
         update.rounding_key = subkey(self.table.rounding_key, 2 * update.number)
         return update
 
@@ -132,7 +135,7 @@ cdef class Kernel:
         self.table.windows = update.windows
         if self.table.catches_up:
             mode = flush_denormals()
-            record_step(&d.history, update.step, idle_span(&d.settings, &update.step, rate, d.rule.coasts))
+            record_step(&d.history, update.step, span_of(d.settings, update.step, rate))
             set_float_mode(mode)
         else:
             d.history.now += 1
@@ -172,10 +175,10 @@ cdef class Kernel:
             task.values = &out[0, 0]
             self.run_on_rows(read_part, &task, task.count, threads)
 
-    def update(self, Plan plan not None, const float[:, ::1] d_pooled, double rate, int64_t old_start, int64_t start):
-        """One step. The last two are the averaging windows after it."""
+    def update(self, RowPlan plan not None, const float[:, ::1] d_pooled, double rate, int64_t old_start, int64_t start):
+        """Takes one step. The last two arguments are the averaging windows after it."""
         cdef Task task
-        task.update = self.next_update(rate, Windows(old_start, start))
+        task.update = self.next_update(rate, WindowStarts(old_start, start))
         if plan.distinct:
             task.parts, task.values = plan.grouping.parts, <float*>&d_pooled[0, 0]
             self.run(update_part, &task, plan.part_count, plan.distinct)
@@ -183,7 +186,7 @@ cdef class Kernel:
 
     def update_all(self, const float[:, ::1] gradient, int threads, double rate, int64_t old_start, int64_t start):
         cdef Task task
-        task.update, task.values = self.next_update(rate, Windows(old_start, start)), <float*>&gradient[0, 0]
+        task.update, task.values = self.next_update(rate, WindowStarts(old_start, start)), <float*>&gradient[0, 0]
         self.run_on_rows(update_all_part, &task, self.table.height, threads)
         self.record(&task.update, rate)
 
@@ -194,7 +197,7 @@ cdef class Kernel:
         self.run_on_rows(start_part, &task, count, threads)
 
     def move_rows(self, const int64_t[::1] sources, const int64_t[::1] targets):
-        """With their keys. No row is both a source and a target."""
+        """Copies rows with their keys. No row is both a source and a target."""
         cdef Py_ssize_t i, stride = self.table.layout.stride
         for i in range(sources.shape[0]):
             memmove(self.table.rows + targets[i] * stride, self.table.rows + sources[i] * stride, stride)
@@ -214,7 +217,7 @@ cdef class Kernel:
         cdef Update update
         cdef Py_ssize_t i
         restart_history(&self.table.dynamics.history, base)
-        self.table.windows = Windows(old_start, start)
+        self.table.windows = WindowStarts(old_start, start)
         for i in range(rates.shape[0]):
             update = self.next_update(rates[i], self.table.windows)
             self.record(&update, rates[i])
@@ -230,7 +233,7 @@ def pool_matrix(const float[:, :] rows, bags, float[:, ::1] out, int threads):
     task.bags = bag_list(bags)
     if task.bags.bag_count:
         task.values, task.table.rows = &out[0, 0], <uint8_t*>&rows[0, 0] if rows.shape[0] else NULL
-        task.table.layout = Layout(0, 0, 0, 0, 0, width, 4 * width, rows.strides[0], 4 * width, False, False)
+        task.table.layout = RowOffsets(0, 0, 0, 0, 0, width, 4 * width, rows.strides[0], 4 * width, False, False)
         threads = useful_threads(task.bags.id_count, width, threads)
         task.scratch = scratch_memory(threads * scratch_size(width))
         run_parts(pool_part, &task, threads)

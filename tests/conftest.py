@@ -9,7 +9,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
-LACKS_CARD = pytest.StashKey[bool]()
+LACKS_GPU = pytest.StashKey[bool]()
 
 
 @pytest.fixture(scope="session")
@@ -22,28 +22,28 @@ def shared_data():
 
 
 @pytest.fixture
-def simulated_card(monkeypatch):
+def simulated_gpu(monkeypatch):
     """Makes "cuda" mean the simulator."""
-    from support.simulated_card import SimulatedCard
+    from support.simulated_gpu import SimulatedGpu
 
-    card = SimulatedCard()
-    monkeypatch.setattr("paddle_lite.gpu.card.open_card", lambda index: card)
-    return card
+    gpu = SimulatedGpu()
+    monkeypatch.setattr("paddle_lite.tables.gpu.device.open_gpu", lambda index: gpu)
+    return gpu
 
 
 @pytest.fixture(autouse=True)
-def card_for_cuda_tests(request):
+def gpu_for_cuda_tests(request):
     if not request.node.get_closest_marker("cuda"):
         return
     if os.environ.get("PADDLE_LITE_SIMULATE_CARD") == "1":
-        request.getfixturevalue("simulated_card")
-    elif problem := why_no_card():
-        request.node.stash[LACKS_CARD] = True
+        request.getfixturevalue("simulated_gpu")
+    elif problem := why_no_gpu():
+        request.node.stash[LACKS_GPU] = True
         pytest.skip(problem)
 
 
 @cache
-def why_no_card():
+def why_no_gpu():
     from paddle_lite.errors import ResourceError
     from paddle_lite.tables.devices import open_device
 
@@ -57,13 +57,13 @@ def why_no_card():
 def pytest_configure(config):
     # A shell's background jobs ignore Ctrl-C, and so would the commands that tests send it to.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    config.addinivalue_line("markers", "cuda: needs a card, and skips without one, even in CI")
+    config.addinivalue_line("markers", "cuda: needs a GPU, and skips without one, even in CI")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    return report if LACKS_CARD in item.stash else refuse_skip(report)
+    return report if LACKS_GPU in item.stash else refuse_skip(report)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -72,7 +72,7 @@ def pytest_make_collect_report():
 
 
 def refuse_skip(report):
-    """CI provides all that the tests need but a card, so a skip there means that something is broken."""
+    """CI provides all that the tests need but a GPU, so a skip there means that something is broken."""
     if report.skipped and os.environ.get("PADDLE_LITE_FORBID_SKIPS") == "1":
         report.outcome = "failed"
         report.longrepr = f"skipped, which is forbidden here: {report.longrepr}"

@@ -47,6 +47,7 @@ class SettingsReader:
 
 
 def optimizer_of(parameter: DeclaredParameter, draft: Draft, settings: SettingsReader) -> Optimizer | None:
+    """Returns None for a static parameter. Its own optimizer, if it has one, replaces the job's."""
     attributes = draft.model_defaults | parameter.attributes
     if "moving_fraction" in attributes:  # see nn/layers/batch_norm.py
         return Momentum(learning_rate=1 - attributes["moving_fraction"])

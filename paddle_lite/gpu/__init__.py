@@ -1,1 +1,1 @@
-"""Tables on an NVIDIA card. docs/gpu.md says how the kernels are written and checked."""
+"""Turns Python functions into CUDA kernels. docs/contributing/gpu.md says how to write and check them."""

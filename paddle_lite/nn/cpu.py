@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from paddle_lite._kernels import layers as kernels
-from paddle_lite._kernels import recurrent, sampling, sparse_product
+from paddle_lite._kernels import recurrent, sparse_product
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Batch
 from paddle_lite.machine import safe_threads
@@ -113,7 +113,7 @@ class Cpu:
         return kernels.dropout(values, starts, rate, key, first_sample, self._threads)
 
     def uniform(self, rows: int, width: int, key: int, first_sample: int) -> Floats:
-        return sampling.uniform(rows, width, key, first_sample)
+        return kernels.uniform(rows, width, key, first_sample)
 
     def sum_bags(self, matrix: Floats, bags: Bags) -> Floats:
         return pool(matrix, bags, self._threads)

@@ -1,34 +1,6 @@
-"""Optimizer settings. The arithmetic that they select lives in `_kernels/rules.py`."""
+"""Optimizer settings. The rules that they select are in `_kernels/portable/rules.pxi`."""
 
-from paddle_lite.optim.averaging import ModelAverage
-from paddle_lite.optim.optimizers import (
-    OPTIMIZERS,
-    AdaDelta,
-    Adagrad,
-    Adam,
-    Adamax,
-    DecayedAdagrad,
-    Ftrl,
-    Momentum,
-    Optimizer,
-    RMSProp,
-    RowWiseAdagrad,
-)
-from paddle_lite.optim.schedules import Progress, Schedule
-
-__all__ = [
-    "OPTIMIZERS",
-    "AdaDelta",
-    "Adagrad",
-    "Adam",
-    "Adamax",
-    "DecayedAdagrad",
-    "Ftrl",
-    "ModelAverage",
-    "Momentum",
-    "Optimizer",
-    "Progress",
-    "RMSProp",
-    "RowWiseAdagrad",
-    "Schedule",
-]
+from paddle_lite.optim.averaging import ModelAverage as ModelAverage
+from paddle_lite.optim.optimizers import *  # noqa: F403
+from paddle_lite.optim.schedules import Progress as Progress
+from paddle_lite.optim.schedules import Schedule as Schedule

@@ -4,11 +4,13 @@ In the formulas g is the gradient summed over the batch and over repeated rows, 
 the step, from 1. State starts at 0. A row that a step does not touch takes that step with g = 0.
 """
 
+import math
 from dataclasses import dataclass, fields
 from typing import ClassVar
 
 from paddle_lite.errors import ConfigError
 from paddle_lite.optim.averaging import ModelAverage
+from paddle_lite.optim.idle import BELOW_ROUNDING, IdleSteps, closed_form, replayed
 from paddle_lite.optim.ranges import check_fraction, check_non_negative, check_positive
 from paddle_lite.optim.schedules import Progress, Schedule
 
@@ -17,6 +19,13 @@ _CHECKS = {
     **dict.fromkeys(["momentum", "rho", "beta1", "beta2"], check_fraction),
     "epsilon": check_positive,
 }
+_SMALLEST_FLOAT = 2.0**-150
+
+# Adam's closed form treats √v + ε as if it decayed at one rate. Its relative error is about drift²/6 where
+# √v is near ε, and falls away on both sides; drift is how far √v decays during the life of a velocity.
+_NEGLIGIBLE_DRIFT = 0.01
+_EXCESSIVE_DRIFT = 0.3
+_NEAR_EPSILON = 1e4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +39,12 @@ class Optimizer:
     r is 1, except in the two Adagrad rules.
     """
 
+    # What the kernels need to know of a rule. docs/contributing/optimizers.md explains each of these.
     rule: ClassVar[str]
+    state: ClassVar[dict[str, str]]  # the slots m, a and b that it uses, with their names in checkpoints
+    row_wise: ClassVar[bool] = False  # slot `a` holds one number for the whole row
+    shrinks_by_rate: ClassVar[bool] = False
+    weights_follow_state: ClassVar[bool] = False
 
     learning_rate: float = 0.01
     schedule: Schedule = Schedule()  # noqa: RUF009 (immutable)
@@ -51,10 +65,14 @@ class Optimizer:
             raise ConfigError(f"average must be a ModelAverage or None, not {self.average!r}")
 
     def rate(self, step: int, progress: Progress) -> float:
-        """η of that step."""
+        """The scheduled rate η of that step."""
         if self.schedule.in_steps:
             progress = progress._replace(samples=max(step - 1 - self.schedule.first_step, 0))
         return self.schedule.rate(self.learning_rate, progress) * self.rate_scale
+
+    def velocity_catch_up(self) -> IdleSteps:
+        """How idle steps are made up for when the rule's momentum or β1 is above 0."""
+        return closed_form(vars(self)["momentum"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +83,7 @@ class Momentum(Optimizer):
     """
 
     rule = "momentum"
+    state: ClassVar = {}
 
     momentum: float = 0.0
     nesterov: bool = False
@@ -84,6 +103,8 @@ class Adagrad(Optimizer):
     """
 
     rule = "adagrad"
+    state: ClassVar = {"a": "squares"}
+    shrinks_by_rate = True
 
     epsilon: float = 1e-6
     momentum: float = 0.0
@@ -93,6 +114,10 @@ class Adagrad(Optimizer):
         super().__post_init__()
         if self.state_dtype not in ("float32", "float16"):
             raise ConfigError(f"state_dtype must be 'float32' or 'float16', not {self.state_dtype!r}")
+
+    def velocity_catch_up(self) -> IdleSteps:
+        # With a penalty, each weight shrinks at its own rate while it moves.
+        return replayed(self.momentum) if self.l1 or self.l2 else closed_form(self.momentum)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +130,8 @@ class RowWiseAdagrad(Optimizer):
     """
 
     rule = "rowwise_adagrad"
+    state: ClassVar = {"a": "squares"}
+    row_wise = shrinks_by_rate = True
 
     epsilon: float = 1e-6
 
@@ -124,6 +151,7 @@ class DecayedAdagrad(_Decaying):
     """
 
     rule = "decayed_adagrad"
+    state: ClassVar = {"a": "squares"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +162,7 @@ class RMSProp(_Decaying):
     """
 
     rule = "rmsprop"
+    state: ClassVar = {"a": "squares", "b": "mean"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,6 +173,7 @@ class AdaDelta(_Decaying):
     """
 
     rule = "adadelta"
+    state: ClassVar = {"a": "squares", "b": "squared_moves"}
 
     learning_rate: float = 1.0
 
@@ -156,11 +186,23 @@ class Adam(Optimizer):
     """
 
     rule = "adam"
+    state: ClassVar = {"m": "mean", "a": "squares"}
 
     learning_rate: float = 0.001
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-8
+
+    def velocity_catch_up(self) -> IdleSteps:
+        drift = math.log(self.beta2) / (2 * math.log(self.beta1)) if self.beta2 else math.inf
+        if drift > _EXCESSIVE_DRIFT:
+            return replayed(self.beta1, self.epsilon * BELOW_ROUNDING**1.5)
+        decay = self.beta1 / math.sqrt(self.beta2)
+        if drift > _NEGLIGIBLE_DRIFT:
+            return closed_form(
+                decay, (self.epsilon / _NEAR_EPSILON) ** 2, (self.epsilon * _NEAR_EPSILON) ** 2
+            )
+        return closed_form(decay)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,10 +213,16 @@ class Adamax(Optimizer):
     """
 
     rule = "adamax"
+    state: ClassVar = {"m": "mean", "a": "peak"}
 
     learning_rate: float = 0.002
     beta1: float = 0.9
     beta2: float = 0.999
+
+    def velocity_catch_up(self) -> IdleSteps:
+        if self.beta1 < self.beta2:
+            return closed_form(self.beta1 / self.beta2)
+        return replayed(self.beta1, _SMALLEST_FLOAT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,11 +236,13 @@ class Ftrl(Optimizer):
     """
 
     rule = "ftrl"
+    state: ClassVar = {"a": "z", "b": "squares"}
+    weights_follow_state = True
 
     learning_rate: float = 0.1
 
 
+# Each class above that names a rule, by that name.
 OPTIMIZERS: dict[str, type[Optimizer]] = {
-    kind.rule: kind
-    for kind in (Momentum, Adagrad, RowWiseAdagrad, DecayedAdagrad, RMSProp, AdaDelta, Adam, Adamax, Ftrl)
+    vars(kind)["rule"]: kind for kind in globals().values() if isinstance(kind, type) and "rule" in vars(kind)
 }

@@ -54,6 +54,7 @@ class Schedule:
         object.__setattr__(self, "stages", tuple((int(n), float(factor)) for n, factor in self.stages))
 
     def rate(self, base: float, progress: Progress) -> float:
+        """The rate at this point of the job, where `base` is L."""
         n = progress.passes if self.kind == "pass_manual" else progress.samples
         match self.kind:
             case "constant":

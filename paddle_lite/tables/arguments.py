@@ -14,22 +14,24 @@ from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.machine import MAX_THREADS, default_threads
 from paddle_lite.tables.bags import Bags
-from paddle_lite.tables.devices import HOST, Device, device_of
+from paddle_lite.tables.devices import HOST, TableDevice, device_of
 
 LARGEST_INDEX = 2**63 - 1
 
 
 def whole_number(name: str, value: object, lowest: int, highest: int = LARGEST_INDEX) -> int:
+    """Returns it as an int if it is an integer in that range, ends included. Floats are refused."""
     if not isinstance(value, SupportsIndex) or not lowest <= operator.index(value) <= highest:
         raise ConfigError(f"{name} must be a whole number from {lowest} to {highest:,}, not {value!r}")
     return operator.index(value)
 
 
 def thread_count(threads: int | None) -> int:
+    """Checks a `threads` argument, where None means the default for this machine."""
     return default_threads() if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
 
 
-def _as_array(name: str, given: ArrayLike, wanted: str, device: Device) -> Array:
+def _as_array(name: str, given: ArrayLike, wanted: str, device: TableDevice) -> Array:
     if (home := device_of(given)) not in (HOST, device):
         raise DataError(f"{name} is on {home.name}, but is needed on {device.name}")
     try:
@@ -38,14 +40,14 @@ def _as_array(name: str, given: ArrayLike, wanted: str, device: Device) -> Array
         raise DataError(f"{name} must be an array of {wanted}: {error}") from None
 
 
-def _numbers(name: str, given: ArrayLike, kinds: str, wanted: str, device: Device) -> Array:
+def _numbers(name: str, given: ArrayLike, kinds: str, wanted: str, device: TableDevice) -> Array:
     array = given if type(given) is np.ndarray else _as_array(name, given, wanted, device)
     if array.size and array.dtype.kind not in kinds:
         raise DataError(f"{name} must hold {wanted}, not {array.dtype}")
     return array
 
 
-def checked_indices(name: str, given: ArrayLike, limit: int | None, device: Device = HOST) -> Indices:
+def checked_indices(name: str, given: ArrayLike, limit: int | None, device: TableDevice = HOST) -> Indices:
     """With no limit, they are keys."""
     array = _numbers(name, given, "iu", "integers", device)
     if array.ndim != 1:
@@ -59,7 +61,7 @@ def checked_indices(name: str, given: ArrayLike, limit: int | None, device: Devi
 
 
 def shaped_numbers(
-    name: str, given: ArrayLike, shape: tuple[int | None, ...], device: Device = HOST
+    name: str, given: ArrayLike, shape: tuple[int | None, ...], device: TableDevice = HOST
 ) -> Array:
     """None in `shape` allows any size."""
     array = _numbers(name, given, "fiub", "numbers", device)
@@ -72,8 +74,9 @@ def shaped_numbers(
 
 
 def checked_floats(
-    name: str, given: ArrayLike, shape: tuple[int | None, ...], device: Device = HOST
+    name: str, given: ArrayLike, shape: tuple[int | None, ...], device: TableDevice = HOST
 ) -> Floats:
+    """Returns a contiguous float32 array of that shape, which stays on its own device."""
     array = shaped_numbers(name, given, shape, device)
     return device_of(array).upload(array, np.float32)
 
@@ -90,7 +93,7 @@ def check_finite(name: str, values: Floats, threads: int, first_row: int = 0) ->
         )
 
 
-def _checked_offsets(given: ArrayLike, count: int, device: Device) -> Indices:
+def _checked_offsets(given: ArrayLike, count: int, device: TableDevice) -> Indices:
     offsets = checked_indices("offsets", given, None, device)
     home = device_of(offsets)
     if home.rises_to(offsets, count):
@@ -119,8 +122,9 @@ def checked_bags(
     offsets: ArrayLike | None,
     weights: ArrayLike | None,
     rows: int | None,
-    device: Device = HOST,
+    device: TableDevice = HOST,
 ) -> Bags:
+    """Checks the arguments of a lookup or an update. `rows` is None for a keyed table."""
     ids = checked_indices("ids", _as_keys(ids) if rows is None else ids, rows, device)
     return Bags(
         ids,

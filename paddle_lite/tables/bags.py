@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddle_lite._kernels.tables import COMPACT_WIDTH, Plan, find_distinct, pool_matrix, spread
+from paddle_lite._kernels.tables import COMPACT_WIDTH, RowPlan, find_distinct, pool_matrix, spread
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import DataError
 from paddle_lite.job import Parameter
@@ -18,6 +18,8 @@ _MANY_IDS = 256  # for fewer, a call costs more than it saves
 
 
 class Distinct(NamedTuple):
+    """A list of ids, as its distinct ids and a number for each position."""
+
     ids: Indices  # in the order of their first occurrence
     numbers: Array  # int32: the place of each of the bags' ids among them
 
@@ -34,7 +36,7 @@ class Bags:
     """Bag b is the sum of weights[p]·row[ids[p]] over offsets[b] ≤ p < offsets[b + 1].
 
     The kernels trust these arrays: they are contiguous, offsets rise from 0 to len(ids), and every id is a
-    row of the table. For a table on a card, each array may lie there or on the host.
+    row of the table. For a table on a GPU, each array may lie there or on the host.
     """
 
     ids: Indices
@@ -63,13 +65,15 @@ class Bags:
             return Bags(ids, self.offsets, self.weights)
         return Bags(self.ids, self.offsets, self.weights, None, Distinct(ids, self.distinct.numbers))
 
-    def plan(self, width: int, threads: int, d_pooled: Floats | None = None) -> Plan:
+    def plan(self, width: int, threads: int, d_pooled: Floats | None = None) -> RowPlan:
         """Finds the distinct rows, for work on rows of that width; given `d_pooled`, only for that update."""
         self.check_size()
-        return Plan(self, width, threads, d_pooled)
+        return RowPlan(self, width, threads, d_pooled)
 
 
 class Lookup(NamedTuple):
+    """A request for the sums of these bags from the table of that name."""
+
     parameter: str
     bags: Bags
 

@@ -15,8 +15,10 @@ Change: TypeAlias = Callable[[], object]
 
 
 def assignment(target: object, **attributes: object) -> Change:
+    """A change that sets these attributes at once, with no Python code in between."""
     return partial(vars(target).update, attributes)
 
 
 def commit(changes: list[Change]) -> None:
+    """Makes the changes in order, with no chance of a signal handler between them."""
     deque(map(operator.call, changes), maxlen=0)

@@ -18,11 +18,11 @@ from paddle_lite.tables.memory import Pages
 
 Result = TypeVar("Result")
 
-_DLPACK_CUDA = (2, 13)  # a card's own memory, and managed memory
+_DLPACK_CUDA = (2, 13)  # a GPU's own memory, and managed memory
 
 
-class Device:
-    """The host. `paddle_lite.gpu.card.Card` is the other kind."""
+class TableDevice:
+    """Holds arrays and runs the loops of tables. This class is the host, and `CudaDevice` is a GPU."""
 
     name = "cpu"
     xp: Any = np  # the array module
@@ -66,11 +66,11 @@ class Device:
         target[...] = values
 
     def all_below(self, ids: Indices, limit: int) -> bool:
-        """And none negative."""
+        """Whether every id is at least 0 and below `limit`."""
         return kernels.all_below(ids, limit)
 
     def rises_to(self, offsets: Indices, count: int) -> bool:
-        """From 0, without falling."""
+        """Whether the offsets go from 0 to `count` without falling."""
         return kernels.rises_to(offsets, count)
 
     def all_finite(self, values: Floats, threads: int) -> bool:
@@ -103,21 +103,22 @@ class Device:
         kernels.scatter(Bags(rows).plan(values.shape[1], threads), values, target, operation)
 
 
-HOST = Device()
+HOST = TableDevice()
 
 
-def open_device(name: str) -> Device:
+def open_device(name: str) -> TableDevice:
+    """The device called "cpu", "cuda" or "cuda:N". CuPy is imported only for a GPU."""
     if name == "cpu":
         return HOST
     if not (isinstance(name, str) and (match := re.fullmatch(r"cuda(?::([0-9]{1,4}))?", name))):
         raise ConfigError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {name!r}")
-    from paddle_lite.gpu import card
+    from paddle_lite.tables.gpu.device import open_gpu
 
-    return card.open_card(int(match[1] or 0))
+    return open_gpu(int(match[1] or 0))
 
 
-def device_of(*tensors: Any) -> Device:
-    """The card of the first one that lies on a card, or else the host."""
+def device_of(*tensors: Any) -> TableDevice:
+    """The GPU of the first one that lies on a GPU, or else the host."""
     for tensor in tensors:
         if type(tensor) is not np.ndarray and hasattr(tensor, "__dlpack_device__"):
             kind, index = tensor.__dlpack_device__()
@@ -127,10 +128,12 @@ def device_of(*tensors: Any) -> Device:
 
 
 def on_host(array: Array) -> Array:
+    """Downloads an array from a GPU, or returns the same one if it is on the host."""
     return device_of(array).download(array)
 
 
 def bags_on_host(bags: Bags) -> Bags:
+    """The same bags, with any array that lay on a GPU downloaded."""
     offsets, weights, counts = (
         None if each is None else on_host(each) for each in (bags.offsets, bags.weights, bags.counts)
     )

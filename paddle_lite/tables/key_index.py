@@ -17,12 +17,15 @@ MOST_BYTES_PER_KEY = int(2 * ENTRY.itemsize / _FULLEST)
 
 
 def entries_of(keys: Array, rows: Array, seen: Array | int = 0) -> Array:
+    """Packs parallel arrays into one array of `ENTRY`."""
     entries = np.empty(len(keys), ENTRY)
     entries["key"], entries["row"], entries["seen"] = keys, rows, seen
     return entries
 
 
 class Admission(NamedTuple):
+    """What a batch's keys would do to the index. Nothing happens until `changes` are committed."""
+
     rows: Indices  # of each key; 0 if it still waits
     admitted: Indices  # the keys that get a row, in the order of the rows
     entries: Array  # for the index, with free ones among them
@@ -31,6 +34,8 @@ class Admission(NamedTuple):
 
 
 class KeyIndex:
+    """Finds each key's row, and counts the occurrences of keys that have none yet."""
+
     def __init__(self, parameter: str) -> None:
         self._parameter = parameter
         self._slots = np.zeros(1024, ENTRY)

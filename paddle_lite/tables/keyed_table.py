@@ -12,7 +12,7 @@ from paddle_lite.machine import memory_limit
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags
 from paddle_lite.tables.changes import Change, assignment, commit
-from paddle_lite.tables.devices import HOST, Device
+from paddle_lite.tables.devices import HOST, TableDevice
 from paddle_lite.tables.key_index import ENTRY, MOST_BYTES_PER_KEY, KeyIndex, entries_of
 from paddle_lite.tables.layout import parts_of
 from paddle_lite.tables.shards import WHOLE, Shard
@@ -45,7 +45,7 @@ class KeyedTable(Table):
         seed: int,
         threads: int,
         shard: Shard = WHOLE,
-        device: Device = HOST,
+        device: TableDevice = HOST,
         keyed_tables: int = 1,
     ) -> None:
         assert parameter.keyed
@@ -263,9 +263,10 @@ def make_table(
     seed: int,
     threads: int,
     shard: Shard = WHOLE,
-    device: Device = HOST,
+    device: TableDevice = HOST,
     keyed_tables: int = 1,
 ) -> Table:
+    """Makes a keyed or a fixed table, whichever the parameter asks for."""
     if parameter.keyed:
         return KeyedTable(
             parameter, seed=seed, threads=threads, shard=shard, device=device, keyed_tables=keyed_tables

@@ -8,22 +8,11 @@ import numpy as np
 from paddle_lite.arrays import Array
 from paddle_lite.optim import Adagrad, Optimizer
 
-# The kernels' slot for each part of a rule's state, and the name that it has in checkpoints.
-_STATE = {
-    "momentum": {},
-    "adagrad": {"a": "squares"},
-    "rowwise_adagrad": {"a": "squares"},
-    "decayed_adagrad": {"a": "squares"},
-    "rmsprop": {"a": "squares", "b": "mean"},
-    "adadelta": {"a": "squares", "b": "squared_moves"},
-    "adam": {"m": "mean", "a": "squares"},
-    "adamax": {"m": "mean", "a": "peak"},
-    "ftrl": {"a": "z", "b": "squares"},
-}
-
 
 @dataclass(frozen=True)
 class RowLayout:
+    """One row's bytes, described for NumPy and for the kernels."""
+
     dtype: np.dtype[np.void]  # a named field for each part
     for_kernel: dict[str, int]
 
@@ -43,14 +32,13 @@ def _round_up(size: int, multiple: int) -> int:
 
 
 def row_layout(width: int, dtype: str, optimizer: Optimizer, clocked: bool) -> RowLayout:
+    """Places the weights, the rule's state, the averages and the clock, in that order."""
     half_state = isinstance(optimizer, Adagrad) and optimizer.state_dtype == "float16"
     state = {"m": "velocity"} if getattr(optimizer, "momentum", 0) else {}
     parts: list[tuple[str, str, np.dtype[Any]]] = [("w", "weights", np.dtype((dtype, (width,))))]
-    for slot, name in (state | _STATE[optimizer.rule]).items():
+    for slot, name in (state | optimizer.state).items():
         element = "float16" if half_state and slot == "a" else "float32"
-        parts.append(
-            (slot, name, np.dtype((element, (1 if optimizer.rule == "rowwise_adagrad" else width,))))
-        )
+        parts.append((slot, name, np.dtype((element, (1 if optimizer.row_wise else width,)))))
     if optimizer.average:
         parts.append(("sums", "average_sums", np.dtype(("float64", (2, width)))))
     if clocked:

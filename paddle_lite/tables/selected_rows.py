@@ -1,4 +1,4 @@
-"""Matrices that are zero outside a few rows. They lie on a card if their rows or values do."""
+"""Matrices that are zero outside a few rows. They lie on a GPU if their rows or values do."""
 
 from numbers import Real
 
@@ -23,7 +23,7 @@ from paddle_lite.tables.devices import HOST, device_of
 def merge_rows(rows: ArrayLike, values: ArrayLike, *, threads: int | None = None) -> tuple[Indices, Floats]:
     """The distinct rows, ascending, and for each the float32 sum of its values, in their given order.
 
-    On a card, a row that occurs 32 times or more is summed in pieces.
+    On a GPU, a row that occurs 32 times or more is summed in pieces.
     """
     device = device_of(values, rows)
     rows = checked_indices("rows", rows, LARGEST_INDEX + 1, device)
@@ -44,6 +44,7 @@ class SelectedRows:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The height and width of the whole matrix."""
         return self.height, self.value.shape[1]
 
     def merge(self) -> "SelectedRows":
@@ -107,6 +108,7 @@ class SelectedRows:
         device.scatter(rows, value, tensor, operation, safe_threads(thread_count(None)))
 
     def to_dense(self) -> Floats:
+        """The whole matrix, with repeated rows added up, on the device that holds the values."""
         device = device_of(self.value)
         with device.active():
             dense: Floats = device.xp.zeros(self.shape, np.float32)

@@ -10,6 +10,8 @@ from paddle_lite.arrays import Indices
 
 @dataclass(frozen=True)
 class Shard:
+    """The rows of a parameter that server `index` of `count` holds."""
+
     index: int = 0
     count: int = 1
 

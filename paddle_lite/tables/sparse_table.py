@@ -42,7 +42,7 @@ class SparseTable:
 
     Each call happens whole or not at all, even if Ctrl-C arrives or memory runs out.
 
-    With `device="cuda"` or "cuda:N" the rows lie on that card, and `lookup` returns a CuPy array. Arguments
+    With `device="cuda"` or "cuda:N" the rows lie on that GPU, and `lookup` returns a CuPy array. Arguments
     that lie there too, as CuPy arrays or any DLPack tensors, are used without a copy.
     """
 
@@ -97,10 +97,12 @@ class SparseTable:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The number of rows and their width. A keyed table has the rows that it has admitted so far."""
         return len(self._table), self._table.parameter.width
 
     @property
     def parameter(self) -> Parameter:
+        """The table's size, optimizer, initial values and storage type."""
         return self._table.parameter
 
     @property

@@ -16,11 +16,11 @@ from paddle_lite.job import Init, Parameter
 from paddle_lite.machine import idle_threads
 from paddle_lite.optim import Ftrl, Momentum, Progress
 from paddle_lite.optim.averaging import AverageWindows
-from paddle_lite.optim.coefficients import coefficients_of
-from paddle_lite.optim.idle import IdleSteps, idle_steps
+from paddle_lite.optim.coefficients import coefficients_of, idle_steps
+from paddle_lite.optim.idle import IdleSteps
 from paddle_lite.tables.bags import Bags
 from paddle_lite.tables.changes import Change, assignment, commit
-from paddle_lite.tables.devices import HOST, Device
+from paddle_lite.tables.devices import HOST, TableDevice
 from paddle_lite.tables.layout import RowLayout, parts_of, row_layout
 from paddle_lite.tables.shards import WHOLE, Shard
 
@@ -30,7 +30,7 @@ _SHORTEST_PERIOD, _LONGEST_PERIOD = 2**12, 2**20
 _KEYED_PERIOD = 2**18
 _KEYED_RECORDS = 2**22  # for all of a model's keyed tables together
 _VALUES_PER_DRAW = 2**18  # a chunk that stays in the cache
-_VALUES_PER_WRITE = 2**24  # what a card must have room for beside the table
+_VALUES_PER_WRITE = 2**24  # what a GPU must have room for beside the table
 _LARGEST_HALF = 65504.0
 _SMALLEST_RATE, _LARGEST_RATE = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 _NO_KEYS = np.empty(0, np.int64)
@@ -42,7 +42,7 @@ def _describe(parameter: Parameter, dense: bool) -> tuple[IdleSteps, RowLayout]:
             f"parameter {parameter.name!r} is {parameter.width:,} wide; the limit is {MAX_WIDTH:,}"
         )
     optimizer = parameter.optimizer or Momentum()
-    idle = IdleSteps() if dense or optimizer.lazy_mode else idle_steps(coefficients_of(optimizer))
+    idle = IdleSteps() if dense or optimizer.lazy_mode else idle_steps(optimizer)
     clocked = idle.changes_row or optimizer.average is not None
     return idle, row_layout(parameter.width, parameter.dtype, optimizer, clocked)
 
@@ -100,7 +100,7 @@ class Table:
         seed: int,
         threads: int,
         shard: Shard = WHOLE,
-        device: Device = HOST,
+        device: TableDevice = HOST,
         keyed_tables: int = 1,
     ) -> None:
         if dense and parameter.dtype != "float32":
@@ -135,8 +135,7 @@ class Table:
 
     def _make_kernel(self, records: int, height: int) -> None:
         rule, layout = coefficients_of(self._optimizer), self._layout.for_kernel
-        settings = rule._asdict() | {"rule": kernels.RULES.index(rule.rule)}
-        on_host = kernels.Kernel(layout, settings, self._idle, records, self._rounding_key, self._shard)
+        on_host = kernels.Kernel(layout, rule, self._idle, records, self._rounding_key, self._shard)
         self._kernel: kernels.Kernel = self.device.table_kernel(
             on_host, layout, self._idle, self._rounding_key
         )
@@ -193,7 +192,7 @@ class Table:
 
     def assign(self, values: Array) -> None:
         """Sets every weight between two steps, and keeps the optimizer's state."""
-        if self.step and (isinstance(self._optimizer, Ftrl) or self._optimizer.average):
+        if self.step and (self._optimizer.weights_follow_state or self._optimizer.average):
             raise ConfigError(
                 "after its first step, the weights of a table with Ftrl or ModelAverage follow from its "
                 "optimizer's state and cannot be set; make a new table with values="
@@ -240,7 +239,7 @@ class Table:
             commit(self._plan_step(partial(self._kernel.update_all, gradient, threads), rate, threads))
 
     def _next_rate(self, progress: Progress) -> float | None:
-        """None for a step that changes nothing, and does not count."""
+        """Returns None for a step that changes nothing, and does not count."""
         try:
             rate = self._optimizer.rate(self.step + 1, progress) * self.rate_factor
         except OverflowError:
@@ -249,7 +248,8 @@ class Table:
             raise TrainingError(
                 f"the learning rate of {self.parameter.name!r} overflowed; check its schedule"
             )
-        return None if isinstance(self._optimizer, Ftrl) and rate < _SMALLEST_RATE else rate  # it divides
+        # FTRL divides by the rate.
+        return None if isinstance(self._optimizer, Ftrl) and rate < _SMALLEST_RATE else rate
 
     def _plan_rows(
         self,
@@ -275,7 +275,7 @@ class Table:
     ) -> list[Change]:
         step, swept_at, windows = self.step + 1, self._swept_at, self._windows
         changes: list[Change] = []
-        if step == 1 and isinstance(self._optimizer, Ftrl):
+        if step == 1 and self._optimizer.weights_follow_state:
             changes.append(partial(self._kernel.start_rows, 0, self._kernel.height, rate, threads))
         if self.step - swept_at >= self._period:
             changes.append(partial(self._kernel.sweep, threads))

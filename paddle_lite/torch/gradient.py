@@ -13,7 +13,7 @@ from paddle_lite.arrays import Floats
 from paddle_lite.machine import safe_threads
 from paddle_lite.tables.bags import Bags, join
 from paddle_lite.torch.virtual import VirtualTensor, aten, keyed_table_error
-from paddle_lite.torch.weight import Rows
+from paddle_lite.torch.weight import WeightContents
 
 _UNMERGED_BYTES = 2**24  # what the lookups of a gradient may take before they are merged to save memory
 
@@ -38,15 +38,15 @@ _EXTREMES = {
 _SUMS = {aten.sum.default, aten.linalg_vector_norm.default, aten._foreach_norm.Scalar}
 
 
-class Gradient:
-    """It has one of three forms, each dearer than the last, and moves on only when an operation needs it.
+class GradientContents:
+    """A gradient takes the cheapest of these three forms that its operations so far allow.
 
     lookups   the bags that were looked up, with the gradients of their sums, as the table's step takes them
     merged    `values` has a row for each of the distinct `touched.ids`, and a last one for all other rows
     dense     `values` is the whole matrix, and `touched` is None
     """
 
-    def __init__(self, rows: Rows, lookups: Sequence[tuple[Bags, Floats]] = ()) -> None:
+    def __init__(self, rows: WeightContents, lookups: Sequence[tuple[Bags, Floats]] = ()) -> None:
         self.rows, self.shape = rows, rows.shape
         self.start_again(lookups)
 
@@ -57,13 +57,13 @@ class Gradient:
         self.samples = sum(len(bags) for bags, _ in lookups)
         self.is_applied = False
 
-    def holding(self, values: torch.Tensor | None) -> "Gradient":
+    def holding(self, values: torch.Tensor | None) -> "GradientContents":
         """A gradient of the same form and rows, with other values."""
         other = copy.copy(self)
         other.values, other.is_applied = values, False
         return other
 
-    def clone(self) -> "Gradient":
+    def clone(self) -> "GradientContents":
         return self.holding(None if self.values is None else self.values.clone())
 
     @property
@@ -98,7 +98,7 @@ class Gradient:
             self.lookups, self.touched = [], Bags(distinct.ids, counts=counts)
         return self.values
 
-    def add(self, other: "Gradient") -> None:
+    def add(self, other: "GradientContents") -> None:
         """Both are sparse."""
         samples = self.samples + other.samples
         self.start_again([*self.as_lookups(), *other.clone().as_lookups()])
@@ -121,7 +121,9 @@ class Gradient:
 
 
 class TableGradient(VirtualTensor):
-    contents: Gradient
+    """A table's `.grad`. It works on the touched rows alone wherever an operation allows."""
+
+    contents: GradientContents
 
     @classmethod
     def _shortcut(cls, operation: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -138,21 +140,22 @@ class TableGradient(VirtualTensor):
 
 
 def is_gradient(value: object) -> bool:
+    """Whether it is a table's whole gradient, and not a view of one."""
     return type(value) is TableGradient and value.is_whole
 
 
-def gradient_in(tensor: torch.Tensor, rows: Rows) -> Gradient:
+def gradient_in(tensor: torch.Tensor, rows: WeightContents) -> GradientContents:
     """PyTorch makes an ordinary tensor of a gradient when it adds a dense one, such as a penalty's."""
     if isinstance(tensor, TableGradient) and tensor.is_whole and tensor.contents.rows.keyed == rows.keyed:
         return tensor.contents
     dense = tensor.dense() if isinstance(tensor, VirtualTensor) else tensor.detach().to_dense()
-    return Gradient(rows).holding(dense.contiguous())
+    return GradientContents(rows).holding(dense.contiguous())
 
 
 def _accumulation(operation: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """The operations with which autograd gathers gradients and `zero_grad` clears them, without a merge."""
     tensor, *others = args
-    gradient: Gradient = tensor.contents
+    gradient: GradientContents = tensor.contents
     if tensor.dtype != torch.float32:
         return NotImplemented
     if operation is aten.zero_.default:
@@ -167,7 +170,7 @@ def _accumulation(operation: Any, args: Sequence[Any], kwargs: dict[str, Any]) -
             kwargs.get("device") or tensor.device,
         )
         if wanted == (tensor.shape, tensor.stride(), tensor.dtype, tensor.device):
-            return TableGradient(Gradient(gradient.rows))
+            return TableGradient(GradientContents(gradient.rows))
     if operation is aten.add_.Tensor and gradient.is_applied:
         gradient.start_again()
     if not others or not is_gradient(others[0]):
@@ -230,6 +233,6 @@ def _on_merged_rows(operation: Any, args: Sequence[Any], kwargs: dict[str, Any])
     )
 
 
-def _has_other_rows(gradient: Gradient) -> bool:
+def _has_other_rows(gradient: GradientContents) -> bool:
     """Merges it, and tells whether the last row of `values` stands for any row of the table."""
     return not gradient.is_dense and (len(gradient.merged()) <= gradient.shape[0] or gradient.rows.keyed)

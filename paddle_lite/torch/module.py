@@ -13,7 +13,7 @@ from paddle_lite.optim import Optimizer
 from paddle_lite.tables.arguments import LARGEST_INDEX, checked_bags, whole_number
 from paddle_lite.tables.bags import Bags
 from paddle_lite.tables.sparse_table import SparseTable
-from paddle_lite.torch.gradient import Gradient, TableGradient
+from paddle_lite.torch.gradient import GradientContents, TableGradient
 from paddle_lite.torch.stepping import step_table
 from paddle_lite.torch.weight import TableWeight, parameter_of
 
@@ -60,6 +60,7 @@ class EmbeddingBag(torch.nn.Module):
 
     @property
     def table(self) -> SparseTable:
+        """The `SparseTable` that holds the rows and their optimizer state."""
         return self.weight.contents.table
 
     @property
@@ -79,6 +80,7 @@ class EmbeddingBag(torch.nn.Module):
         offsets: torch.Tensor | None = None,
         per_sample_weights: torch.Tensor | None = None,
     ) -> torch.Tensor:
+        """Pools each bag's rows. The arguments are those of `torch.nn.EmbeddingBag.forward`."""
         if torch.jit.is_tracing() or isinstance(input, torch.fx.Proxy):  # type: ignore
             raise ConfigError(f"a traced or exported graph cannot hold a table; {_FOR_A_GRAPH}")
         pooled: torch.Tensor = self._pool(input, offsets, per_sample_weights)
@@ -182,6 +184,7 @@ class _Lookup(torch.autograd.Function):
     def forward(
         ctx: Any, weight: TableWeight, weights: torch.Tensor | None, bags: Bags, scoring: bool
     ) -> torch.Tensor:
+        """Pools each bag's rows. The arguments are those of `torch.nn.EmbeddingBag.forward`."""
         factors = None if weights is None else weights.detach().numpy().copy()
         table = weight.contents.table
         ctx.inputs, ctx.bags = (weight, weights), Bags(bags.ids, bags.offsets, factors)
@@ -203,6 +206,7 @@ class _LookupGradients(torch.autograd.Function):
     def forward(
         ctx: Any, lookup: Any, d_pooled: torch.Tensor, *inputs: object
     ) -> tuple[torch.Tensor | None, ...]:
+        """Pools each bag's rows. The arguments are those of `torch.nn.EmbeddingBag.forward`."""
         return tuple(_gradients(lookup, d_pooled))
 
     @staticmethod
@@ -218,7 +222,7 @@ def _gradients(lookup: Any, d_pooled: torch.Tensor) -> tuple[torch.Tensor | None
     d_table = d_weights = None
     if lookup.needs_input_grad[0]:  # a copy, because autograd may reuse the memory
         d_bags = d_pooled.detach().numpy().copy()
-        d_table = TableGradient(Gradient(lookup.inputs[0].contents, [(lookup.bags, d_bags)]))
+        d_table = TableGradient(GradientContents(lookup.inputs[0].contents, [(lookup.bags, d_bags)]))
     if lookup.needs_input_grad[1]:
         d_rows = d_pooled.repeat_interleave(torch.from_numpy(lookup.bags.offsets).diff(), dim=0)
         d_weights = (d_rows * lookup.rows).sum(dim=1)

@@ -29,6 +29,8 @@ class Contents(Protocol):
 
 
 class VirtualTensor(torch.Tensor):
+    """A tensor with no storage. An operation with no shortcut runs on a dense copy of its `contents`."""
+
     contents: Any
     is_whole: bool  # False for a view, such as a slice or the transpose
 
@@ -146,6 +148,7 @@ def _run_densely(operation: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
 
 
 def keyed_table_error() -> ConfigError:
+    """The refusal of an operation that needs a whole matrix, with what to use in its place."""
     return ConfigError(
         "this needs the whole matrix of a table or of its gradient, and a keyed table has none. Leave it out "
         "of penalties, weight averages and DistributedDataParallel: its optimizer has l1=, l2= and average=, "

@@ -11,7 +11,7 @@ from paddle_lite.tables.sparse_table import SparseTable
 from paddle_lite.torch.virtual import VirtualTensor, aten, keyed_table_error
 
 
-class Rows:
+class WeightContents:
     """A table's weights. A keyed table has no fixed height, and shows one row, which cannot be read."""
 
     def __init__(self, table: SparseTable) -> None:
@@ -30,7 +30,9 @@ class Rows:
 
 
 class TableWeight(VirtualTensor):
-    contents: Rows
+    """The module's `weight`. Reading it catches every row up, and writing to it assigns to the table."""
+
+    contents: WeightContents
 
     @classmethod
     def _shortcut(cls, operation: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -52,8 +54,9 @@ class TableWeight(VirtualTensor):
 
 
 def parameter_of(table: SparseTable, requires_grad: bool = True) -> TableWeight:
+    """Wraps a table as a parameter, without copying its rows."""
     # For a subclass of Tensor, Parameter returns an instance of that subclass.
-    return cast(TableWeight, torch.nn.Parameter(TableWeight(Rows(table)), requires_grad))
+    return cast(TableWeight, torch.nn.Parameter(TableWeight(WeightContents(table)), requires_grad))
 
 
 def is_table(tensor: torch.Tensor) -> bool:

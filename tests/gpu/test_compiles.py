@@ -1,4 +1,4 @@
-"""Every kernel goes through CuPy's transpiler and nvcc, neither of which needs a card."""
+"""Every kernel goes through CuPy's transpiler and nvcc, neither of which needs a GPU."""
 
 import inspect
 import pkgutil
@@ -13,17 +13,17 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from support.operations import CALLS
-from support.simulated_card import FUNCTIONS, METHODS, OPERATORS, CardArray, SimulatedCard
+from support.simulated_gpu import FUNCTIONS, METHODS, OPERATORS, GpuArray, SimulatedGpu
 from support.workloads import OPTIMIZERS
 
 import paddle_lite as pl
 from paddle_lite._kernels.tables import SCATTER_OPERATIONS
-from paddle_lite.gpu import gaps, merging, rows
-from paddle_lite.gpu.card import Card
-from paddle_lite.gpu.operations import Gpu
 from paddle_lite.job import Init, Parameter
+from paddle_lite.nn.gpu.operations import Gpu
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.gpu import catch_up, merging, rows
+from paddle_lite.tables.gpu.device import CudaDevice
 from paddle_lite.tables.table import Table
 
 cupy = pytest.importorskip("cupy")
@@ -40,8 +40,8 @@ OTHERS = [
 ]
 
 
-class TranspilingCard(SimulatedCard):
-    """Uses the real `Card.launch`, up to where cupyx.jit would ask for a card."""
+class TranspilingGpu(SimulatedGpu):
+    """Uses the real `CudaDevice.launch`, up to where cupyx.jit would ask for a GPU."""
 
     def __init__(self):
         super().__init__()
@@ -49,12 +49,12 @@ class TranspilingCard(SimulatedCard):
 
     def launch(self, kernel, threads, *arguments):
         self._kernel = kernel
-        super(SimulatedCard, self).launch(kernel, threads, *arguments)
+        super(SimulatedGpu, self).launch(kernel, threads, *arguments)
 
     def transpile(self, jit_kernel, arguments):
         types = tuple(
             _cuda_types.CArray(each.dtype, each.ndim, True, True)
-            if isinstance(each, CardArray)
+            if isinstance(each, GpuArray)
             else _cuda_typerules.get_ctype_from_scalar("cuda", each)
             for each in arguments
         )
@@ -64,10 +64,8 @@ class TranspilingCard(SimulatedCard):
             self.options.add(result.options)
 
 
-def use_table(card, optimizer, dtype="float32", dense=False):
-    table = Table(
-        Parameter("w", 2, 40, Init(), optimizer, dtype), dense=dense, seed=1, threads=1, device=card
-    )
+def use_table(gpu, optimizer, dtype="float32", dense=False):
+    table = Table(Parameter("w", 2, 40, Init(), optimizer, dtype), dense=dense, seed=1, threads=1, device=gpu)
     bags, gradient = Bags(np.zeros(32, np.int64)), np.zeros((32, 40), np.float32)
     if dense:
         table.update_dense(gradient[:2], Progress(0, 0))
@@ -78,38 +76,38 @@ def use_table(card, optimizer, dtype="float32", dense=False):
 
 
 @pytest.fixture(scope="module")
-def card():
+def gpu():
     """It has launched every kernel."""
-    card = TranspilingCard()
+    gpu = TranspilingGpu()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
             "cupyx.jit._interface._JitRawKernel.__call__",
-            lambda jit_kernel, grid, block, arguments: card.transpile(jit_kernel, arguments),
+            lambda jit_kernel, grid, block, arguments: gpu.transpile(jit_kernel, arguments),
         )
         for optimizer in PENALISED + OTHERS:
-            use_table(card, optimizer)
-        use_table(card, pl.RowWiseAdagrad(), dense=True)
-        table = use_table(card, pl.Adagrad(state_dtype="float16", l2=0.1), "float16")
+            use_table(gpu, optimizer)
+        use_table(gpu, pl.RowWiseAdagrad(), dense=True)
+        table = use_table(gpu, pl.Adagrad(state_dtype="float16", l2=0.1), "float16")
         table.read(0, 2)
         table._kernel.sweep(1)
-        table._kernel.move_rows(*(card.upload(np.array([row])) for row in (0, 1)))
+        table._kernel.move_rows(*(gpu.upload(np.array([row])) for row in (0, 1)))
         ids, values = np.zeros(1, np.int64), np.zeros((1, 3), np.float32)
-        card.merge(ids, values, 1)
+        gpu.merge(ids, values, 1)
         for operation in SCATTER_OPERATIONS:
-            card.scatter(ids, values, card.upload(values), operation, 1)
+            gpu.scatter(ids, values, gpu.upload(values), operation, 1)
         for call in CALLS.values():
-            call(Gpu(card))
-    return card
+            call(Gpu(gpu))
+    return gpu
 
 
 @pytest.fixture(scope="module")
-def kernels(card):
+def kernels(gpu):
     """Each kernel's Python function and CUDA source."""
-    return list(card.sources.values())
+    return list(gpu.sources.values())
 
 
 @pytest.fixture(scope="module")
-def assembly(card, kernels, tmp_path_factory):
+def assembly(gpu, kernels, tmp_path_factory):
     """Each kernel's PTX. They are compiled as one file, since the headers take longer than they do."""
     if not shutil.which("nvcc"):
         pytest.skip("nvcc is not on PATH")
@@ -117,7 +115,7 @@ def assembly(card, kernels, tmp_path_factory):
     headers = sorted({line for _, source in kernels for line in include.findall(source)})
     bodies = [f"namespace k{n}_ {{{include.sub('', source)}}}" for n, (_, source) in enumerate(kernels)]
     (folder / "all.cu").write_text("\n".join(["#include <cupy/carray.cuh>", *headers, *bodies]))
-    (from_jit,) = card.options
+    (from_jit,) = gpu.options
     options = [*from_jit, "-arch=sm_90", "-ftz=true", "-DCUPY_JIT_NVCC", "-w"]
     options += ["--expt-relaxed-constexpr", f"-I{Path(cupy.__file__).parent / '_core' / 'include'}"]
     done = subprocess.run(["nvcc", *options, "--cubin", "--keep", "all.cu"], cwd=folder, capture_output=True)
@@ -127,7 +125,10 @@ def assembly(card, kernels, tmp_path_factory):
 
 
 def test_no_kernel_is_left_out(kernels):
-    found = pkgutil.iter_modules([str(Path(gaps.__file__).parent)], "paddle_lite.gpu.")
+    packages = [import_module(f"paddle_lite.{name}") for name in ("gpu", "nn.gpu", "tables.gpu")]
+    found = [
+        module for each in packages for module in pkgutil.iter_modules(each.__path__, f"{each.__name__}.")
+    ]
     members = [member for module in found for member in vars(import_module(module.name)).values()]
     members += [method for each in members if inspect.isclass(each) for method in vars(each).values()]
     written = {
@@ -148,9 +149,9 @@ def test_cupy_has_all_that_the_simulator_offers():
         elif keywords:
             assert set(keywords) <= set(parameters_of(function)), function
     assert all(hasattr(cupy.ndarray, f"__{name}__") for name in OPERATORS)
-    card = SimulatedCard()
-    assert all(hasattr(cupy, name) for name in vars(card.xp))
-    assert all(hasattr(cupy.cuda, name) for name in vars(card.xp.cuda))
+    gpu = SimulatedGpu()
+    assert all(hasattr(cupy, name) for name in vars(gpu.xp))
+    assert all(hasattr(cupy.cuda, name) for name in vars(gpu.xp.cuda))
     assert "non_blocking (bool)" in cupy.cuda.Stream.__doc__
     assert all(hasattr(cupy.cuda.Stream, name) for name in ("record", "synchronize", "wait_event"))
 
@@ -167,7 +168,7 @@ def test_only_records_and_averages_use_float64(kernels, assembly):
     for number, (kernel, _) in enumerate(kernels):
         table = getattr(kernel, "__self__", None)
         layout = getattr(getattr(table, "rows", table), "layout", None)
-        if kernel is gaps.work_out_gaps:
+        if kernel is catch_up.work_out_gaps:
             assert ".f64" in assembly[number]
         elif not (layout and layout.sums):
             assert ".f64" not in assembly[number], kernel
@@ -190,7 +191,7 @@ def test_a_launch_hands_our_option_to_the_compiler(monkeypatch):
     compile_with_cache = Mock()
     monkeypatch.setattr("cupyx.jit._interface.core", Mock(compile_with_cache=compile_with_cache))
     monkeypatch.setattr("cupy.cuda.get_device_id", lambda: 0)
-    Card(cupy, 0).launch(do_nothing, 1)
+    CudaDevice(cupy, 0).launch(do_nothing, 1)
     assert "--fmad=false" in compile_with_cache.call_args.kwargs["options"]
 
 

@@ -32,9 +32,9 @@ def test_without_cupy(tmp_path):
     assert refusal(tmp_path, ["cupy"]).startswith("a GPU needs CuPy, which is not installed; pip install")
 
 
-def test_without_a_card(tmp_path):
+def test_without_a_gpu(tmp_path):
     pytest.importorskip("cupy")
-    assert refusal(tmp_path, []).startswith("no NVIDIA card with a working driver was found (cudaError")
+    assert refusal(tmp_path, []).startswith("no NVIDIA GPU with a working driver was found (cudaError")
 
 
 def test_training_does_not_fall_back(tmp_path):
@@ -43,28 +43,28 @@ def test_training_does_not_fall_back(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1
-    assert "no NVIDIA card" in line or "needs CuPy" in line
+    assert "no NVIDIA GPU" in line or "needs CuPy" in line
     assert not any(tmp_path.iterdir())
 
 
-def test_gpu_id_chooses_the_card(monkeypatch):
+def test_gpu_id_chooses_the_gpu(monkeypatch):
     cupy = Mock()
     cupy.cuda.runtime.getDeviceCount.return_value = 2
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    with pytest.raises(pl.PaddleLiteError, match="there is no card 3"):
+    with pytest.raises(pl.PaddleLiteError, match="there is no GPU 3"):
         pl.train("sparse_mlp", use_gpu=True, gpu_id=3)
 
 
-def test_embedding_bag_refuses_a_card():
+def test_embedding_bag_refuses_a_gpu():
     adapter = pytest.importorskip("paddle_lite.torch")
     with pytest.raises(pl.PaddleLiteError, match="EmbeddingBag cannot have device='cuda'"):
         adapter.EmbeddingBag(3, 2, pl.Adam(), device="cuda")
 
 
 @pytest.mark.parametrize(
-    ("device", "message"), [("cuda:2", "there is no card 2: 2 can be seen"), ("cuda:1", "cannot find NVRTC")]
+    ("device", "message"), [("cuda:2", "there is no GPU 2: 2 can be seen"), ("cuda:1", "cannot find NVRTC")]
 )
-def test_without_that_card_or_the_compiler(device, message, monkeypatch):
+def test_without_that_gpu_or_the_compiler(device, message, monkeypatch):
     cupy = Mock()
     cupy.cuda.runtime.getDeviceCount.return_value = 2
     cupy.cuda.nvrtc.getVersion.side_effect = RuntimeError

@@ -1,4 +1,4 @@
-"""The card's kernels and host code, run by the simulator, against dense training and the CPU's tables."""
+"""The GPU's kernels and host code, run by the simulator, against dense training and the CPU's tables."""
 
 import pickle
 from dataclasses import replace
@@ -17,7 +17,7 @@ from paddle_lite.job import Init, Parameter
 from paddle_lite.optim import Progress
 from paddle_lite.tables.table import Table
 
-pytestmark = pytest.mark.usefixtures("simulated_card")
+pytestmark = pytest.mark.usefixtures("simulated_gpu")
 
 TOLERANCE = {"atol": 2e-5, "rtol": 2e-5}
 PENALTIES = {"plain": {}, "l2": {"l2": 0.1}, "everything": {"l1": 0.05, "l2": 0.05, "clip": 0.7}}
@@ -81,16 +81,16 @@ def test_gaps_across_blocks_of_records(name, penalties):
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_checkpoints_move_between_devices(name, short_period):
     optimizer = replace(OPTIMIZERS[name], l2=0.1, average=pl.ModelAverage(0.5, 4))
-    card, host = on_both(6, 2, optimizer)
-    train([card], 7, 6)
-    host.load_state(card.state())
+    gpu, host = on_both(6, 2, optimizer)
+    train([gpu], 7, 6)
+    host.load_state(gpu.state())
     train([host], 13, 6, seed=1)
-    card.load_state(host.state())
+    gpu.load_state(host.state())
     for part, saved in host.state().items():
-        assert_array_equal(card.state()[part], saved)
-    train([card, host], 15, 6, seed=2)
+        assert_array_equal(gpu.state()[part], saved)
+    train([gpu, host], 15, 6, seed=2)
     for scoring in (False, True):
-        assert_allclose(card.to_numpy(scoring=scoring), host.to_numpy(scoring=scoring), atol=1e-6)
+        assert_allclose(gpu.to_numpy(scoring=scoring), host.to_numpy(scoring=scoring), atol=1e-6)
 
 
 @pytest.mark.parametrize("l2", [0, 0.1])
@@ -98,26 +98,26 @@ def test_checkpoints_move_between_devices(name, short_period):
     "name", ["sgd", "nesterov", "adagrad", "decayed_adagrad", "rmsprop", "adadelta", "adamax", "ftrl"]
 )
 def test_rule_gives_the_bits_of_the_cpu(name, l2):
-    card, host = on_both(8, 11, replace(OPTIMIZERS[name], l2=l2))
-    train([card, host], 30, 8)
-    assert_array_equal(card.to_numpy(), host.to_numpy())
+    gpu, host = on_both(8, 11, replace(OPTIMIZERS[name], l2=l2))
+    train([gpu, host], 30, 8)
+    assert_array_equal(gpu.to_numpy(), host.to_numpy())
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_lazy_mode(name):
-    card, host = on_both(6, 2, replace(OPTIMIZERS[name], lazy_mode=True, l1=0.01, l2=0.1))
-    train([card, host], 10, 6)
-    assert_allclose(card.to_numpy(), host.to_numpy(), atol=1e-6)
+    gpu, host = on_both(6, 2, replace(OPTIMIZERS[name], lazy_mode=True, l1=0.01, l2=0.1))
+    train([gpu, host], 10, 6)
+    assert_allclose(gpu.to_numpy(), host.to_numpy(), atol=1e-6)
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_dense_parameter(name, simulated_card):
+def test_dense_parameter(name, simulated_gpu):
     optimizer = replace(OPTIMIZERS[name], **PENALTIES["everything"])
     parameter = Parameter("w", 2, 9, Init("normal", 0, 0.1), optimizer)
-    table = Table(parameter, dense=True, seed=1, threads=1, device=simulated_card)
+    table = Table(parameter, dense=True, seed=1, threads=1, device=simulated_gpu)
     reference = DenseReference(on_host(table.weights), optimizer)
     for gradient in np.random.default_rng(3).standard_normal((10, 2, 9), np.float32):
-        table.update_dense(simulated_card.upload(gradient), Progress(0, 0))
+        table.update_dense(simulated_gpu.upload(gradient), Progress(0, 0))
         reference.step(gradient.astype(np.float64), optimizer.learning_rate)
     assert_allclose(on_host(table.weights), reference.w, **TOLERANCE)
 
@@ -129,17 +129,17 @@ def test_dense_parameter(name, simulated_card):
 )
 @pytest.mark.parametrize("rows", [7, pl.Keyed(max_age=3)], ids=["fixed", "keyed"])
 def test_float16_draws_the_same_noise_as_the_cpu(rows, optimizer, short_period):
-    card, host = on_both(rows, 3, optimizer, dtype="float16")
-    train([card, host], 20, 7)
-    assert_array_equal(card.state()["rows.weights"], host.state()["rows.weights"])
+    gpu, host = on_both(rows, 3, optimizer, dtype="float16")
+    train([gpu, host], 20, 7)
+    assert_array_equal(gpu.state()["rows.weights"], host.state()["rows.weights"])
 
 
 @pytest.mark.parametrize("width", [33, 130])
 @pytest.mark.parametrize("name", ["adam", "rowwise_adagrad"])
 def test_rows_wider_than_their_threads(name, width):
-    card, host = on_both(4, width, OPTIMIZERS[name])
-    train([card, host], 4, 4)
-    assert_allclose(card.to_numpy(), host.to_numpy(), atol=1e-6)
+    gpu, host = on_both(4, width, OPTIMIZERS[name])
+    train([gpu, host], 4, 4)
+    assert_allclose(gpu.to_numpy(), host.to_numpy(), atol=1e-6)
 
 
 def test_a_frequent_id_is_summed_in_pieces_whatever_the_order_of_threads():
@@ -157,18 +157,18 @@ def test_a_frequent_id_is_summed_in_pieces_whatever_the_order_of_threads():
 
 @pytest.mark.parametrize("limits", [pl.Keyed(), pl.Keyed(min_count=2, max_age=4)], ids=["free", "limited"])
 def test_keyed_table(limits):
-    card, host = on_both(limits, 2, pl.Adam(l2=0.1))
-    train([card, host], 20, 30)
-    assert_array_equal(card.keys(), host.keys())
-    assert_allclose(card.lookup(on_device("cuda", np.arange(30))), host.lookup(np.arange(30)), atol=1e-6)
+    gpu, host = on_both(limits, 2, pl.Adam(l2=0.1))
+    train([gpu, host], 20, 30)
+    assert_array_equal(gpu.keys(), host.keys())
+    assert_allclose(gpu.lookup(on_device("cuda", np.arange(30))), host.lookup(np.arange(30)), atol=1e-6)
 
 
 def test_keyed_table_keeps_its_rows_as_it_grows():
-    card, host = on_both(pl.Keyed(), 1, pl.Adagrad())
-    for table in (card, host):
+    gpu, host = on_both(pl.Keyed(), 1, pl.Adagrad())
+    for table in (gpu, host):
         table.update([-5], [[1.0]])
         table.update(np.arange(1100), np.ones((1100, 1)))
-    assert_allclose(card.to_numpy(), host.to_numpy(), atol=1e-6)
+    assert_allclose(gpu.to_numpy(), host.to_numpy(), atol=1e-6)
 
 
 def test_empty_batches_and_pickling():
@@ -182,7 +182,7 @@ def test_empty_batches_and_pickling():
 
 
 class Tensor:
-    """Another library's tensor on the card."""
+    """Another library's tensor on the GPU."""
 
     def __init__(self, array):
         self._array = array
@@ -198,15 +198,15 @@ class Tensor:
 def test_selected_rows_on_dlpack_tensors(operation):
     random = np.random.default_rng(0)
     rows, (value, expected) = random.integers(0, 9, 12), random.uniform(1, 2, (2, 12, 3)).astype(np.float32)
-    on_card, target = on_device("cuda", value), on_device("cuda", expected)
-    selected = pl.SelectedRows(Tensor(on_device("cuda", rows)), Tensor(on_card), 12)
-    assert np.shares_memory(selected.value.data, on_card.data)
+    on_gpu, target = on_device("cuda", value), on_device("cuda", expected)
+    selected = pl.SelectedRows(Tensor(on_device("cuda", rows)), Tensor(on_gpu), 12)
+    assert np.shares_memory(selected.value.data, on_gpu.data)
     selected.update_tensor(operation, Tensor(target))
     pl.SelectedRows(rows, value, 12).update_tensor(operation, expected)
     assert_array_equal(on_host(target), expected)
 
 
-def test_selected_rows_arithmetic_stays_on_the_card():
+def test_selected_rows_arithmetic_stays_on_the_gpu():
     x = pl.SelectedRows([2, 0, 2], on_device("cuda", [[1], [2], [3]]), 3)
     assert (2 * (x + x * x)).merge().to_dense().data.tolist() == [[12], [0], [28]]
     with pytest.raises(DataError, match="one side is on cuda:0, and the other on cpu"):
@@ -223,12 +223,12 @@ def test_selected_rows_arithmetic_stays_on_the_card():
         ([0, 1], [0, 2, 1, 2], r"offsets\[2\] does"),
     ],
 )
-def test_arrays_on_the_card_are_checked(ids, offsets, message):
+def test_arrays_on_the_gpu_are_checked(ids, offsets, message):
     with pytest.raises(DataError, match=message):
         TableOn("cuda", 4, 1, pl.Adam()).lookup(on_device("cuda", ids), on_device("cuda", offsets))
 
 
-def test_a_cpu_table_refuses_arrays_on_a_card():
+def test_a_cpu_table_refuses_arrays_on_a_gpu():
     with pytest.raises(DataError, match="ids is on cuda:0, but is needed on cpu"):
         pl.SparseTable(4, 1, pl.Adam()).lookup(on_device("cuda", [0]))
 

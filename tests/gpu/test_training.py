@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import simulated_card as simulator
+from support import simulated_gpu as simulator
 from support import singa
 from support.cluster import assert_same_model, contents
-from support.devices import CARDS, use_device
+from support.devices import GPUS, use_device
 
 from paddle_lite.errors import ResourceError
-from paddle_lite.gpu.operations import Gpu
+from paddle_lite.nn.gpu.operations import Gpu
 from paddle_lite.run import train
 from paddle_lite.training.loop import Trainer
 
@@ -27,8 +27,8 @@ def in_scratch_folder(tmp_path, monkeypatch):
     Path("test.list").write_text("4\n")
 
 
-@pytest.fixture(params=CARDS)
-def card(request):
+@pytest.fixture(params=GPUS)
+def gpu(request):
     use_device(request)
 
 
@@ -42,7 +42,7 @@ def assert_same_scores(found, expected):
 
 
 @pytest.mark.parametrize("model", ["clicks", "images", "text", "rbm", "pairs"])
-def test_a_model_trains_as_on_the_cpu(card, model):
+def test_a_model_trains_as_on_the_cpu(gpu, model):
     found, expected = run(model, "gpu", use_gpu=True), run(model, "cpu")
     assert_same_model(found.checkpoint, expected.checkpoint)
     assert_same_scores(found.train, expected.train)
@@ -51,7 +51,7 @@ def test_a_model_trains_as_on_the_cpu(card, model):
 
 
 @pytest.mark.parametrize(("model", "flags"), [("clicks", {}), ("text", {"prev_batch_state": True})])
-def test_resuming_in_mid_pass_on_either_device(card, model, flags, capsys):
+def test_resuming_in_mid_pass_on_either_device(gpu, model, flags, capsys):
     flags = flags | {"num_passes": 1, "saving_period_by_batches": 1}
     whole = {gpu: run(model, f"whole{gpu}", use_gpu=gpu, **flags).checkpoint for gpu in (0, 1)}
     for before, after in ((0, 1), (1, 0), (1, 1)):
@@ -66,7 +66,7 @@ def test_resuming_in_mid_pass_on_either_device(card, model, flags, capsys):
     assert contents(resumed) == contents(whole[1])
 
 
-def test_a_gpu_trainer_with_a_cpu_server(card, tmp_path, monkeypatch):
+def test_a_gpu_trainer_with_a_cpu_server(gpu, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))  # for the job key
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -74,7 +74,7 @@ def test_a_gpu_trainer_with_a_cpu_server(card, tmp_path, monkeypatch):
     assert_same_model(found.checkpoint, run("clicks", "cpu").checkpoint)
 
 
-def test_a_singa_job_with_weight_decay_and_its_own_tests(card, capsys):
+def test_a_singa_job_with_weight_decay_and_its_own_tests(gpu, capsys):
     random = np.random.default_rng(0)
     for name in ("train", "test"):
         singa.write_shard(name, random.integers(256, size=(8, 6, 6), dtype=np.uint8), np.arange(8) % 3)
@@ -88,7 +88,7 @@ def test_a_singa_job_with_weight_decay_and_its_own_tests(card, capsys):
     assert capsys.readouterr().err.count("Test ") >= 4
 
 
-def test_diagnostics_read_the_card(card, capsys):
+def test_diagnostics_read_the_gpu(gpu, capsys):
     flags = {"show_parameter_stats_period": 3, "log_clipping": True, "log_error_clipping": True}
     largest = []
     for gpu in (0, 1):
@@ -100,7 +100,7 @@ def test_diagnostics_read_the_card(card, capsys):
 
 
 @pytest.mark.parametrize(("job", "line"), [("checkgrad", "analytic_delta="), ("time", "Stat=FwdBwd")])
-def test_trial_jobs(card, job, line, capsys):
+def test_trial_jobs(gpu, job, line, capsys):
     run("pairs", "out", use_gpu=True, job=job, test_period=1)
     log = capsys.readouterr().err
     assert line in log
@@ -108,12 +108,12 @@ def test_trial_jobs(card, job, line, capsys):
 
 
 def test_a_step_uploads_no_input_and_waits_only_for_the_cost_and_the_evaluated_layer(
-    simulated_card, monkeypatch
+    simulated_gpu, monkeypatch
 ):
     step, upload, steps, uploads = Trainer._step, Gpu.upload, [], []
 
     def counted_step(trainer, share):
-        assert isinstance(share.lookups[0].bags.ids, simulator.CardArray)
+        assert isinstance(share.lookups[0].bags.ids, simulator.GpuArray)
         before = simulator.waits["MainThread"]
         step(trainer, share)
         steps.append(simulator.waits["MainThread"] - before)
@@ -122,17 +122,17 @@ def test_a_step_uploads_no_input_and_waits_only_for_the_cost_and_the_evaluated_l
     monkeypatch.setattr(Gpu, "upload", lambda gpu, array: uploads.append(type(array)) or upload(gpu, array))
     train(SMALL, config_args={"samples": 24}, num_passes=1, use_gpu=True)
     assert steps == [2, 2, 2]
-    assert set(uploads) == {simulator.CardArray}
+    assert set(uploads) == {simulator.GpuArray}
 
 
-def test_a_model_too_large_for_the_card(simulated_card):
+def test_a_model_too_large_for_the_gpu(simulated_gpu):
     with pytest.raises(
         ResourceError, match=r"only 256.* on cuda:0; parameter 'table' \(30000000 x 4\) takes"
     ):
         train(SMALL, config_args={"rows": 30_000_000}, use_gpu=True)
 
 
-def test_a_batch_too_large_for_the_card(simulated_card, monkeypatch):
+def test_a_batch_too_large_for_the_gpu(simulated_gpu, monkeypatch):
     monkeypatch.setattr(simulator, "MEMORY", 2**24)
     settings = {"rows": 200, "width": 300, "batch_size": 15_000, "samples": 15_000, "optimizer": "adagrad"}
     with pytest.raises(

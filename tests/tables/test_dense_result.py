@@ -12,6 +12,7 @@ from support.devices import TableOn, on_host
 from support.workloads import OPTIMIZERS, idle_step, random_batch
 
 import paddle_lite as pl
+from paddle_lite import optim
 from paddle_lite.job import Init, Parameter
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags
@@ -57,6 +58,10 @@ def track(device, optimizer, steps, rows=40, width=11, seed=0, gradient_scale=1.
             dense_gradient(rows, ids, offsets, d_pooled, weights), scheduled_rate(optimizer, 4 * step)
         )
     assert_allclose(table.to_numpy(), reference.w, **TOLERANCE)
+
+
+def test_the_suite_covers_every_rule():
+    assert {optimizer.rule for optimizer in OPTIMIZERS.values()} == optim.OPTIMIZERS.keys()
 
 
 @pytest.mark.parametrize("width", [1, 16, 40])

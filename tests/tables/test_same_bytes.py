@@ -14,6 +14,7 @@ from support.devices import TableOn
 from support.workloads import OPTIMIZERS, random_batch
 
 import paddle_lite as pl
+from paddle_lite._kernels import INSTRUCTION_SETS
 from paddle_lite._kernels.processor import instruction_sets
 from paddle_lite.job import Init, Parameter
 from paddle_lite.optim import Progress
@@ -82,12 +83,14 @@ def test_instruction_sets():
         "import test_same_bytes as t, paddle_lite._kernels as k; print(k.INSTRUCTION_SET, *t.all_digests())"
     )
     folder, expected = Path(__file__).parent, all_digests()
-    for level in instruction_sets():
+    for level in INSTRUCTION_SETS:
         environment = os.environ | {"PADDLE_LITE_SIMD": level, "PYTHONPATH": str(folder.parent)}
         printed = subprocess.check_output(
             [sys.executable, "-c", program], cwd=folder, env=environment, text=True
         )
         assert printed.split() == [level, *expected]
+    if instruction_sets() != INSTRUCTION_SETS:
+        pytest.skip(f"this is a native build, with only {INSTRUCTION_SETS}")
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -136,13 +136,13 @@ def test_a_failure_of_any_allocation_changes_nothing(name, monkeypatch):
     assert observed(table) == after
 
 
-def test_ctrl_c_between_two_launches_on_a_gpu(simulated_card, monkeypatch):
+def test_ctrl_c_between_two_launches_on_a_gpu(simulated_gpu, monkeypatch):
     def make():
         return trained(pl.Keyed(max_age=3), pl.Adam(), device="cuda")
 
     expected, table = make(), make()
     step(expected, [8, 9])
-    launch, interrupted = simulated_card.launch, threading.Event()
+    launch, interrupted = simulated_gpu.launch, threading.Event()
 
     def handler(*_):
         interrupted.set()
@@ -154,7 +154,7 @@ def test_ctrl_c_between_two_launches_on_a_gpu(simulated_card, monkeypatch):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             interrupted.wait(1)
 
-    monkeypatch.setattr(simulated_card, "launch", launch_and_interrupt)
+    monkeypatch.setattr(simulated_gpu, "launch", launch_and_interrupt)
     previous = signal.signal(signal.SIGINT, handler)
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -34,72 +34,88 @@ def _method(name: str, lazy_mode: bool | None, momentum: float | None = None, **
 def MomentumOptimizer(
     momentum: float | None = None, sparse: bool = False, *, lazy_mode: bool | None = None
 ) -> LearningMethod:
+    """SGD, with a velocity if `momentum` is given. `sparse` changes nothing, since every rule is sparse."""
     return _method("sparse_momentum" if sparse else "momentum", lazy_mode, momentum)
 
 
 def NesterovOptimizer(momentum: float = 0.9, *, lazy_mode: bool | None = None) -> LearningMethod:
+    """SGD with Nesterov's momentum, which looks one step ahead along the velocity."""
     return _method("nesterov", lazy_mode, momentum)
 
 
 def AdamOptimizer(
     beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8, *, lazy_mode: bool | None = None
 ) -> LearningMethod:
+    """Adam, with the dense result: a row keeps moving in steps that skip it, unless `lazy_mode` is set."""
     return _method("adam", lazy_mode, adam_beta1=beta1, adam_beta2=beta2, adam_epsilon=epsilon)
 
 
 def AdamaxOptimizer(
     beta1: float = 0.9, beta2: float = 0.999, *, lazy_mode: bool | None = None
 ) -> LearningMethod:
+    """Adam with a decaying maximum of |g| in place of the root mean square."""
     return _method("adamax", lazy_mode, adam_beta1=beta1, adam_beta2=beta2)
 
 
 def AdaGradOptimizer(
     epsilon: float | None = None, *, state_dtype: str | None = None, lazy_mode: bool | None = None
 ) -> LearningMethod:
+    """Divides each step by the root of its weight's sum of g². That sum has the type `state_dtype`."""
     return _method("adagrad", lazy_mode, ada_epsilon=epsilon, state_dtype=state_dtype)
 
 
 def RowWiseAdaGradOptimizer(epsilon: float = 1e-6, *, lazy_mode: bool | None = None) -> LearningMethod:
+    """Adagrad with one sum for each row, so that its state takes almost no memory."""
     return _method("rowwise_adagrad", lazy_mode, ada_epsilon=epsilon)
 
 
 def DecayedAdaGradOptimizer(
     rho: float = 0.95, epsilon: float = 1e-6, *, lazy_mode: bool | None = None
 ) -> LearningMethod:
+    """Adagrad whose sum of g² decays by `rho` in each step. It is also known as uncentred RMSProp."""
     return _method("decayed_adagrad", lazy_mode, ada_rou=rho, ada_epsilon=epsilon)
 
 
 def AdaDeltaOptimizer(
     rho: float = 0.95, epsilon: float = 1e-6, *, lazy_mode: bool | None = None
 ) -> LearningMethod:
+    """Scales g by the ratio of recent moves to recent gradients, and then by the learning rate."""
     return _method("adadelta", lazy_mode, ada_rou=rho, ada_epsilon=epsilon)
 
 
 def RMSPropOptimizer(
     rho: float = 0.95, epsilon: float = 1e-6, *, lazy_mode: bool | None = None
 ) -> LearningMethod:
+    """Centred RMSProp, which divides g by a decaying estimate of its standard deviation."""
     return _method("rmsprop", lazy_mode, ada_rou=rho, ada_epsilon=epsilon)
 
 
 def FtrlOptimizer(*, lazy_mode: bool | None = None) -> LearningMethod:
+    """FTRL-Proximal, for linear models. With L1 it leaves most weights at exactly 0."""
     return _method("ftrl", lazy_mode)
 
 
 @dataclass(frozen=True)
 class Regularization:
+    """A penalty for `settings`, as the parameter attribute that it sets."""
+
     attribute: str
     rate: float
 
 
 def L1Regularization(rate: float) -> Regularization:
+    """The penalty rate·|w|, which moves weights towards 0 and stops there."""
     return Regularization("decay_rate_l1", checks.non_negative("rate", rate))
 
 
 def L2Regularization(rate: float) -> Regularization:
+    """The penalty rate·w²/2, also known as weight decay."""
     return Regularization("decay_rate", checks.non_negative("rate", rate))
 
 
 class ModelAverage:
+    """Tests and saved weights use the mean of recent steps; `average_window` is their share of all steps."""
+
     def __init__(
         self, average_window: float, max_average_window: int | None = None, do_average_in_cpu: bool = False
     ) -> None:

@@ -27,6 +27,7 @@ LEARNING_METHODS = (*OPTIMIZERS, *MOMENTUM_FORMS)
 
 
 def fraction(what: str, value: Any) -> float:
+    """Checks a setting that must be at least 0 and below 1."""
     check_fraction(what, value)
     return float(value)
 
@@ -37,6 +38,7 @@ def _positive(what: str, value: Any) -> float:
 
 
 def learning_method(what: str, value: Any) -> str:
+    """Checks the name of an update rule."""
     if value == "sgd":
         raise ConfigError(f"there is no {what} 'sgd'; plain SGD is 'momentum' with no momentum given")
     return checks.one_of(what, value, LEARNING_METHODS)
@@ -57,6 +59,7 @@ def _stages(what: str, value: Any) -> tuple[tuple[int, float], ...]:
 
 
 def unchecked(what: str, value: Any) -> Any:
+    """Accepts any value, for a setting that has no effect."""
     return value
 
 
@@ -102,6 +105,7 @@ SETTINGS: dict[str, tuple[Check, Any]] = {
 
 
 def checked_settings(keys: dict[str, Any]) -> dict[str, Any]:
+    """Refuses unknown keys and bad values, and drops those that are None."""
     for key in keys:
         if key in ("momentum", "decay_rate", "decay_rate_l1", "gradient_clipping_threshold"):
             raise ConfigError(f"{key} is not a setting; call default_{key}(...) before the layers")
@@ -118,9 +122,11 @@ def Settings(**keys: Any) -> None:
 
 
 def cluster_config(**keys: Any) -> None:
+    """Is accepted for v1's configs, and has no effect: flags describe a cluster."""
     current().ignored.append("cluster_config")
 
 
 def model_type(name: str) -> None:
+    """Accepts only "nn", which is the default."""
     if name != "nn":
         raise ConfigError(unsupported.refusal(f"model_type({name!r})"))

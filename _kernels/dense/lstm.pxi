@@ -1,0 +1,102 @@
+# One LSTM step of a thread's first `active` sequences. With the candidate z and the gates i, f and o:
+#
+#     c' = act(z)·gate(i + c·p_i) + c·gate(f + c·p_f)        h' = gate(o + c'·p_o)·state_act(c')
+#
+# A trace row holds h, the activated z, i, f and o, then c and state_act(c').
+#
+# This file uses recurrent.pyx.
+
+from common.intrinsics cimport const_lanes, lanes
+from dense.elementwise cimport _add, _apply, _apply_slope, _copy
+
+cdef enum:
+    LSTM_BIAS = 7
+    LSTM_TRACE = 7
+
+
+cdef void _lstm_step(const Walk* walk, const Share* share, Py_ssize_t step, Py_ssize_t active) noexcept nogil:
+    cdef Py_ssize_t n = walk.size, rank, row
+    cdef const float* peepholes = walk.bias + 4 * n
+    cdef float *h
+    cdef float *c
+    cdef float *trace
+    cdef float *z
+    cdef float *i
+    cdef float *f
+    cdef float *o
+    cdef float *squashed
+    _multiply(walk, share, active, 0, 1, 0, STATE, 4)
+    for rank in range(active):
+        row = _row(walk, share, rank, step)
+        h, trace = share.scratch + rank * SCRATCH * n, walk.trace + row * LSTM_TRACE * n
+        c, z, i, f, o, squashed = h + n, trace + n, trace + 2 * n, trace + 3 * n, trace + 4 * n, trace + 6 * n
+        _copy(trace, h, n)
+        _sum_of_three(z, h + STATE * n, walk.given + row * 4 * n, walk.bias, 4 * n)
+        _copy(trace + 5 * n, c, n)
+        _add_product(i, c, peepholes, n)
+        _add_product(f, c, peepholes + n, n)
+        _apply(z, n, walk.activation)
+        _apply(i, 2 * n, walk.gate_activation)
+        _lstm_cell(c, trace, n)
+        _add_product(o, c, peepholes + 2 * n, n)
+        _apply(o, n, walk.gate_activation)
+        _copy(squashed, c, n)
+        _apply(squashed, n, walk.state_activation)
+        _product(h, o, squashed, n)
+        _copy(walk.result + row * n, h, n)
+
+
+cdef inline void _lstm_cell(lanes c, const_lanes trace, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        c[j] = trace[n + j] * trace[2 * n + j] + trace[5 * n + j] * trace[3 * n + j]
+
+
+cdef void _lstm_step_backward(
+    const Walk* walk, const Share* share, Py_ssize_t step, Py_ssize_t active
+) noexcept nogil:
+    cdef Py_ssize_t n = walk.size, rank, row
+    cdef const float* peepholes = walk.bias + 4 * n
+    cdef const float* trace
+    cdef const float* earlier_c
+    cdef float *d_h
+    cdef float *d_c
+    cdef float *d_z
+    cdef float *d_i
+    cdef float *d_f
+    cdef float *d_o
+    for rank in range(active):
+        row = _row(walk, share, rank, step)
+        d_h, trace = share.scratch + rank * SCRATCH * n, walk.trace + row * LSTM_TRACE * n
+        d_c, d_z, d_i, d_f, d_o = d_h + n, d_h + 2 * n, d_h + 3 * n, d_h + 4 * n, d_h + 5 * n
+        earlier_c = trace + 5 * n
+        _add(d_h, walk.given + row * n, n)
+        _product(d_o, d_h, trace + 6 * n, n)
+        _apply_slope(d_o, trace + 4 * n, n, walk.gate_activation)
+        # Until its turn, d_z is spare room: for the gradient through state_act, then for c'.
+        _product(d_z, d_h, trace + 4 * n, n)
+        _apply_slope(d_z, trace + 6 * n, n, walk.state_activation)
+        _add(d_c, d_z, n)
+        _add_product(d_c, d_o, peepholes + 2 * n, n)
+        _lstm_cell(d_z, trace, n)
+        _add_product(share.d_bias + 6 * n, d_o, d_z, n)
+        _product(d_z, d_c, trace + 2 * n, n)
+        _product(d_i, d_c, trace + n, n)
+        _product(d_f, d_c, earlier_c, n)
+        _apply_slope(d_z, trace + n, n, walk.activation)
+        _apply_slope(d_i, trace + 2 * n, 2 * n, walk.gate_activation)
+        _lstm_cell_backward(d_c, d_i, trace + 3 * n, peepholes, n)
+        _add(share.d_bias, d_z, 4 * n)
+        _add_product(share.d_bias + 4 * n, d_i, earlier_c, n)
+        _add_product(share.d_bias + 5 * n, d_f, earlier_c, n)
+        _copy(walk.result + row * 4 * n, d_z, 4 * n)
+    if step:
+        _multiply(walk, share, active, STATE, 4, 0, 0, 1)
+
+
+cdef inline void _lstm_cell_backward(
+    lanes d_c, const_lanes d_i_and_f, const_lanes f, const_lanes peepholes, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        d_c[j] = d_c[j] * f[j] + d_i_and_f[j] * peepholes[j] + d_i_and_f[n + j] * peepholes[n + j]

@@ -1,3 +1,0 @@
-from paddle_lite.arrays import Floats
-
-def uniform(rows: int, width: int, key: int, first_sample: int) -> Floats: ...

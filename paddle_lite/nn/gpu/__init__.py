@@ -1,0 +1,1 @@
+"""The layers' device operations on an NVIDIA GPU, and their kernels."""

@@ -1,0 +1,150 @@
+"""The layers' device operations on a GPU."""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from paddle_lite.arrays import Array, Floats, Indices
+from paddle_lite.data.batch import Batch
+from paddle_lite.gpu.intrinsics import f32, i64, u64
+from paddle_lite.nn.cell import Cell
+from paddle_lite.nn.gpu.activations import Activation, Draws
+from paddle_lite.nn.gpu.images import Convolution, Pooling, axes_of
+from paddle_lite.nn.gpu.ranges import Ranges
+from paddle_lite.nn.gpu.recurrent import Recurrence
+from paddle_lite.nn.gpu.staging import Stager
+from paddle_lite.nn.windows import Windows
+from paddle_lite.tables.bags import Bags, Lookup
+from paddle_lite.tables.devices import TableDevice
+from paddle_lite.tables.gpu import merging
+from paddle_lite.tables.gpu.device import CudaDevice
+
+
+class Gpu:
+    """Implements `Device`. `keyed` names the tables whose index is on the host."""
+
+    def __init__(self, gpu: TableDevice, keyed: Collection[str] = ()) -> None:
+        assert isinstance(gpu, CudaDevice)
+        self.xp: Any = gpu.xp
+        self._gpu, self._stager = gpu, Stager(gpu, keyed)
+
+    def _launch(self, kernel: Any, threads: int, *arguments: Any) -> None:
+        """Kernels see flat arrays. Those that are only read may be strided, or on the host."""
+        flat = [
+            each if isinstance(each, np.generic | tuple) else self.upload(each).ravel() for each in arguments
+        ]
+        self._gpu.launch(kernel, threads, *flat)
+
+    def computing(self) -> AbstractContextManager[None]:
+        return self._gpu.active()
+
+    def stage(self, batch: Batch, lookups: Sequence[Lookup]) -> tuple[Batch, Sequence[Lookup]]:
+        return self._stager.stage(batch, lookups)
+
+    def upload(self, array: Array) -> Array:
+        return self._gpu.upload(array)
+
+    def download(self, array: Array) -> Array:
+        return self._gpu.download(array)
+
+    def product(self, a: Floats, b: Floats) -> Floats:
+        return a @ b
+
+    def activate(self, values: Floats, bias: Floats | None, activation: str) -> None:
+        if bias is not None or activation not in ("linear", "softmax"):
+            row = self._gpu.empty(0) if bias is None else bias
+            self._launch(Activation(activation).apply, values.size, values, row)
+        if activation == "softmax" and values.size:
+            values -= values.max(axis=1, keepdims=True)
+            self.xp.exp(self.xp.maximum(values, -64, out=values), out=values)
+            values /= values.sum(axis=1, keepdims=True)
+
+    def activate_backward(self, d: Floats, outputs: Floats, activation: str, summed: bool) -> Floats | None:
+        if activation == "softmax":
+            d -= (d * outputs).sum(axis=1, keepdims=True)
+            d *= outputs
+        elif activation != "linear":
+            self._launch(Activation(activation).apply_slope, d.size, d, outputs)
+        return d.sum(axis=0, keepdims=True) if summed else None
+
+    def join_columns(self, parts: Sequence[Floats]) -> Floats:
+        return self.upload(self.xp.concatenate(parts, axis=1))
+
+    def split_columns(self, whole: Floats, widths: Sequence[int]) -> list[Floats]:
+        return [whole[:, start:stop].copy() for start, stop in pairwise(accumulate(widths, initial=0))]
+
+    def dropout(self, values: Floats, starts: Indices, rate: float, key: int, first_sample: int) -> Floats:
+        out, kernel = self._gpu.empty(values.shape), Draws(values.shape[1]).drop
+        self._launch(kernel, out.size, values, starts, f32(rate), u64(key), i64(first_sample), out)
+        return out
+
+    def uniform(self, rows: int, width: int, key: int, first_sample: int) -> Floats:
+        out = self._gpu.empty((rows, width))
+        self._launch(Draws(width).uniform, out.size, u64(key), i64(first_sample), out)
+        return out
+
+    def sum_bags(self, matrix: Floats, bags: Bags) -> Floats:
+        width = matrix.shape[1]
+        out = self._gpu.empty((len(bags), width))
+        self._launch(Ranges(width).sum_bags, out.size, matrix, merging.upload_bags(self._gpu, bags), out)
+        return out
+
+    def sum_bags_backward(self, d: Floats, bags: Bags, rows: int) -> Floats:
+        width, runs = d.shape[1], merging.sort_bags(self._gpu, bags, rows)
+        out: Floats = self.xp.zeros((rows, width), np.float32)
+        addends = merging.with_pieces(self._gpu, runs, d)
+        self._launch(merging.Merged(width).write_rows, len(bags.ids) * width, runs, addends, out)
+        return out
+
+    def sequence_max(self, values: Floats, starts: Indices) -> tuple[Floats, Array]:
+        shape = len(starts) - 1, values.shape[1]
+        maxima, winners = self._gpu.empty(shape), self._gpu.empty(shape, np.int64)
+        self._launch(Ranges(shape[1]).maximum, maxima.size, values, starts, maxima, winners)
+        return maxima, winners
+
+    def pair_products(self, vectors: Floats, starts: Indices) -> tuple[Floats, Floats]:
+        shape = len(starts) - 1, vectors.shape[1]
+        products, sums = self._gpu.empty(shape), self._gpu.empty(shape)
+        self._launch(Ranges(shape[1]).pair_products, sums.size, vectors, starts, products, sums)
+        return products.sum(axis=1, keepdims=True), sums
+
+    def pair_products_backward(self, d: Floats, vectors: Floats, sums: Floats, starts: Indices) -> Floats:
+        out = self._gpu.empty(vectors.shape)
+        self._launch(Ranges(vectors.shape[1]).pair_slopes, out.size, d, vectors, sums, starts, out)
+        return out
+
+    def recur(
+        self, cell: Cell, x: Floats, starts: Indices, weight: Floats, bias: Floats, states: Floats
+    ) -> tuple[Floats, Floats]:
+        return Recurrence(self._gpu, cell, starts, weight, bias).forward(x, states)
+
+    def recur_backward(
+        self, cell: Cell, d: Floats, starts: Indices, weight: Floats, bias: Floats, trace: Floats
+    ) -> tuple[Floats, Floats]:
+        return Recurrence(self._gpu, cell, starts, weight, bias).backward(d, trace)
+
+    def convolve(self, images: Floats, weight: Floats, windows: Windows) -> Floats:
+        return Convolution(self._gpu, weight, windows).forward(images)
+
+    def convolve_backward(
+        self, d: Floats, images: Floats, weight: Floats, windows: Windows, to_images: bool, to_weight: bool
+    ) -> tuple[Floats | None, Floats | None]:
+        return Convolution(self._gpu, weight, windows).backward(d, images, to_images, to_weight)
+
+    def pool_images(self, images: Floats, windows: Windows, reduction: str) -> tuple[Floats, Array | None]:
+        outputs = self._gpu.empty((len(images), windows.channels * windows.out_height * windows.out_width))
+        trace = self._gpu.empty(
+            0 if reduction == "sum" else outputs.shape, np.int32 if reduction == "first_max" else np.float32
+        )
+        self._launch(Pooling(*axes_of(windows), reduction).pool, outputs.size, images, outputs, trace)
+        return outputs, trace
+
+    def pool_images_backward(
+        self, d: Floats, images: Floats, trace: Array | None, windows: Windows, reduction: str
+    ) -> Floats:
+        out = self._gpu.empty(images.shape)
+        self._launch(Pooling(*axes_of(windows), reduction).spread, out.size, d, images, trace, out)
+        return out

@@ -1,0 +1,46 @@
+"""Kernels that reduce ranges of rows. A thread walks down one column, so neighbours' reads coalesce."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from paddle_lite.gpu.intrinsics import f32, i64
+from paddle_lite.tables.gpu.merging import GpuBags, bag_start, range_of, weight_at
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Kernels over bags and sequences, for matrices of this width."""
+
+    width: int
+
+    def sum_bags(self, thread: Any, matrix: Any, bags: GpuBags, out: Any) -> None:
+        bag = thread // self.width
+        total = f32(0)
+        for position in range(bag_start(bags, bag), bag_start(bags, bag + 1)):
+            total += weight_at(bags, position) * matrix[bags.ids[position] * self.width + thread % self.width]
+        out[thread] = total
+
+    def maximum(self, thread: Any, values: Any, starts: Any, maxima: Any, winners: Any) -> None:
+        top = f32(0)
+        winner = i64(-1)
+        for row in range(starts[thread // self.width], starts[thread // self.width + 1]):
+            x = values[row * self.width + thread % self.width]
+            if (winner < 0) | (x > top) | (x != x):
+                top = x
+                winner = row
+        maxima[thread] = top
+        winners[thread] = winner
+
+    def pair_products(self, thread: Any, vectors: Any, starts: Any, products: Any, sums: Any) -> None:
+        product = f32(0)
+        total = f32(0)
+        for row in range(starts[thread // self.width], starts[thread // self.width + 1]):
+            x = vectors[row * self.width + thread % self.width]
+            product += x * total
+            total += x
+        products[thread] = product
+        sums[thread] = total
+
+    def pair_slopes(self, thread: Any, d: Any, vectors: Any, sums: Any, starts: Any, out: Any) -> None:
+        group = range_of(starts, thread // self.width)
+        out[thread] = d[group] * (sums[group * self.width + thread % self.width] - vectors[thread])
