@@ -92,8 +92,7 @@ cdef inline void _add_product(lanes total, const_lanes a, const_lanes b, Py_ssiz
         total[j] += a[j] * b[j]
 
 
-include "dense/lstm.pxi"
-include "dense/gru.pxi"
+include "dense/cells.pxi"
 
 
 cdef inline Py_ssize_t _bias_stride(const Walk* walk) noexcept nogil:

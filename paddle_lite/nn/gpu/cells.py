@@ -1,4 +1,4 @@
-"""Kernels for one step of an LSTM or a GRU. The formulas and traces are those of `lstm.pxi` and `gru.pxi`.
+"""Kernels for one step of an LSTM or a GRU. The formulas and traces are those of `dense/cells.pxi`.
 
 Sequences are ranked by falling length, and thread t has unit t % size of rank t // size. States and products
 are in that order; what a `Walk` holds is in the batch's.
