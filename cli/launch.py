@@ -8,13 +8,14 @@ from paddle_lite.cli.flag_syntax import FlagCommand, given, options
 from paddle_lite.training.flags import FLAGS, LaunchFlags, flags_of
 
 _OWN = flags_of(LaunchFlags)
+_EVERYDAY = [name for name, flag in FLAGS.items() if flag.group == FLAGS["config"].group]
 
 
-@click.command(cls=FlagCommand, params=options(_OWN | FLAGS, shown=_OWN))
+@click.command(cls=FlagCommand, params=options(_OWN | FLAGS, shown=[*_OWN, *_EVERYDAY]))
 def launch(**flags: Any) -> None:
     """Run a whole job: servers and trainers.
 
-    It takes the flags of `train` too. If a process is lost, the job restarts from its newest checkpoint.
+    It takes all flags of `train`. If a process is lost, the job restarts from its newest checkpoint.
 
     \b
     Example:

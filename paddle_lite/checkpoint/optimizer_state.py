@@ -107,7 +107,7 @@ def _decay(optimizer: Optimizer, part: str) -> float:
     """What a step with no gradient multiplies that part of the state by."""
     rule = coefficients_of(optimizer)
     is_momentum = part == "velocity" or (part == "mean" and isinstance(optimizer, Adam | Adamax))
-    return rule.momentum if is_momentum else rule.memory
+    return rule.momentum if is_momentum else rule.state_decay
 
 
 def _fit_to(rows: Array, parameter: Parameter, saved: Parameter, step: int, batch_size: int) -> None:

@@ -218,7 +218,7 @@ class Job:
     reports: tuple[Report, ...] = ()
     pretrained: Pretrained = field(default_factory=Pretrained)
     output_files: tuple[OutputFile, ...] = ()
-    # How values become keys. A model keeps the rules that it began with; docs/columns.md lists them.
+    # How values become keys. A model keeps the rules that it began with; docs/formats.md lists them.
     key_rules: int = 2
     # Defaults for the flags of the same names.
     num_passes: int = 100

@@ -1,4 +1,4 @@
-"""How the columns of a table become a data layer's values. docs/columns.md defines the keys.
+"""How the columns of a table become a data layer's values. docs/formats.md defines the keys.
 
 Each declaration is kept, as JSON, in the options of the data layer that it fills, so a saved Job reads raw
 files with no config.

@@ -25,12 +25,9 @@ from paddle_lite.tables.devices import open_device
 def _open(device: str, job: Job, threads: int) -> Device:
     if device == "cpu":
         return Cpu(threads, {each.name for each in job.parameters if gains_from_distinct_ids(each)})
-    from paddle_lite.gpu.card import Card
-    from paddle_lite.gpu.operations import Gpu
+    from paddle_lite.nn.gpu.operations import Gpu
 
-    card = open_device(device)
-    assert isinstance(card, Card)
-    return Gpu(card, {parameter.name for parameter in job.parameters if parameter.keyed})
+    return Gpu(open_device(device), {parameter.name for parameter in job.parameters if parameter.keyed})
 
 
 def _moved(slot: Slot, move: Callable[[Array], Array]) -> Slot:

@@ -37,6 +37,9 @@ class Optimizer:
         |w| ← max(|w| + (|w| + l1/l2)·expm1(−x), 0)        for l2 = 0:  |w| ← max(|w| − r·l1·η, 0)
 
     r is 1, except in the two Adagrad rules.
+
+    η is the `schedule`'s rate from `learning_rate`, times `rate_scale`. A `clip` above 0 clamps each element
+    of g to ±`clip`. `lazy_mode` freezes the rows that a step does not touch, which trains a different model.
     """
 
     # What the kernels need to know of a rule. docs/contributing/optimizers.md explains each of these.
@@ -79,7 +82,9 @@ class Optimizer:
 class Momentum(Optimizer):
     """SGD with an optional velocity. Without L1, L2 joins the gradient in place of shrinking.
 
-    m ← μ·m − η·(g + l2·w);   w ← w + m,  or with `nesterov`,  w ← w + μ·m − η·(g + l2·w)
+        m ← μ·m − η·(g + l2·w);   w ← w + m,  or with `nesterov`,  w ← w + μ·m − η·(g + l2·w)
+
+    With `dampened`, η is multiplied by 1 − μ after the first step.
     """
 
     rule = "momentum"

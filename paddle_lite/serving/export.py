@@ -1,4 +1,4 @@
-"""A model as one .npz file. docs/commands.md defines its contents."""
+"""A model as one .npz file. docs/formats.md defines its contents."""
 
 import json
 import zipfile

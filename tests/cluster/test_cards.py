@@ -49,7 +49,7 @@ def test_a_hosts_trainers_take_its_cards_in_turn(monkeypatch, model, hosts, card
         return object()
 
     engine = RecordingEngine(hosts)
-    monkeypatch.setattr("paddle_lite.gpu.card.open_card", open_card)
+    monkeypatch.setattr("paddle_lite.tables.gpu.device.open_gpu", open_card)
     monkeypatch.setattr("paddle_lite.cluster.launch._engine", lambda *_: nullcontext(engine))
     launch_job({"config": model, "trainers": 4, "use_gpu": True} | flags)
     assert engine.trainers == ([[f"--gpu_id={card}"] for card in expected] if expected else [[]] * 4)

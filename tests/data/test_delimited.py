@@ -18,8 +18,9 @@ from support.data_jobs import samples_of
 from support.keys import key
 
 from paddle_lite._kernels.delimited import split
+from paddle_lite.data.sources import open_source
 from paddle_lite.data.text import lines as text_blocks
-from paddle_lite.errors import DataError
+from paddle_lite.errors import ConfigError, DataError
 
 SOURCE = 'CsvData(names=["y", "n", "s"])'
 LAYERS = 'label_column("y"), numeric_columns("n"), key_columns("s")'
@@ -304,3 +305,10 @@ def test_real_ratings_sentences_and_libffm(shared_data, open_table):
     layers = 'data_layer("features", keyed=True), data_layer("label", 2)'
     samples = samples_of(open_table("LibffmData()", layers, shared_data / "formats/criteo-small.libffm.gz"))
     assert (len(samples), sum(y for _, y in samples)) == (200, 48)
+
+
+def test_a_separator_from_a_checkpoint_cannot_be_a_line_end(write, declare):
+    job = declare(SOURCE, LAYERS, write(BODY))
+    job.train_data.options["separator"] = "\n"
+    with pytest.raises(ConfigError, match="cannot be a separator"):
+        open_source(job.train_data, job, training=True, seed=1)

@@ -46,7 +46,7 @@ def test_scoring_binary_rows_reads_no_labels():
 
 @pytest.mark.parametrize("separator", [b"\0", b"\n", b",\r"])
 def test_a_separator_cannot_end_the_text(separator):
-    with pytest.raises(ConfigError, match="cannot be a separator"):
+    with pytest.raises(ValueError, match="cannot be a separator"):
         split(b"a,b", separator, True, True)
 
 

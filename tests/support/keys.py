@@ -1,4 +1,4 @@
-"""The keys that docs/columns.md defines, from the xxhash package."""
+"""The keys that docs/formats.md defines, from the xxhash package."""
 
 import struct
 

@@ -144,8 +144,22 @@ def settings(
     do_average_in_cpu: bool = False,
     num_passes: int | None = None,
 ) -> None:
-    """Applies to the whole model, wherever it stands. In v1, its momentum, penalties and clipping missed the
-    layers above it.
+    """Sets how the whole model is trained, wherever it stands in the config.
+
+    | Argument | Meaning |
+    |---|---|
+    | `batch_size` | The samples in each step. Gradients are **summed** over them |
+    | `learning_method` | A name such as `"adam"`, or an object such as `AdamOptimizer()`; by default SGD |
+    | `learning_rate_schedule` | A kind of `paddle_lite.Schedule`. The default is `"poly"` |
+    | `learning_rate_decay_a`, `learning_rate_decay_b` | The schedule's two numbers, 0 by default |
+    | `learning_rate_args` | The stages of the manual schedules, such as `"1000:1.0,2000:0.5"` |
+    | `regularization` | `L1Regularization`, `L2Regularization` or a list of both. They reach biases too |
+    | `gradient_clipping_threshold` | Clamps each element of every gradient to ± this |
+    | `model_average` | A `ModelAverage`. `average_window` and `max_average_window` do the same |
+    | `is_async` | Parameter servers apply each gradient as it arrives |
+    | `num_passes` | 100 by default. `--num_passes` overrides it |
+
+    Every optimizer object takes `lazy_mode=True`, which freezes the rows that a batch does not touch.
     """
     method = as_learning_method("learning_method", learning_method or "momentum")
     Settings(

@@ -115,7 +115,21 @@ def checked_settings(keys: dict[str, Any]) -> dict[str, Any]:
 
 
 def Settings(**keys: Any) -> None:
-    """May be called repeatedly, anywhere in the config. The last value of a key holds."""
+    """The low-level form of `settings`. It may be called repeatedly, and the last value of a key holds.
+
+    It takes the keys of `settings` for the batch size, rate, schedule, averaging window and passes. Here
+    `learning_rate` is 1.0 by default, and `learning_method` is a name. These keys are its own:
+
+    | Key | Meaning |
+    |---|---|
+    | `ada_epsilon`, `ada_rou` | ε (1e-6) and ρ (0.95) of the Adagrad rules, AdaDelta and RMSProp |
+    | `adam_beta1`, `adam_beta2`, `adam_epsilon` | β1 (0.9), β2 (0.999) and ε (1e-8) of Adam and Adamax |
+    | `state_dtype`, `lazy_mode` | As in `AdaGradOptimizer` |
+    | `save_dir`, `init_model_path`, `start_pass` | Defaults for the flags of those names |
+    | `algorithm` | How parameter servers update: `"sgd"`, or the default, `"async_sgd"` |
+
+    docs/cluster.md has the other keys for parameter servers.
+    """
     draft, values = current(), checked_settings(keys)
     draft.settings.update(values)
     draft.places.update(dict.fromkeys(values, current_place()))

@@ -96,7 +96,7 @@ def provider(
     slots: Any = None,
     **unused: object,
 ) -> Callable[[SampleGenerator], Provider]:
-    """Decorates a generator `f(settings, entry)` of samples. docs/data.md explains the arguments."""
+    """Decorates a generator `f(settings, entry)` of samples. docs/providers.md explains the arguments."""
     if callable(input_types):
         raise ConfigError("@provider needs brackets, as in @provider(input_types=[...])")
     if should_shuffle is not None and str(should_shuffle).lower() not in _SWITCH_WORDS:

@@ -47,7 +47,7 @@ def provider(
     init_hook: Callable[..., object] | None = None,
     **unused: object,
 ) -> Callable[[SampleGenerator], Provider]:
-    """Decorates a generator `f(settings, entry)` of samples. docs/data.md explains the arguments."""
+    """Decorates a generator `f(settings, entry)` of samples. docs/providers.md explains the arguments."""
     if callable(slots):
         raise ConfigError("@provider needs brackets, as in @provider(slots=[...])")
     entries = None if isinstance(pool_size, PoolSize) else whole_number(pool_size, "pool_size", -1)
