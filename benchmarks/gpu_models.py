@@ -1,6 +1,6 @@
 """Whole training steps through `paddle-lite train --use_gpu=1`, beside the same models in PyTorch.
 
-We read, parse, shuffle and upload a file, and compute evaluators. PyTorch's batches are on the card before
+We read, parse, shuffle and upload a file, and compute evaluators. PyTorch's batches are on the GPU before
 the clock starts. Each of our runs has two passes, of which the first compiles the kernels and is not counted.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from cells import at_least, figure, print_header, print_row, times
 from commands import scratch_folder
-from gpu_step import seconds_on_card
+from gpu_step import seconds_on_gpu
 from model_sparse import SparseMlp, TorchSparseMlp
 from model_tables import TablesMlp, TorchTablesMlp
 
@@ -19,7 +19,7 @@ GOAL = 5
 
 
 def check_agreement(job):
-    """The card reaches the cost that the CPU does, which the CPU's benchmarks compare with PyTorch."""
+    """The GPU reaches the cost that the CPU does, which the CPU's benchmarks compare with PyTorch."""
     np.testing.assert_allclose(*(job.train(f"--use_gpu={use_gpu}")["cost"] for use_gpu in (0, 1)), rtol=1e-3)
 
 
@@ -36,7 +36,7 @@ def peer_speed(make_peer, data, batch_size, repeats):
                 optimizer.step()
 
     one_pass()
-    return len(data[0]) / statistics.median(seconds_on_card(one_pass) for _ in range(repeats))
+    return len(data[0]) / statistics.median(seconds_on_gpu(one_pass) for _ in range(repeats))
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})

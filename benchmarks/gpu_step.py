@@ -1,4 +1,4 @@
-"""One table step on a card (pooled lookup, backward pass, update), beside PyTorch's sparse optimizers."""
+"""One table step on a GPU (pooled lookup, backward pass, update), beside PyTorch's sparse optimizers."""
 
 from dataclasses import replace
 from statistics import median
@@ -51,7 +51,7 @@ class Torch:
 
 
 class Workload:
-    """Everything is on the card before the clock starts."""
+    """Everything is on the GPU before the clock starts."""
 
     def __init__(self, rows, width, skew, bags, bag_size):
         self.ids, self.shape, self.count = IdStream(rows, skew), (rows, width), bags * bag_size
@@ -66,7 +66,7 @@ class Workload:
             yield torch.from_numpy(self.ids.draw(self.count)).cuda(), self.offsets, d_pooled
 
 
-def seconds_on_card(action, *arguments):
+def seconds_on_gpu(action, *arguments):
     def finish():
         action(*arguments)
         torch.cuda.synchronize()
@@ -76,7 +76,7 @@ def seconds_on_card(action, *arguments):
 
 
 def median_seconds(action, steps):
-    return median(seconds_on_card(action, *step) for step in steps)
+    return median(seconds_on_gpu(action, *step) for step in steps)
 
 
 def release_memory():
@@ -133,7 +133,7 @@ def main(widths, skews, rows, bags, bag_size, warm_up, repeats):
         for skew in skews:
             for width in widths:
                 workload = Workload(rows, width, skew, bags, bag_size)
-                release_memory()  # the card need not hold both contestants at once
+                release_memory()  # the GPU need not hold both contestants at once
                 step, update = measure_ours(workload, optimizer, warm_up, repeats)
                 release_memory()
                 theirs = measure_peer(workload, peer_optimizer, repeats)

@@ -1,4 +1,4 @@
-"""The --gpu_id that `launch` gives each trainer. No process is started, and no card is needed."""
+"""The --gpu_id that `launch` gives each trainer. No process is started, and no GPU is needed."""
 
 from contextlib import nullcontext
 
@@ -30,7 +30,7 @@ class RecordingEngine(LocalEngine):
 
 
 @pytest.mark.parametrize(
-    ("hosts", "cards", "flags", "expected"),
+    ("hosts", "gpus", "flags", "expected"),
     [
         (1, 8, {}, [0, 1, 2, 3]),
         (1, 3, {}, [0, 1, 2, 0]),
@@ -42,14 +42,14 @@ class RecordingEngine(LocalEngine):
         (1, 8, {"use_gpu": False}, None),
     ],
 )
-def test_a_hosts_trainers_take_its_cards_in_turn(monkeypatch, model, hosts, cards, flags, expected):
-    def open_card(index):
-        if index >= cards:
-            raise ResourceError("no such card")
+def test_a_hosts_trainers_take_its_gpus_in_turn(monkeypatch, model, hosts, gpus, flags, expected):
+    def open_gpu(index):
+        if index >= gpus:
+            raise ResourceError("no such GPU")
         return object()
 
     engine = RecordingEngine(hosts)
-    monkeypatch.setattr("paddle_lite.tables.gpu.device.open_gpu", open_card)
+    monkeypatch.setattr("paddle_lite.tables.gpu.device.open_gpu", open_gpu)
     monkeypatch.setattr("paddle_lite.cluster.launch._engine", lambda *_: nullcontext(engine))
     launch_job({"config": model, "trainers": 4, "use_gpu": True} | flags)
-    assert engine.trainers == ([[f"--gpu_id={card}"] for card in expected] if expected else [[]] * 4)
+    assert engine.trainers == ([[f"--gpu_id={gpu}"] for gpu in expected] if expected else [[]] * 4)
