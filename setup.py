@@ -10,6 +10,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
@@ -71,7 +72,8 @@ def kernel_extensions(source):
     name = source.stem
     translated = translate(f"paddle_lite._kernels.{name}", source)
     c_file = Path(translated.sources[0])
-    shared = {"include_dirs": [str(KERNELS)], "depends": [str(path) for path in KERNELS.glob("*/*.h")]}
+    headers = [str(path) for path in KERNELS.glob("*/*.h")]
+    shared = {"include_dirs": [str(KERNELS), numpy.get_include()], "depends": headers}
     if name not in VECTORISED:
         yield Extension(translated.name, [str(c_file)], extra_compile_args=[*COMPILER_FLAGS], **shared)
         return

@@ -5,32 +5,10 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from common.dealing cimport global_row, mixed_below
 from common.intrinsics cimport prefetch
 from common.parallel cimport ELEMENTS_PER_ROW, run_sized, share_start, useful_threads
-from portable.random_numbers cimport mix64
+from table.key_entries cimport Entry, entry_for, find_rows, home_of
 
 cdef enum:
     AHEAD = 16
-    BURST = 256
-
-
-cdef struct Entry:
-    int64_t key
-    int32_t row  # 0: the entry is free; below 0: the key waits, and has occurred −row times
-    uint32_t seen  # the last step that had the key
-
-
-cdef inline uint64_t home_of(int64_t key, uint64_t mask) noexcept nogil:
-    return mix64(key) & mask
-
-
-cdef inline Entry* probe(Entry* entries, uint64_t mask, uint64_t at, int64_t key) noexcept nogil:
-    while entries[at].key != key and entries[at].row:
-        at = (at + 1) & mask
-    return entries + at
-
-
-cdef inline Entry* entry_for(Entry* entries, uint64_t mask, int64_t key) noexcept nogil:
-    """The key's entry, or the free one that it would take. The caller keeps some free."""
-    return probe(entries, mask, home_of(key, mask), key)
 
 
 cdef struct Search:
@@ -43,14 +21,8 @@ cdef struct Search:
 
 cdef void find_part(const void* task, int index, int parts) noexcept nogil:
     cdef Search search = (<const Search*>task)[0]
-    cdef Py_ssize_t i, start = share_start(search.count, index, parts), stop = share_start(search.count, index + 1, parts)
-    while start < stop:  # a burst of requests, whose misses overlap, then the probes
-        for i in range(start, min(start + BURST, stop)):
-            search.rows[i] = home_of(search.keys[i], search.mask)
-            prefetch(search.entries + search.rows[i])
-        for i in range(start, min(start + BURST, stop)):
-            search.rows[i] = max(probe(search.entries, search.mask, search.rows[i], search.keys[i]).row, 0)
-        start += BURST
+    cdef Py_ssize_t start = share_start(search.count, index, parts), stop = share_start(search.count, index + 1, parts)
+    find_rows(search.entries, search.mask, search.keys + start, search.rows + start, stop - start)
 
 
 def find(Entry[::1] index, const int64_t[::1] keys, int64_t[::1] rows, int64_t[::1] absent, int threads):

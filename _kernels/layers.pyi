@@ -22,3 +22,6 @@ def pair_products(vectors: Floats, starts: Indices, threads: int) -> tuple[Float
 def pair_products_backward(
     d: Floats, vectors: Floats, sums: Floats, starts: Indices, threads: int
 ) -> Floats: ...
+def groups_for(rows: int, width: int) -> int: ...
+
+OPERATIONS: dict[str, int]

@@ -7,13 +7,16 @@ import numpy as np
 
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 from common.bags cimport BagList, add_scaled, bag_list, bag_start, weight_at
+from common.calls cimport Call
 from common.intrinsics cimport const_lanes, f32, flush_denormals, lanes, larger, set_float_mode
 from common.parallel cimport run_sized, share_start, team_for
 from dense.elementwise cimport (
     BRELU, LINEAR, RELU, SIGMOID, SOFTMAX, STANH, TANH, _add, _apply, _apply_slope, _copy, _exp_minus, _total,
 )
+from dense.matrices cimport Matrix
 from portable.random_numbers cimport random_unit, subkey
 
 
@@ -144,15 +147,24 @@ cdef inline void _meet(lanes products, lanes sums, const_lanes vector, Py_ssize_
         sums[j] += vector[j]
 
 
+cdef inline float _pair_sum(lanes products, lanes sums, const_lanes vectors, Py_ssize_t count,
+                            Py_ssize_t width) noexcept nogil:
+    """`products` and `sums` start as zeros."""
+    cdef Py_ssize_t row
+    for row in range(count):
+        _meet(products, sums, vectors + row * width, width)
+    return _total(products, width)
+
+
 def pair_products(const float[:, ::1] vectors, const int64_t[::1] starts, int threads):
-    cdef Py_ssize_t count = starts.shape[0] - 1, width = vectors.shape[1], group, row
+    cdef Py_ssize_t count = starts.shape[0] - 1, width = vectors.shape[1], group
     result, vector_sums = np.zeros((count, 1), np.float32), np.zeros((count, width), np.float32)
     cdef float[:, ::1] out = result, sums = vector_sums, products = np.zeros((count, width), np.float32)
+    cdef const float* first = &vectors[0, 0] if vectors.shape[0] else NULL
     cdef int team = team_for(vectors.shape[0] * width, threads)
     for group in prange(count, nogil=True, schedule="static", num_threads=team):
-        for row in range(starts[group], starts[group + 1]):
-            _meet(&products[group, 0], &sums[group, 0], &vectors[row, 0], width)
-        out[group, 0] = _total(&products[group, 0], width)
+        out[group, 0] = _pair_sum(&products[group, 0], &sums[group, 0], first + starts[group] * width,
+                                  starts[group + 1] - starts[group], width)
     return result, vector_sums
 
 
@@ -294,11 +306,17 @@ cdef void _activate_backward_part(const void* given, int index, int count) noexc
         _activate_group_backward(task[0], group)
 
 
+cpdef int groups_for(Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
+    cdef int groups = 1
+    while groups < min(team_for(rows * width, MOST_GROUPS), rows // 2):
+        groups *= 2
+    return groups
+
+
 def activate_backward(float[:, ::1] d, const float[:, ::1] outputs, int activation, bint summed, int threads):
     """Takes `d` back through the activation, in place. With `summed`, returns its column sums."""
-    cdef Activating task = Activating(NULL, NULL, NULL, d.shape[0], d.shape[1], activation, 1)
-    while task.groups < min(team_for(task.rows * task.width, MOST_GROUPS), task.rows // 2):
-        task.groups *= 2
+    cdef Activating task = Activating(NULL, NULL, NULL, d.shape[0], d.shape[1], activation,
+                                      groups_for(d.shape[0], d.shape[1]))
     cdef int group, team = min(threads, task.groups)
     partial_sums = np.zeros((task.groups, task.width + 16), np.float32)
     cdef float[:, ::1] sums = partial_sums
@@ -310,3 +328,72 @@ def activate_backward(float[:, ::1] d, const float[:, ::1] outputs, int activati
     for group in range(1, task.groups):
         _add(&sums[0, 0], &sums[group, 0], task.width)
     return partial_sums[:1, : task.width]
+
+
+# The same loops as operations for the executor. Their matrices are contiguous.
+
+cdef bint replay_activate(const Call* call) noexcept nogil:
+    """The operands are the values, and the bias if there is one."""
+    cdef Matrix values = call.operands[0], bias = call.operands[1]
+    cdef Activating task = Activating(values.first, NULL, bias.first, values.rows, values.columns, call.number, 0)
+    _activate_part(&task, 0, 1)
+    return True
+
+
+cdef bint replay_slope(const Call* call) noexcept nogil:
+    cdef Matrix d = call.operands[0]
+    _activate_group_backward(Activating(d.first, call.operands[1].first, NULL, d.rows, d.columns, call.number, 1), 0)
+    return True
+
+
+cdef bint replay_column_sums(const Call* call) noexcept nogil:
+    """The second operand has a row for each group, and the first of them gets the result."""
+    cdef Matrix d = call.operands[0], sums = call.operands[1]
+    cdef Activating task = Activating(d.first, d.first, sums.first, d.rows, d.columns, LINEAR, sums.rows)
+    cdef int group
+    memset(sums.first, 0, 4 * sums.rows * sums.columns)
+    _activate_backward_part(&task, 0, 1)
+    for group in range(1, task.groups):
+        _add(sums.first, sums.first + group * sums.columns, d.columns)
+    return True
+
+
+cdef bint replay_dropout(const Call* call) noexcept nogil:
+    """The operands are the values, the step's key and the result."""
+    cdef Matrix values = call.operands[0]
+    cdef uint64_t key = (<const uint64_t*>call.operands[1].first)[0]
+    cdef Py_ssize_t row, width = values.columns
+    for row in range(values.rows):
+        _drop(call.operands[2].first + row * width, values.first + row * width, width, <float>call.value,
+              subkey(key, call.first_sample + row))
+    return True
+
+
+cdef bint replay_pair_products(const Call* call) noexcept nogil:
+    """The operands are the vectors, the sums of their products and their sums."""
+    cdef Matrix vectors = call.operands[0], sums = call.operands[2]
+    cdef Py_ssize_t group, width = sums.columns, count = vectors.rows // sums.rows
+    memset(sums.first, 0, 4 * sums.rows * width)
+    for group in range(sums.rows):
+        memset(call.scratch, 0, 4 * width)
+        call.operands[1].first[group] = _pair_sum(<float*>call.scratch, sums.first + group * width,
+                                                  vectors.first + group * count * width, count, width)
+    return True
+
+
+cdef bint replay_pair_products_backward(const Call* call) noexcept nogil:
+    """The operands are the gradient of the products, the vectors, their sums and the result."""
+    cdef Matrix vectors = call.operands[1], sums = call.operands[2]
+    cdef Py_ssize_t group, row, width = sums.columns, count = vectors.rows // sums.rows
+    for group in range(sums.rows):
+        for row in range(group * count, (group + 1) * count):
+            _others(call.operands[3].first + row * width, sums.first + group * width, vectors.first + row * width,
+                    call.operands[0].first[group], width)
+    return True
+
+
+OPERATIONS = {
+    "activate": <size_t>&replay_activate, "slope": <size_t>&replay_slope,
+    "column_sums": <size_t>&replay_column_sums, "dropout": <size_t>&replay_dropout,
+    "pair_products": <size_t>&replay_pair_products, "pair_products_backward": <size_t>&replay_pair_products_backward,
+}

@@ -37,6 +37,26 @@ cdef bint has_branch(Rule rule) noexcept nogil:
     return apply_rule(rule, Step(0, 0, 0, 0, 0, 0), &w, &m, &a, &b, &g, 0)
 
 
+cdef Update next_update(const Storage* table, double rate, WindowStarts windows) noexcept nogil:
+    cdef Update update
+    update.number = table.dynamics.history.base + table.dynamics.history.now + 1
+    update.step, update.windows = step_of(table.dynamics.settings, rate, update.number), windows
+    update.rounding_key = subkey(table.rounding_key, 2 * update.number)
+    return update
+
+
+cdef void record_update(Storage* table, const Update* update, double rate) noexcept nogil:
+    cdef Dynamics* d = &table.dynamics
+    cdef uint64_t mode
+    table.windows = update.windows
+    if table.catches_up:
+        mode = flush_denormals()
+        record_step(&d.history, update.step, span_of(d.settings, update.step, rate))
+        set_float_mode(mode)
+    else:
+        d.history.now += 1
+
+
 cdef class Kernel:
     """The loops of one table, over memory that the caller owns.
 
@@ -109,8 +129,8 @@ cdef class Kernel:
 
     def advance(self, double rate, int64_t old_start, int64_t start):
         """Records a step that another device takes, and returns its scalars."""
-        cdef Update update = self.next_update(rate, WindowStarts(old_start, start))
-        self.record(&update, rate)
+        cdef Update update = next_update(&self.table, rate, WindowStarts(old_start, start))
+        record_update(&self.table, &update, rate)
         return update.step
 
     cdef run(self, PartFunction function, Task* task, int parts, Py_ssize_t rows):
@@ -120,24 +140,6 @@ cdef class Kernel:
 
     cdef run_on_rows(self, PartFunction function, Task* task, Py_ssize_t rows, int threads):
         self.run(function, task, useful_threads(rows, self.table.layout.width, threads), rows)
-
-    cdef Update next_update(self, double rate, WindowStarts windows):
-        cdef Update update
-        update.number = self.table.dynamics.history.base + self.table.dynamics.history.now + 1
-        update.step, update.windows = step_of(self.table.dynamics.settings, rate, update.number), windows
-        update.rounding_key = subkey(self.table.rounding_key, 2 * update.number)
-        return update
-
-    cdef void record(self, const Update* update, double rate) noexcept:
-        cdef Dynamics* d = &self.table.dynamics
-        cdef uint64_t mode
-        self.table.windows = update.windows
-        if self.table.catches_up:
-            mode = flush_denormals()
-            record_step(&d.history, update.step, span_of(d.settings, update.step, rate))
-            set_float_mode(mode)
-        else:
-            d.history.now += 1
 
     def pool(self, bags, float[:, ::1] out, bint averaged, int threads):
         cdef Task task
@@ -177,17 +179,17 @@ cdef class Kernel:
     def update(self, RowPlan plan not None, const float[:, ::1] d_pooled, double rate, int64_t old_start, int64_t start):
         """Takes one step. The last two arguments are the averaging windows after it."""
         cdef Task task
-        task.update = self.next_update(rate, WindowStarts(old_start, start))
+        task.update = next_update(&self.table, rate, WindowStarts(old_start, start))
         if plan.distinct:
             task.parts, task.values = plan.grouping.parts, <float*>&d_pooled[0, 0]
             self.run(update_part, &task, plan.part_count, plan.distinct)
-        self.record(&task.update, rate)
+        record_update(&self.table, &task.update, rate)
 
     def update_all(self, const float[:, ::1] gradient, int threads, double rate, int64_t old_start, int64_t start):
         cdef Task task
-        task.update, task.values = self.next_update(rate, WindowStarts(old_start, start)), <float*>&gradient[0, 0]
+        task.update, task.values = next_update(&self.table, rate, WindowStarts(old_start, start)), <float*>&gradient[0, 0]
         self.run_on_rows(update_all_part, &task, self.table.height, threads)
-        self.record(&task.update, rate)
+        record_update(&self.table, &task.update, rate)
 
     def start_rows(self, Py_ssize_t start, Py_ssize_t count, double rate, int threads):
         """Gives rows the state of having had their weights, and no gradient, until a step at `rate` now."""
@@ -218,8 +220,8 @@ cdef class Kernel:
         restart_history(&self.table.dynamics.history, base)
         self.table.windows = WindowStarts(old_start, start)
         for i in range(rates.shape[0]):
-            update = self.next_update(rates[i], self.table.windows)
-            self.record(&update, rates[i])
+            update = next_update(&self.table, rates[i], self.table.windows)
+            record_update(&self.table, &update, rates[i])
 
 
 def pool_matrix(const float[:, :] rows, bags, float[:, ::1] out, int threads):
@@ -236,3 +238,6 @@ def pool_matrix(const float[:, :] rows, bags, float[:, ::1] out, int threads):
         threads = useful_threads(task.bags.id_count, width, threads)
         task.scratch = scratch_memory(threads * scratch_size(width))
         run_parts(pool_part, &task, threads)
+
+
+include "table/replay.pxi"

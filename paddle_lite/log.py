@@ -57,7 +57,7 @@ class Log(logging.Handler):
 
     @contextmanager
     def progress(self, title: str, done: int, total: int | None) -> Iterator[None]:
-        """Shows the samples that `count_batch` reports. An unknown total leaves out the time to go."""
+        """Shows the samples that `count_batches` reports. An unknown total leaves out the time to go."""
         if sys.stderr.isatty():
             from tqdm import tqdm
 
@@ -72,11 +72,12 @@ class Log(logging.Handler):
                 self._bar.close()
                 self._bar = None
 
-    def count_batch(self, number: int, samples: int) -> None:
+    def count_batches(self, last: int, count: int, samples: int) -> None:
+        """Shows that `count` more batches are done, up to the one numbered `last`."""
         if self._bar is not None:
             self._bar.update(samples)
-        elif self._dot_period and number % self._dot_period == 0:
-            self._unwritten_dots += 1
+        elif (period := self._dot_period) and (dots := last // period - (last - count) // period):
+            self._unwritten_dots += dots
             self._in_dots = True
             if (now := time.monotonic()) >= self._dots_due:
                 self._write("." * self._unwritten_dots)

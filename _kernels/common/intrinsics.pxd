@@ -20,6 +20,7 @@ cdef extern from "common/intrinsics.h" nogil:
     uint32_t u32(uint64_t value)
     uint64_t u64(uint64_t value)
     int trailing_zeros "__builtin_ctzll"(uint64_t bits)
+    int count_ones "__builtin_popcountll"(uint64_t bits)
     float root "sqrtf"(float value)
     float absolute "fabsf"(float value)
     float larger(float a, float b)

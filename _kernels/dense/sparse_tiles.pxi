@@ -6,7 +6,7 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from common.intrinsics cimport prefetch, trailing_zeros
+from common.intrinsics cimport count_ones, prefetch, trailing_zeros
 from common.parallel cimport ceil_divide, share_start
 from dense.matrices cimport Matrix, some_columns, some_rows, transposed
 from dense.vectors cimport LANES, ZEROS, multiply_add, nonzero_bits, running_sum, transpose_four, vector
@@ -19,6 +19,7 @@ cdef enum:
     DEPTH = 64  # the rows of a panel, each with a bit in a mask
     TILE_ROWS = 256
     TILE_PANELS = 3
+    DENSE_ROWS = 6  # with two vectors each, their sums fit in the registers
 
 
 cdef void copy_matrix(float* out, Py_ssize_t step, Matrix source) noexcept nogil:
@@ -53,15 +54,16 @@ cdef struct Block:
     # DEPTH columns of a tile's rows of `a`.
     float* values
     uint64_t* masks  # of each row's non-zeros
-    Py_ssize_t rows
+    Py_ssize_t rows, depth
+    bint is_dense  # too few are zeros for skipping them to pay
 
 
 cdef inline Py_ssize_t tile_scratch_floats() noexcept nogil:
     return TILE_ROWS * (DEPTH + 2) + (DEPTH + TILE_PANELS * TILE_ROWS) * MOST_STRIPS * STRIP
 
 
-cdef void pack_block(Block block, Matrix a) noexcept nogil:
-    cdef Py_ssize_t i, j
+cdef void pack_block(Block* block, Matrix a) noexcept nogil:
+    cdef Py_ssize_t i, j, nonzeros = 0
     cdef uint64_t mask
     copy_matrix(block.values, DEPTH, a)
     for i in range(block.rows):
@@ -69,6 +71,8 @@ cdef void pack_block(Block block, Matrix a) noexcept nogil:
         for j in range(DEPTH // LANES):
             mask |= nonzero_bits((<vector*>(block.values + i * DEPTH))[j]) << (j * LANES)
         block.masks[i] = mask & (~0ULL >> (DEPTH - a.columns))
+        nonzeros += count_ones(block.masks[i])
+    block.depth, block.is_dense = a.columns, 2 * nonzeros > block.rows * a.columns
 
 
 cdef inline void add_products(Block block, const vector* panel, const vector* earlier, float* out,
@@ -98,9 +102,36 @@ cdef inline void add_products(Block block, const vector* panel, const vector* ea
             (<vector*>(out + i * out_step))[2 * j], (<vector*>(out + i * out_step))[2 * j + 1] = left[j], right[j]
 
 
+cdef void add_dense_rows(const float* values, Py_ssize_t depth, const vector* panel, const vector* earlier, float* out,
+                         Py_ssize_t out_step, Py_ssize_t strips) noexcept nogil:
+    """One strip of `add_products` for DENSE_ROWS rows. It adds the zeros too, and loads the panel once for all."""
+    cdef running_sum left[DENSE_ROWS]
+    cdef running_sum right[DENSE_ROWS]
+    cdef Py_ssize_t i, k
+    for i in range(DENSE_ROWS):
+        left[i] = right[i] = ZEROS
+    if earlier:
+        for i in range(DENSE_ROWS):
+            left[i], right[i] = earlier[2 * i * strips], earlier[2 * i * strips + 1]
+    for k in range(depth):
+        for i in range(DENSE_ROWS):
+            left[i] = multiply_add(left[i], panel[2 * k * strips], values[i * DEPTH + k])
+            right[i] = multiply_add(right[i], panel[2 * k * strips + 1], values[i * DEPTH + k])
+    for i in range(DENSE_ROWS):
+        (<vector*>(out + i * out_step))[0], (<vector*>(out + i * out_step))[1] = left[i], right[i]
+
+
 cdef void add_panel(Block block, const vector* panel, const vector* earlier, float* out, Py_ssize_t out_step,
                     int strips) noexcept nogil:
-    """Only a constant width keeps the sums in registers."""
+    cdef Py_ssize_t j
+    while block.is_dense and block.rows >= DENSE_ROWS:
+        for j in range(strips):
+            add_dense_rows(block.values, block.depth, panel + 2 * j, earlier + 2 * j if earlier else NULL,
+                           out + j * STRIP, out_step, strips)
+        block.values, block.masks = block.values + DENSE_ROWS * DEPTH, block.masks + DENSE_ROWS
+        block.rows, out = block.rows - DENSE_ROWS, out + DENSE_ROWS * out_step
+        earlier = earlier + 2 * DENSE_ROWS * strips if earlier else NULL
+    # Only a constant width keeps the sums in registers.
     if strips == 1:
         add_products(block, panel, earlier, out, out_step, 1)
     elif strips == 2:
@@ -116,7 +147,7 @@ cdef void add_panel(Block block, const vector* panel, const vector* earlier, flo
 
 
 cdef void multiply_tile(Matrix a, Matrix b, Matrix out, float* scratch) noexcept nogil:
-    cdef Block block = Block(scratch, <uint64_t*>(scratch + TILE_ROWS * DEPTH), a.rows)
+    cdef Block block = Block(scratch, <uint64_t*>(scratch + TILE_ROWS * DEPTH), a.rows, 0, False)
     cdef float* panel = scratch + TILE_ROWS * (DEPTH + 2)
     cdef Py_ssize_t strips = ceil_divide(b.columns, STRIP), panels = ceil_divide(strips, MOST_STRIPS)
     cdef Py_ssize_t number, index, first, depth, column, width
@@ -126,7 +157,7 @@ cdef void multiply_tile(Matrix a, Matrix b, Matrix out, float* scratch) noexcept
     for number in range(ceil_divide(a.columns, DEPTH)):
         first = number * DEPTH
         depth, last = min(DEPTH, a.columns - first), first + DEPTH >= a.columns
-        pack_block(block, some_columns(a, first, depth))
+        pack_block(&block, some_columns(a, first, depth))
         for index in range(panels):
             column = share_start(strips, index, panels) * STRIP
             width = share_start(strips, index + 1, panels) * STRIP - column

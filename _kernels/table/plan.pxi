@@ -11,7 +11,7 @@ from libc.string cimport memset
 
 from common.bags cimport BagList, add_four, add_scaled, assign_scaled, bag_list, bag_start, prefetch_row, weight_at
 from common.intrinsics cimport const_lanes, lanes, line_start, prefetch
-from common.parallel cimport ELEMENTS_PER_ROW, run_parts, run_sized, share_start, useful_threads
+from common.parallel cimport ELEMENTS_PER_ROW, ceil_divide, run_parts, run_sized, share_start, useful_threads
 from portable.scatter cimport ASSIGN, DIV_BY, combine
 from table.structs cimport Occurrence, Part
 
@@ -140,6 +140,8 @@ cdef void split_first_part(Part* parts, int count, Py_ssize_t width) noexcept no
     cdef int index
     for index in range(count):
         first, target = stop, share_start(work, index + 1, count)
+        if not whole.starts:
+            stop = ceil_divide(target, OCCURRENCES_PER_ROW)
         while index < count - 1 and work_before(&whole, stop) < target:
             stop += 1
         parts[index].rows, parts[index].occurrences = whole.rows + first, whole.occurrences

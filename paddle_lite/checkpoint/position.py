@@ -34,9 +34,9 @@ class Position:
         self.pass_id, self.end_of_pass = self.next_pass, False
         self.batches, self.samples, self.first_digest = 0, 0, first_digest
 
-    def count_batch(self, samples: int) -> None:
-        self.step += 1
-        self.batches += 1
+    def count_batch(self, samples: int, batches: int = 1) -> None:
+        self.step += batches
+        self.batches += batches
         self.samples += samples
         self.total_samples += samples
 

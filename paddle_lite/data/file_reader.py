@@ -82,8 +82,15 @@ class FileReader(Reader):
             yield from self._filled_rows(path, skipper)
         skipper.log_count(self.description)
 
+    def read_joined(self, rng: np.random.Generator, size: int) -> Iterator[Batch] | None:
+        is_live = self.one_pass_only and not self._shuffles  # Each batch is then trained on as it arrives.
+        return None if is_live else self._read(rng, size)
+
     def read_pass(self, rng: np.random.Generator) -> Iterator[Batch]:
-        skipper, capacity = self._start(), Capacity(self.batch_size)
+        return self._read(rng, self.batch_size)
+
+    def _read(self, rng: np.random.Generator, size: int) -> Iterator[Batch]:
+        skipper, capacity = self._start(), Capacity(size)
         files = [(rows.batch for rows in self._filled_rows(path, skipper)) for path in self.paths]
         chunks: list[Iterator[Batch]] = [*files]
         if self._cache:

@@ -90,6 +90,9 @@ class IndexedReader(FileReader):
         goes_on = self.options.get("order") == "cycle" and not self.training
         return self._cycle(pass_id) if goes_on else super().batches(pass_id)
 
+    def read_joined(self, rng: np.random.Generator, size: int) -> None:
+        """What this reader draws depends on where its batches end."""
+
     def _cycle(self, passes_before: int) -> Iterator[Batch]:
         rng, size, count = self.generator(0), self.batch_size, self.options["batches"]
         start, total = int(rng.integers(self.options["skip"] or 1)), self.sample_count()

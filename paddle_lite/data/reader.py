@@ -30,7 +30,20 @@ class Reader(ABC):
 
     def batches(self, pass_id: int) -> Iterator[Batch]:
         """One pass, which depends on the seed and `pass_id` alone. The last batch may be short."""
-        batches = self.read_pass(self.generator(pass_id))
+        return self._not_empty(self.read_pass(self.generator(pass_id)))
+
+    def runs(self, pass_id: int, count: int) -> Iterator[tuple[Batch, int]]:
+        """The same pass in pieces of up to `count` batches, each with the size of its batches but the last."""
+        joined = self.read_joined(self.generator(pass_id), count * self.batch_size)
+        if joined is None:
+            return ((batch, batch.size) for batch in self.batches(pass_id))
+        return ((piece, self.batch_size) for piece in self._not_empty(joined))
+
+    def read_joined(self, rng: np.random.Generator, size: int) -> Iterator[Batch] | None:
+        """The samples of `read_pass` in pieces of that size, if their order does not depend on it."""
+        return None
+
+    def _not_empty(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         first = next(batches, None)
         if first is None:
             raise self.empty_error()

@@ -17,6 +17,8 @@ from paddle_lite.nn.windows import Windows
 from paddle_lite.tables.bags import Bags, Lookup, pool, with_distinct_ids
 
 _LARGE_PRODUCT = 1 << 22  # multiplications
+# Up to this size our kernel multiplies, whose sums do not depend on how a replay splits the batch.
+LARGEST_OWN_PRODUCT = 1 << 26
 _LARGE_RESULT = 3 << 15  # values, which the next layer's threads then find in their own caches
 
 
@@ -81,7 +83,12 @@ class Cpu:
         return array
 
     def product(self, a: Floats, b: Floats) -> Floats:
-        is_large = a.size * b.shape[1] >= _LARGE_PRODUCT
+        size = a.size * b.shape[1]
+        if a.shape[1] > 1 and 0 < size <= LARGEST_OWN_PRODUCT:
+            out = np.empty((len(a), b.shape[1]), np.float32)
+            sparse_product.multiply(a, b, out, self._threads if size >= _LARGE_PRODUCT else 1)
+            return out
+        is_large = size >= _LARGE_PRODUCT
         if is_large and (product := _skipping_zeros(a, b, self._threads)) is not None:
             return product
         if self._threads > 1 and (is_large or len(a) * b.shape[1] >= _LARGE_RESULT) and a.size:

@@ -3,20 +3,27 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from paddle_lite.arrays import Array
-from paddle_lite.data.batch import SlotType
+from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Evaluator, Job
 from paddle_lite.nn.layer import require_dense
 from paddle_lite.nn.metrics import EVALUATOR_TYPES, Metric
 from paddle_lite.nn.slots import check_aligned, check_label_type, label_matrix
 
-if TYPE_CHECKING:
-    from paddle_lite.nn.network import Run
+
+class Evaluated(Protocol):
+    """The layers' outputs for some samples, as a forward pass or a replay gives them."""
+
+    samples: int
+    cost: float  # summed over them
+    training: bool
+
+    def on_host(self, layer: str) -> Slot: ...
 
 
 def metric_of(evaluator: Evaluator) -> Metric:
@@ -65,7 +72,7 @@ class Evaluation:
         self.cost = 0.0  # the total
         self._metrics = [metric_of(evaluator) for evaluator in job.evaluators]
 
-    def add(self, run: "Run") -> None:
+    def add(self, run: Evaluated) -> None:
         self.samples += run.samples
         self.cost += run.cost
         for metric in self._metrics:

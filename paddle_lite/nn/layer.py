@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, cast
 
 from paddle_lite.arrays import Array, Floats
 from paddle_lite.data.batch import Slot, SlotType
@@ -11,6 +11,23 @@ from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Layer, checks
 from paddle_lite.nn.declaration import Declaration, SizeAndOptions
 from paddle_lite.nn.device import Device
+
+
+class RandomKey(int):
+    """A 64-bit key for a device's random numbers. It remembers what it is for, so a replay can ask again."""
+
+    _purpose: tuple[object, ...]
+
+    def __new__(cls, seed: int, step: int, *parts: object) -> "RandomKey":
+        identity = " ".join(map(str, (seed, step, *parts))).encode()
+        key = super().__new__(cls, int.from_bytes(blake2b(identity, digest_size=8).digest(), "little"))
+        key._purpose = seed, *parts
+        return key
+
+    def at_step(self, step: int) -> int:
+        """The key for the same purpose in another step."""
+        seed, *parts = self._purpose
+        return RandomKey(cast(int, seed), step, *parts)
 
 
 @dataclass(slots=True)
@@ -34,8 +51,7 @@ class Context:
 
     def random_key(self, *parts: object) -> int:
         """A 64-bit key for the device's random numbers, which depends on the seed, the step and `parts`."""
-        identity = " ".join(map(str, (self.seed, self.step, *parts))).encode()
-        return int.from_bytes(blake2b(identity, digest_size=8).digest(), "little")
+        return RandomKey(self.seed, self.step, *parts)
 
 
 @dataclass(frozen=True, slots=True)

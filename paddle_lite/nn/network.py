@@ -14,12 +14,13 @@ from paddle_lite.nn.activations import FinishBackward, finish, is_plain
 from paddle_lite.nn.cpu import Cpu
 from paddle_lite.nn.device import Device
 from paddle_lite.nn.evaluators import check_evaluator
-from paddle_lite.nn.layer import Backward, Context, Node, accumulate, parameters_in_roles, type_of
+from paddle_lite.nn.layer import Backward, Context, Node, accumulate, is_built_in, parameters_in_roles, type_of
 from paddle_lite.nn.layers.lookup import table_read
 from paddle_lite.nn.plan import make_plan
 from paddle_lite.nn.slots import check_aligned, dense
 from paddle_lite.tables.bags import Lookup, gains_from_distinct_ids
 from paddle_lite.tables.devices import open_device
+from paddle_lite.tape import NotRecordable
 
 
 def _open(device: str, job: Job, threads: int) -> Device:
@@ -127,7 +128,7 @@ class Network:
         self.device_name, self._device = device, _open(device, job, threads)
         self.stage = self._device.stage
         self._seed = seed
-        self._outputs = [name for name in job.outputs if plan.types[name].kind == "dense"]
+        self.outputs = [name for name in job.outputs if plan.types[name].kind == "dense"]
         self._has_sequences = any(slot.depth for slot in slots.values())
 
     def lookups(self, batch: Batch) -> list[Lookup]:
@@ -153,16 +154,43 @@ class Network:
         `first_sample` is the batch's position in a cluster's joint batch. Parameters that are on the host,
         as a server's are, get their gradients there.
         """
-        slots, tape, to_host = dict(batch.slots), [], False
+        slots, to_host = batch.slots, False
         if self.device_name != "cpu":
             upload = self._device.upload
             to_host = all(isinstance(each, np.ndarray) for each in (*weights.values(), *pooled))
             slots = {name: _moved(slot, upload) for name, slot in slots.items()}
             weights, pooled = {name: upload(each) for name, each in weights.items()}, [*map(upload, pooled)]
+        run = self._run(self._device, Batch(slots, batch.size), weights, pooled, training, step, first_sample)
+        with np.errstate(all="ignore"):
+            run.cost = float(sum(dense(run.slots[name]).sum(dtype=np.float64) for name in self.outputs))
+        run._gradients_to_host = to_host
+        return run
+
+    def record(
+        self, recorder: Device, batch: Batch, weights: Mapping[str, Floats], pooled: Sequence[Floats]
+    ) -> Run:
+        """A training step's forward pass on a device that only records it, and so gives no cost."""
+        for layer in (node.layer for node in self._plan.nodes):
+            # A user's layer may depend on more than its inputs, which a replay would never notice.
+            if not is_built_in(layer.type) or any(each.projection == "each" for each in layer.inputs):
+                raise NotRecordable(f"layer {layer.name!r}")
+        return self._run(recorder, batch, weights, pooled, True, 0, 0)
+
+    def _run(
+        self,
+        device: Device,
+        batch: Batch,
+        weights: Mapping[str, Floats],
+        pooled: Sequence[Floats],
+        training: bool,
+        step: int,
+        first_sample: int,
+    ) -> Run:
+        slots, tape = dict(batch.slots), []
         by_layer = dict(zip(self._plan.table_readers, pooled, strict=True))
         carried = self.carried if training else self.carried_in_test
         context = Context(
-            self._device,
+            device,
             weights,
             by_layer,
             self._plan.learned,
@@ -174,7 +202,7 @@ class Network:
             carried if self._carry_state else None,
             self.before_error_clip,
         )
-        with self._device.computing():
+        with device.computing():
             for node in self._plan.nodes:
                 inputs = [slots[name] for name in node.inputs]
                 if self._has_sequences:
@@ -186,5 +214,4 @@ class Network:
                 slots[node.layer.name] = output
                 if node.learns:
                     tape.append(_TapeEntry(node, backward, finish_backward))
-            cost = float(sum(dense(slots[name]).sum(dtype=np.float64) for name in self._outputs))
-        return Run(slots, batch.weight, cost, training, context, tape, to_host)
+        return Run(slots, batch.weight, 0.0, training, context, tape, False)

@@ -1,14 +1,28 @@
 """Reading the `Slot`s that pass between layers: their values, sequences and labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from paddle_lite.arrays import Floats, Indices
+from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.tables.bags import Bags
+
+
+@dataclass(frozen=True, slots=True)
+class FedSlot(Slot):
+    """Ids in a step that is being recorded. `feed` has a function of them computed for every batch."""
+
+    feed: Callable[[Callable[[Slot], Array]], Array] = field(kw_only=True)
+
+
+def from_ids(xp: Any, slot: Slot, compute: Callable[[Slot], Array]) -> Array:
+    """`compute(slot)` on the device. It runs on the host, and gives a row for each of the slot's rows."""
+    array: Array = slot.feed(compute) if isinstance(slot, FedSlot) else xp.asarray(compute(slot))
+    return array
 
 
 def dense(slot: Slot) -> Floats:
@@ -92,8 +106,7 @@ def label_matrix(xp: Any, place: str, label: Slot, width: int, *, binary: bool =
     """
     if label.ids is None:
         return dense(label)
-    matrix: Floats = xp.asarray(_matrix_of_ids(place, label, width, binary))
-    return matrix
+    return from_ids(xp, label, lambda slot: _matrix_of_ids(place, slot, width, binary))
 
 
 def _matrix_of_ids(place: str, label: Slot, width: int, binary: bool) -> Floats:

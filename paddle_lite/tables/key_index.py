@@ -57,6 +57,14 @@ class KeyIndex:
             kernels.place(larger, self._slots)
             self._slots = larger
 
+    def slots_with_room(self, more: int) -> Array:
+        """The hash table, for a kernel that adds up to `more` keys. `count_added` must follow."""
+        self._make_room(more)
+        return self._slots
+
+    def count_added(self, added: int) -> None:
+        self._count += added
+
     def find(self, keys: Indices, threads: int = 1) -> tuple[Indices, Indices]:
         """Each key's row, or 0; and the positions of those with none."""
         rows, absent = np.empty((2, len(keys)), np.int64)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from paddle_lite._kernels.tables import TableSteps
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import CheckpointError, ResourceError
-from paddle_lite.job import Parameter
+from paddle_lite.job import Keyed, Parameter
 from paddle_lite.machine import memory_limit
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags
@@ -160,6 +161,22 @@ class KeyedTable(Table):
             changes.append(self._index.plan_stamp(keys, self.step + 1))
             changes += self._plan_eviction(entries, keys, end - _FIRST, known)
         return changes
+
+    @property
+    def admits_every_key(self) -> bool:
+        """Whether a step gives each new key a float32 row at once, and never takes one away."""
+        parameter = self.parameter
+        return self._limits == Keyed() and parameter.dtype == "float32" and parameter.optimizer is not None
+
+    def begin_replay(self, steps: TableSteps, most_ids: int, keys: int) -> None:
+        self._reserve(keys)
+        self._found = self._waiting = None
+        steps.begin(self._rates[self.step - self._swept_at :], most_ids, self._index.slots_with_room(keys))
+
+    def end_replay(self, count: int) -> None:
+        super().end_replay(count)
+        self._index.count_added(self._kernel.height - self._end)
+        self._end = self._kernel.height
 
     def _plan_end(self, end: int) -> list[Change]:
         return [partial(setattr, self._kernel, "height", end), assignment(self, _end=end)]

@@ -89,6 +89,7 @@ class LocalStore:
             )
             for p in parameters
         }
+        self.names = list(self._tables)
         dense = [p for p in parameters if p.name not in tables]
         self._weights = {p.name: self._tables[p.name].weights for p in dense}
         self._averaged_dense = [p for p in dense if p.optimizer and p.optimizer.average]
@@ -130,11 +131,15 @@ class LocalStore:
             table, gradient = self._tables[parameter.name], d_weights.get(parameter.name)
             if gradient is None:
                 gradient = self._device.xp.zeros((len(table), parameter.width), np.float32)
-            if parameter.weight_decay:
-                decayed = self._weights[parameter.name] * np.float32(parameter.weight_decay)
-                decayed += gradient
-                gradient = decayed
-            table.update_dense(gradient, progress)
+            table.update_dense(self.decayed(parameter.name, self._weights[parameter.name], gradient), progress)
+
+    def decayed(self, name: str, weights: Floats, gradient: Floats) -> Floats:
+        """A dense parameter's gradient with its weight decay."""
+        if not (decay := self._tables[name].parameter.weight_decay):
+            return gradient
+        decayed = weights * np.float32(decay)
+        decayed += gradient
+        return decayed
 
     def finish_pass(self) -> None:
         for parameter in self._trained_tables + self._trained_dense:

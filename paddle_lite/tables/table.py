@@ -238,10 +238,41 @@ class Table:
             self._kernel.reserve(len(self), len(self), threads)
             commit(self._plan_step(partial(self._kernel.update_all, gradient, threads), rate, threads))
 
-    def _next_rate(self, progress: Progress) -> float | None:
+    def replayed_steps(self) -> kernels.TableSteps:
+        """What the executor needs to take this table's steps. It is good until the table is restored."""
+        init = self.parameter.init
+        return kernels.TableSteps(self._kernel, self._initial_key, init.kind == "uniform", init.mean, init.spread)
+
+    def schedule_steps(self, count: int, before: Progress, batch_size: int) -> int:
+        """Notes the rates of up to `count` coming steps, and returns how many of them a replay can take.
+
+        That leaves out the first step, one that sweeps, and any that `_next_rate` skips or refuses.
+        """
+        place = self.step - self._swept_at
+        count = max(0, min(count, self._period - place)) if self.step else 0
+        is_constant = self._optimizer.schedule.kind == "constant"
+        for i in range(min(count, 1) if is_constant else count):
+            try:
+                rate = self._next_rate(before._replace(samples=before.samples + (i + 1) * batch_size), i)
+            except TrainingError:
+                rate = None
+            if rate is None:
+                return i
+            self._rates[place + i : place + (count if is_constant else i + 1)] = rate
+        return count
+
+    def begin_replay(self, steps: kernels.TableSteps, most_ids: int, keys: int) -> None:
+        """For scheduled steps with up to `most_ids` each, which bring no more than `keys` new keys in all."""
+        steps.begin(self._rates[self.step - self._swept_at :], most_ids)
+
+    def end_replay(self, count: int) -> None:
+        """Counts the steps that the executor took."""
+        self.step += count
+
+    def _next_rate(self, progress: Progress, ahead: int = 0) -> float | None:
         """Returns None for a step that changes nothing, and does not count."""
         try:
-            rate = self._optimizer.rate(self.step + 1, progress) * self.rate_factor
+            rate = self._optimizer.rate(self.step + 1 + ahead, progress) * self.rate_factor
         except OverflowError:
             rate = np.inf
         if not rate <= _LARGEST_RATE:

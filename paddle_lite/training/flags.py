@@ -143,6 +143,7 @@ class TrainFlags(ClusterFlags):
     start_timeout: int = _trainer(int, 600, "Seconds to wait for peers, or with --test_wait for training.")
 
     average_test_period: int = _rare(int, 0, "Batches between scorings of the averaged model.", job="train")
+    replay: bool = _rare(bool, True, "With 0, run each step from Python. The model is the same.", job="train")
     prev_batch_state: bool = _rare(bool, False, "Carry recurrent state from batch to batch.")
     checkgrad_eps: float = _rare(float, 1e-5, "The change of cost that checkgrad aims for.", job="checkgrad")
     feed_data: bool = _rare(bool, False, "Read a new batch for each step of --job=time.", job="time")

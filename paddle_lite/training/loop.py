@@ -1,8 +1,9 @@
 """The training loop. It decides when to take a step, log, test, save and stop; others do those things."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from paddle_lite.checkpoint.layout import Place
@@ -14,6 +15,7 @@ from paddle_lite.errors import CheckpointError, TrainingError
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.training.metrics import Metrics
 from paddle_lite.training.results import Result, Scores
+from paddle_lite.training.runs import Runs, RunShare
 from paddle_lite.training.saver import Saver
 from paddle_lite.training.start.data_position import NOTHING_LEFT, rejoin_pass
 from paddle_lite.training.step import NonFiniteCost, Share, TrainingStep
@@ -44,10 +46,11 @@ class Trainer:
     validation: Validation
     saver: Saver
     hooks: Sequence[Hook]
+    runs: Runs | None  # None if every step must run directly
     earlier: Evaluation  # the pass up to its last Batch= line
     current: Evaluation  # and since then
     is_saved: bool = True
-    _last_batch: Batch | None = None
+    _last_batch: Callable[[], Batch] | None = None
     _train_scores: Scores | None = None
 
     def __post_init__(self) -> None:
@@ -87,17 +90,26 @@ class Trainer:
         team, position, began = self._team, self.position, time.perf_counter()
         done, total = (0, position.samples or None) if position.end_of_pass else (position.samples, None)
         first_step = position.step
-        with team.read_ahead(team.shares(self.data, pass_id, self.step)) as shares:
+        with team.read_ahead(self._shares(pass_id)) as shares:
             is_same_data = position.end_of_pass or rejoin_pass(shares, self.data, position, self.runtime)
             with self.log.progress(f"Pass {pass_id}", done, total):
                 for share in team.steps(shares):
                     if position.end_of_pass:
-                        position.begin_pass(digest(share.read))
-                    self._step(share)
+                        position.begin_pass(digest(share.batch_at(0)))
+                    if self.runs and isinstance(share, RunShare):
+                        self._replay(self.runs, share)
+                    else:
+                        self._step(share)
             self._stop_if_requested()  # This comes first, because ending a blocked reader can take long.
         if not is_same_data and pass_id == self.end_pass - 1 and position.step == first_step:
             raise CheckpointError(NOTHING_LEFT.format(self.saver.newest, self.saver.newest))
         self._finish_pass(samples_trained=position.samples - done, seconds=time.perf_counter() - began)
+
+    def _shares(self, pass_id: int) -> Iterator[Share]:
+        if self.runs:
+            trained = 0 if self.position.end_of_pass else self.position.batches
+            return self.runs.shares(self.data, pass_id, singly=trained)
+        return self._team.shares(self.data, pass_id, self.step)
 
     def _step(self, share: Share) -> None:
         """Takes one step, and does whatever is due around it."""
@@ -106,15 +118,34 @@ class Trainer:
         try:
             self.step.train(share, self.position, self.current)
         except NonFiniteCost as cost:
-            newest, position = self.saver.newest, self.position
-            kept = f"the last good checkpoint is {newest}" if newest else "nothing was saved"
-            raise TrainingError(
-                f"the cost became {cost} in batch {position.batches + 1} of pass {position.pass_id}; "
-                f"{kept}. Lower the learning rate, set gradient_clipping_threshold, or scale the inputs"
-            ) from None
-        self._last_batch, self.is_saved = share.read, False
+            raise self._divergence(cost) from None
+        self._after_steps(1, share.read.size, partial(share.batch_at, 0))
+
+    def _replay(self, runs: Runs, run: RunShare) -> None:
+        """Takes the run's steps, and pauses wherever something is due."""
+        flags, position, first = self._flags, self.position, 0
+        periods = [(flags.log_period, 0), (flags.test_period, 0), (flags.saving_period_by_batches, 1)]
+        while first < run.count:
+            until_due = [period - (position.batches - shift) % period for period, shift in periods if period]
+            try:
+                done = runs.train(run, first, min([run.count - first, *until_due]), position, self.current)
+            except NonFiniteCost as cost:
+                raise self._divergence(cost) from None
+            first += done
+            self._after_steps(done, self.data.batch_size, partial(run.batch_at, first - 1))
+
+    def _divergence(self, cost: NonFiniteCost) -> TrainingError:
+        newest, position = self.saver.newest, self.position
+        kept = f"the last good checkpoint is {newest}" if newest else "nothing was saved"
+        return TrainingError(
+            f"the cost became {cost} in batch {position.batches + 1} of pass {position.pass_id}; "
+            f"{kept}. Lower the learning rate, set gradient_clipping_threshold, or scale the inputs"
+        )
+
+    def _after_steps(self, count: int, batch_size: int, last_batch: Callable[[], Batch]) -> None:
+        self._last_batch, self.is_saved = last_batch, False
         number, flags = self.position.batches, self._flags
-        self.log.count_batch(number, share.read.size)
+        self.log.count_batches(number, count, count * batch_size)
         for hook in self.hooks:
             hook.after_step(self)
         if flags.log_period and number % flags.log_period == 0:
@@ -183,7 +214,7 @@ class Trainer:
     def save(self, moves_in: bool = True) -> None:
         """Saves the current state. `Saver.save` explains `moves_in`."""
         if self._last_batch is not None:
-            self.position.last_digest = digest(self._last_batch)
+            self.position.last_digest = digest(self._last_batch())
         self.saver.save(
             self.position, (self.earlier, self.current), self.validation.best_checkpoint(), moves_in
         )

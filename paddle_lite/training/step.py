@@ -28,6 +28,10 @@ class Share:
     prepared: Any  # what the store made of the lookups, which only the store reads
     first_sample: int = 0  # its place in the joint batch
 
+    def batch_at(self, index: int) -> Batch:
+        """One of the batches that it holds, as the reader gives it. Only a run holds several."""
+        return self.read
+
 
 class Gradients(NamedTuple):
     """What one backward pass gives, with the lookups that `d_pooled` belongs to."""
@@ -69,7 +73,7 @@ class Step(Generic[Store]):
         trainers: int = 1,
     ) -> None:
         """`open_store` is given the names of the tables, once the network has been checked."""
-        self._network = network = Network(
+        self.network = network = Network(
             job, slots, threads=threads, seed=seed, carry_state=carry_state, trainers=trainers, device=device
         )
         self.job, self.seed, self._threads, self._device = job, seed, threads, device
@@ -84,11 +88,11 @@ class Step(Generic[Store]):
 
     def observe(self, observer: StepObserver) -> None:
         """Calls `observer` from now on, in place of any earlier one."""
-        self._observer, self._network.before_error_clip = observer, observer.before_error_clip
+        self._observer, self.network.before_error_clip = observer, observer.before_error_clip
 
     def staged(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Moves batches for `score` to the device. A thread that reads ahead may do this."""
-        return self._network.staged(batches)
+        return self.network.staged(batches)
 
     def score(self, batches: Iterable[Batch], *, continues_training: bool = False) -> Iterator[Run]:
         """Runs each batch forward, and changes no parameter.
@@ -96,7 +100,7 @@ class Step(Generic[Store]):
         Carried recurrent state starts from zero, or with `continues_training` from where training is.
         """
         store, weights = self.store, self.store.weights(False)
-        self._network.carried_in_test = dict(self.recurrent_state) if continues_training else {}
+        self.network.carried_in_test = dict(self.recurrent_state) if continues_training else {}
         for batch in batches:
             yield self.forward(batch, store.prepare(self.lookups(batch), batch.size), weights=weights)
 
@@ -116,7 +120,7 @@ class Step(Generic[Store]):
         pooled = self.store.lookup(prepared, training)
         self._observer.after_lookup(pooled)
         weights = self.store.weights(training) if weights is None else weights
-        return self._network.forward(
+        return self.network.forward(
             batch, weights, pooled, training=training, step=number, first_sample=first_sample
         )
 
@@ -124,9 +128,9 @@ class Step(Generic[Store]):
         """Does the part of training on `batch` that needs no weights. It may run ahead, in a thread."""
         lookups: Sequence[Lookup] = self.lookups(batch) if batch.size else []
         if self.store.is_local:
-            batch, lookups = self._network.stage(batch, lookups)
+            batch, lookups = self.network.stage(batch, lookups)
         else:
-            batch, _ = self._network.stage(batch, ())
+            batch, _ = self.network.stage(batch, ())
         return Share(read, batch, lookups, self.store.prepare(lookups, batch.size), first_sample)
 
     def train(self: "TrainingStep", share: Share, position: Position, evaluation: Evaluation | None) -> None:

@@ -128,6 +128,11 @@ def pools_of(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
         yield group
 
 
+def batch_between(run: Batch, start: int, stop: int) -> Batch:
+    """Those samples of a run, just as a reader gives them as a batch."""
+    return _finish(between(run, start, stop))
+
+
 def _finish(batch: Batch) -> Batch:
     slots = {name: _without_ones(slot) for name, slot in batch.slots.items()}
     return Batch(slots, batch.size)

@@ -54,7 +54,7 @@ def dot_product(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[S
     def backward(d: Floats) -> list[Floats | None]:
         return [d * other if wanted else None for other, wanted in zip((b, a), node.wanted, strict=True)]
 
-    return with_values(inputs[0], context.device.xp.einsum("rw,rw->r", a, b)[:, None]), backward
+    return with_values(inputs[0], (a * b).sum(axis=1, keepdims=True)), backward
 
 
 def _pair_sum(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from paddle_lite.arrays import Array, Floats
 from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Layer, checks
 from paddle_lite.nn.declaration import Declaration, SizeAndOptions
 from paddle_lite.nn.layer import Backward, Context, Node, layer_type, require_dense
-from paddle_lite.nn.slots import check_label_type, class_ids, dense, holds_ids, label_matrix, with_values
+from paddle_lite.nn.slots import check_label_type, class_ids, dense, from_ids, holds_ids, label_matrix, row_count, with_values
 
 TINY = 1e-35  # keeps the logarithm of 0 finite, and lies below anything that softmax or sigmoid gives
 
@@ -78,7 +80,10 @@ def cross_entropy(xp: Any, node: Node, inputs: Sequence[Slot]) -> tuple[Array, B
     if not holds_ids(inputs[1]):
         return _soft_cross_entropy(xp, node, inputs)
     p = dense(inputs[0])
-    positions = xp.arange(0, p.size, p.shape[1]) + xp.asarray(class_ids(node.place, inputs[1], p.shape[1]))
+    width = p.shape[1]
+    positions = from_ids(
+        xp, inputs[1], lambda y: np.arange(0, row_count(y) * width, width) + class_ids(node.place, y, width)
+    )
     chosen = p.take(positions)[:, None]
 
     def backward(d: Floats) -> list[Floats]:
@@ -105,7 +110,7 @@ def square_error(xp: Any, node: Node, inputs: Sequence[Slot]) -> tuple[Array, Ba
     """Σ(p − y)²."""
     p = dense(inputs[0])
     error = p - label_matrix(xp, node.place, inputs[1], p.shape[1])
-    return xp.einsum("rw,rw->r", error, error)[:, None], lambda d: [2 * d * error]
+    return (error * error).sum(axis=1, keepdims=True), lambda d: [2 * d * error]
 
 
 def binary_log_loss(xp: Any, p: Floats, y: Floats, *, certain: bool) -> Array:

@@ -23,7 +23,7 @@ from paddle_lite.events import announce
 from paddle_lite.job import Job
 from paddle_lite.log import Log
 from paddle_lite.nn.evaluators import Evaluation
-from paddle_lite.tables.local_store import check_memory
+from paddle_lite.tables.local_store import LocalStore, check_memory
 from paddle_lite.tables.store import ParameterStore
 from paddle_lite.training.departures import log_departures
 from paddle_lite.training.diagnostics import AverageTest, GradientLog, check_diagnostics
@@ -35,6 +35,7 @@ from paddle_lite.training.joint_batch import for_trainers, summed_trainers
 from paddle_lite.training.loop import Trainer
 from paddle_lite.training.results import Result
 from paddle_lite.training.run_folder import RunFolder
+from paddle_lite.training.runs import Runs
 from paddle_lite.training.saver import Saver
 from paddle_lite.training.start import data_position, saved_model
 from paddle_lite.training.start.resume import Start, check_resumable, configured_start, resumed_start
@@ -148,7 +149,17 @@ def _make_trainer(
     validation = Validation(runtime, test_step, test_data, early_stopping, position, Path(job.save_dir))
     spared = job.init_model_path if origin.resumed else None
     saver = Saver(runtime, step, setup, copies, folder, origin.resumed, validation.best_checkpoint(), spared)
-    return Trainer(runtime, step, data, position, end_pass, validation, saver, hooks, *running)
+    runs = None if hooks else _runs_of(step, runtime)
+    return Trainer(runtime, step, data, position, end_pass, validation, saver, hooks, runs, *running)
+
+
+def _runs_of(step: TrainingStep, runtime: Runtime) -> Runs | None:
+    """Only a local job on the CPU, which looks at nothing within a step, can replay its steps."""
+    flags = runtime.flags
+    looks_within = flags.show_parameter_stats_period or flags.log_clipping or flags.log_error_clipping
+    if flags.replay and isinstance(step.store, LocalStore) and not (flags.use_gpu or looks_within):
+        return Runs(step, step.store, runtime.threads)
+    return None
 
 
 def _seed(flags: TrainFlags, start: Start, log: Log) -> int:

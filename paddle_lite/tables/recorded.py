@@ -1,0 +1,75 @@
+"""A table's lookups and updates, as the operations of a recorded step."""
+
+from collections.abc import Hashable, Sequence
+
+from paddle_lite._kernels import tables as kernels
+from paddle_lite._kernels.executor import Sharing
+from paddle_lite.tables.keyed_table import KeyedTable
+from paddle_lite.tables.table import Table
+from paddle_lite.tape import NotRecordable, Operand, Recording
+
+# Beyond this many values in a batch's wide rows, threads do better to find their own rows, as direct steps do.
+_MOST_WIDE_VALUES = 1 << 20
+_FEWEST_SHARED_VALUES = 1 << 15  # A smaller table is left to one thread, in whose cache it then stays.
+_ELEMENTS_PER_ID = 8  # what finding and adding a row costs, beside its width
+
+
+class RecordedTable:
+    """Records the operations on one parameter. `owner` is the thread of those that only one can run."""
+
+    def __init__(self, table: Table, recording: Recording, owner: int) -> None:
+        parameter = table.parameter
+        if parameter.optimizer and parameter.optimizer.average:
+            raise NotRecordable("model averaging")
+        if isinstance(table, KeyedTable) and not table.admits_every_key:
+            raise NotRecordable("a keyed table that has limits, is float16 or is static")
+        self.table, self.steps = table, table.replayed_steps()
+        self._recording, self._owner = recording, owner
+        self._sharing = self._sharing_of(len(table) * parameter.width)
+        self._is_wide = parameter.width > kernels.COMPACT_WIDTH
+        recording.scratch_bytes = max(recording.scratch_bytes, self.steps.scratch_size)
+
+    @staticmethod
+    def _sharing_of(values: int) -> Sharing:
+        return Sharing.BY_PARTS if values >= _FEWEST_SHARED_VALUES else Sharing.BY_ONE
+
+    def _add(self, name: str, sharing: Sharing, operands: Sequence[Operand], *writes: Hashable, after: Hashable = None) -> None:
+        self._recording.add(
+            kernels.OPERATIONS[name],
+            sharing,
+            operands,
+            writes,
+            reads=[self.steps, after],
+            state=self.steps.address,
+            owner=self._owner,
+        )
+
+    def lookup(self, pooled: Operand, ids: int) -> int:
+        """Records the pooling of about that many ids. Returns the place of the feed of their bags."""
+        self._bags, width = self._recording.new_feed(kernels.NUMBERED_BATCH_BYTES), self.table.parameter.width
+        if self._is_wide and ids * width > _MOST_WIDE_VALUES:
+            raise NotRecordable("a lookup so large that Python's share of the step is negligible")
+        self._sharing = self._sharing_of(ids * width)
+        self._recording.work += 2 * ids * (width + _ELEMENTS_PER_ID)
+        if isinstance(self.table, KeyedTable):
+            self._add("find_keys", Sharing.BY_ONE, [self._bags], self.steps)
+        if self._is_wide:
+            self._add("group_by_row", Sharing.BY_ONE, [self._bags], self.steps)
+            self._add("pool_wide", self._sharing, [self._bags, pooled], pooled.memory)
+        else:
+            self._add("read_distinct", self._sharing, [self._bags], self.steps)
+            self._add("pool_distinct", Sharing.BY_SAMPLES, [self._bags, pooled], pooled.memory)
+        return self._bags.feed
+
+    def update(self, d_pooled: Operand, cost: Hashable) -> None:
+        """Records a step on the rows that were looked up, which waits until the `cost` has been checked."""
+        if not self._is_wide:
+            self._add("merge_distinct", Sharing.BY_ONE, [self._bags, d_pooled], self.steps)
+        self._add("update_distinct", self._sharing, [self._bags, d_pooled], self.steps, after=cost)
+        self._add("count_step", Sharing.BY_ONE, [], self.steps)
+
+    def update_dense(self, weights: Operand, gradient: Operand, cost: Hashable) -> None:
+        """Records a step on every row."""
+        self._recording.work += 2 * weights.rows * weights.columns
+        self._add("update_whole", self._sharing, [gradient], self.steps, weights.memory, after=cost)
+        self._add("count_step", Sharing.BY_ONE, [], self.steps)

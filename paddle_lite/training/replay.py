@@ -1,0 +1,155 @@
+"""Records a training step once, and replays it for many batches without the interpreter.
+
+A *run* is some consecutive batches of one size, held as one Batch. The reading thread prepares a run's feeds,
+and the executor then takes its steps. A replayed step changes the parameters exactly as a direct one does.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from paddle_lite._kernels import executor
+from paddle_lite._kernels.tables import NumberedRun
+from paddle_lite.arrays import Array
+from paddle_lite.data.batch import Batch, Slot
+from paddle_lite.data.samples import between
+from paddle_lite.machine import idle_threads
+from paddle_lite.nn.device import Device
+from paddle_lite.nn.network import Network
+from paddle_lite.nn.recorder import Recorder
+from paddle_lite.nn.slots import dense
+from paddle_lite.optim import Progress
+from paddle_lite.tables.local_store import LocalStore
+from paddle_lite.tables.recorded import RecordedTable
+from paddle_lite.tape import NotRecordable, Recording
+
+_WORK_PER_THREAD = 150_000  # Below this, waiting for each other costs threads more than they save.
+_COST_OWNER = 2**30  # No other operation has it, so every update comes in a later phase than the check.
+
+
+class PreparedRun(NamedTuple):
+    """A run with its feeds."""
+
+    samples: Batch
+    feeds: list[Array]  # This keeps them alive.
+    addresses: Array  # of each feed's first batch
+    bags: dict[str, NumberedRun]  # by table
+
+
+@dataclass
+class Outputs:
+    """What evaluators need of some replayed batches."""
+
+    slots: dict[str, Slot]
+    samples: int
+    cost: float
+    training: bool = True
+
+    def on_host(self, layer: str) -> Slot:
+        return self.slots[layer]
+
+
+class Replay:
+    """The recorded step of a network over a local store. Making one raises NotRecordable if there is none."""
+
+    def __init__(
+        self, network: Network, store: LocalStore, example: Batch, evaluated: Sequence[str], threads: int
+    ) -> None:
+        """`example` is a batch of the right size, and `evaluated` names the layers that evaluators read."""
+        self._network, self.batch_size = network, example.size
+        recording = Recording(example.size)
+        self._recorder = recorder = Recorder(recording)
+        tracer, lookups = recorder.tracer, network.lookups(example)
+        if len({name for name, _ in lookups}) < len(lookups):
+            raise NotRecordable("a table that several layers read")
+        self._tables = {
+            name: RecordedTable(store.parameter(name), recording, owner) for owner, name in enumerate(store.names)
+        }
+        pooled, self._bag_feeds = [], {}
+        for name, bags in lookups:
+            pooled.append(tracer.empty((len(bags), store.parameter(name).parameter.width)))
+            self._bag_feeds[name] = self._tables[name].lookup(tracer.operand(pooled[-1]), len(bags.ids))
+        weights = {name: tracer.trace(array) for name, array in store.weights(True).items()}
+        run = network.record(cast(Device, recorder), recorder.fed_batch(example), weights, pooled)
+
+        self._cost = recording.new_feed(8)
+        for name in network.outputs:
+            operands = [tracer.operand(dense(run.slots[name])), self._cost]
+            add_cost, alone = executor.OPERATIONS["add_cost"], executor.Sharing.BY_ONE
+            recording.add(add_cost, alone, operands, [self._cost.memory], owner=_COST_OWNER)
+        self._results: dict[str, tuple[int, int]] = {}  # by layer, the place of its feed and its width
+        for name in dict.fromkeys(name for name in evaluated if name not in example.slots):
+            kept = tracer.fed(dense(run.slots[name]).shape)
+            kept[...] = run.slots[name].values
+            self._results[name] = tracer.operand(kept).feed, kept.shape[1]
+
+        d_pooled, d_weights = run.backward()
+        row_gradients = {name: gradient for (name, _), gradient in zip(lookups, d_pooled, strict=True)}
+        self._trained = [name for name in store.names if store.parameter(name).parameter.optimizer]
+        for name in self._trained:
+            if (gradient := d_weights.get(name, row_gradients.get(name))) is None:
+                raise NotRecordable(f"the parameter {name!r}, which gets no gradient")
+            if name in weights:
+                whole = tracer.operand(store.decayed(name, weights[name], gradient))
+                self._tables[name].update_dense(tracer.operand(weights[name]), whole, self._cost.memory)
+            else:
+                self._tables[name].update(tracer.operand(gradient), self._cost.memory)
+
+        self._tape, self._feed_count = recording.tape(), recording.feed_count
+        self._advances = np.zeros(recording.feed_count, np.uintp)
+        for operand in (operand for each in recording.operations for operand in each.operands):
+            if operand.feed >= 0:
+                self._advances[operand.feed] = operand.advance
+        self._threads = max(1, min(threads, recording.work // _WORK_PER_THREAD, executor.MOST_TEAM))
+
+    def prepare(self, samples: Batch) -> PreparedRun:
+        """Does the part of a run's steps that needs no weights. It may run ahead, in a thread."""
+        count, addresses = samples.size // self.batch_size, np.zeros(self._feed_count, np.uintp)
+        feeds = {place: compute(samples) for place, compute in self._recorder.feeds.from_data.items()}
+        numbered: dict[str, NumberedRun] = {}
+        by_ids: dict[int, NumberedRun] = {}  # Tables often read the same ids.
+        for name, bags in self._network.lookups(samples):
+            bags.check_size()
+            same = id(bags.ids)
+            numbered[name] = by_ids[same] = NumberedRun(bags, count, by_ids.get(same))
+            feeds[self._bag_feeds[name]] = numbered[name].batches
+        for place, array in feeds.items():
+            addresses[place] = array.ctypes.data
+        return PreparedRun(samples, list(feeds.values()), addresses, numbered)
+
+    def take_steps(
+        self, run: PreparedRun, first: int, count: int, step: int, before: Progress
+    ) -> tuple[int, Outputs]:
+        """Trains on up to `count` batches from the run's `first`, which is training step number `step`.
+
+        Returns how many it took. It stops before a step that only a direct one can take, and at a cost that
+        is not finite, which is then the cost of the outputs.
+        """
+        for name in self._trained:
+            count = self._tables[name].table.schedule_steps(count, before, self.batch_size)
+        if not count:
+            return 0, Outputs({}, 0, 0.0)
+        for name, recorded in self._tables.items():
+            bags = run.bags.get(name)
+            keys = sum(bags.distinct_counts[first : first + count]) if bags else 0
+            recorded.table.begin_replay(recorded.steps, bags.most_ids if bags else 0, keys)
+
+        results = {
+            name: np.empty((count * self.batch_size, width), np.float32) for name, (_, width) in self._results.items()
+        }
+        fresh: dict[int, Array] = {self._cost.feed: (costs := np.zeros(count))}
+        fresh |= {self._results[name][0]: array for name, array in results.items()}
+        for place, key_at in self._recorder.feeds.from_step.items():
+            fresh[place] = np.array([key_at(number) for number in range(step, step + count)], np.uint64)
+        addresses = run.addresses + self._advances * np.uintp(first)
+        for place, array in fresh.items():
+            addresses[place] = array.ctypes.data
+
+        done = self._tape.replay(addresses, count, idle_threads(self._threads))
+        for name in self._trained:
+            self._tables[name].table.end_replay(done)
+        samples = between(run.samples, first * self.batch_size, (first + count) * self.batch_size)
+        slots = samples.slots | {name: Slot(values) for name, values in results.items()}
+        return done, Outputs(slots, samples.size, float(costs[: done + 1].sum()))

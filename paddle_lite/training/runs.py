@@ -1,0 +1,84 @@
+"""Trains on runs of batches with a replayed step, in the jobs that allow one."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from paddle_lite.checkpoint.position import Position
+from paddle_lite.data.batch import WEIGHT_SLOT, Batch
+from paddle_lite.data.reader import Reader
+from paddle_lite.data.samples import between
+from paddle_lite.data.shuffling.pipeline import batch_between
+from paddle_lite.nn.evaluators import Evaluation
+from paddle_lite.optim import Progress
+from paddle_lite.tables.local_store import LocalStore
+from paddle_lite.tape import NotRecordable
+from paddle_lite.training.replay import Replay
+from paddle_lite.training.step import NonFiniteCost, Share, TrainingStep
+
+# A run is long enough to hide Python's work on it, and short enough for a prompt answer to Ctrl-C.
+_RUN_SAMPLES, _MOST_RUN_BATCHES = 8192, 64
+
+
+@dataclass(slots=True)
+class RunShare(Share):
+    """Consecutive batches of one size. `read` holds them all, and `prepared` is their PreparedRun."""
+
+    count: int = 1
+
+    def batch_at(self, index: int) -> Batch:
+        size = self.read.size // self.count
+        return batch_between(self.read, index * size, (index + 1) * size)
+
+
+class Runs:
+    """Records the step on the first whole batch. If that fails, it gives single batches for direct steps."""
+
+    def __init__(self, step: TrainingStep, store: LocalStore, threads: int) -> None:
+        self._step, self._store, self._threads = step, store, threads
+        self._replay: Replay | None = None
+        self.obstacle = ""  # what made the recording fail
+
+    def shares(self, reader: Reader, pass_id: int, singly: int = 0) -> Iterator[Share]:
+        """One pass, whose first `singly` batches join no run. It may run ahead, in a thread."""
+        size, prepare = reader.batch_size, self._step.prepare
+        count = 1 if self.obstacle else max(1, min(_RUN_SAMPLES // size, _MOST_RUN_BATCHES))
+        for number, (samples, batch_size) in enumerate(reader.runs(pass_id, count)):
+            whole = samples.size // size if batch_size == size else 0
+            if whole and not number:  # No step is under way yet.
+                self._record(batch_between(samples, 0, size))
+            start = 0
+            while start < samples.size:
+                stop, left = min(start + batch_size, samples.size), whole - start // size
+                if self._replay and singly <= 0 < left:
+                    run = between(samples, start, stop := whole * size)
+                    yield RunShare(run, run, (), self._replay.prepare(run), count=left)
+                else:
+                    singly -= 1
+                    yield prepare(batch := batch_between(samples, start, stop), batch)
+                start = stop
+
+    def _record(self, example: Batch) -> None:
+        if self._replay or self.obstacle:
+            return
+        evaluated = [name for evaluator in self._step.job.evaluators for name in evaluator.inputs]
+        try:
+            if WEIGHT_SLOT in example.slots:
+                raise NotRecordable("sample weights")
+            self._replay = Replay(self._step.network, self._store, example, evaluated, self._threads)
+        except NotRecordable as obstacle:
+            self.obstacle = str(obstacle)
+
+    def train(self, run: RunShare, first: int, count: int, position: Position, evaluation: Evaluation) -> int:
+        """Takes at least one of `count` steps from the run's `first`, as `Step.train` would. Returns how many."""
+        assert self._replay
+        before = Progress(position.total_samples, position.finished_passes)
+        done, outputs = self._replay.take_steps(run.prepared, first, count, position.step + 1, before)
+        position.count_batch(done * self._replay.batch_size, done)
+        if not math.isfinite(outputs.cost):
+            raise NonFiniteCost(outputs.cost)
+        if done:
+            evaluation.add(outputs)
+        else:
+            self._step.train(self._step.prepare(batch := run.batch_at(first), batch), position, evaluation)
+        return done or 1
