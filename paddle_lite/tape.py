@@ -98,7 +98,9 @@ class Recording:
                 readers.setdefault(each, []).append((phase, operation))
         for operations in phases:
             operations[-1].ends_phase = True
-        return Tape([each for operations in phases for each in operations], self.batch_size, self.scratch_bytes)
+        return Tape(
+            [each for operations in phases for each in operations], self.batch_size, self.scratch_bytes
+        )
 
 
 def _on_same_threads(one: Operation, other: Operation) -> bool:

@@ -84,12 +84,12 @@ class FileReader(Reader):
 
     def read_joined(self, rng: np.random.Generator, size: int) -> Iterator[Batch] | None:
         is_live = self.one_pass_only and not self._shuffles  # Each batch is then trained on as it arrives.
-        return None if is_live else self._read(rng, size)
+        return None if is_live else self._pieces(rng, size)
 
     def read_pass(self, rng: np.random.Generator) -> Iterator[Batch]:
-        return self._read(rng, self.batch_size)
+        return self._pieces(rng, self.batch_size)
 
-    def _read(self, rng: np.random.Generator, size: int) -> Iterator[Batch]:
+    def _pieces(self, rng: np.random.Generator, size: int) -> Iterator[Batch]:
         skipper, capacity = self._start(), Capacity(size)
         files = [(rows.batch for rows in self._filled_rows(path, skipper)) for path in self.paths]
         chunks: list[Iterator[Batch]] = [*files]

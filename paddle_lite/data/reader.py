@@ -33,7 +33,7 @@ class Reader(ABC):
         return self._not_empty(self.read_pass(self.generator(pass_id)))
 
     def runs(self, pass_id: int, count: int) -> Iterator[tuple[Batch, int]]:
-        """The same pass in pieces of up to `count` batches, each with the size of its batches but the last."""
+        """The same pass in pieces of up to `count` batches, each with the size of a whole one."""
         joined = self.read_joined(self.generator(pass_id), count * self.batch_size)
         if joined is None:
             return ((batch, batch.size) for batch in self.batches(pass_id))

@@ -14,7 +14,15 @@ from paddle_lite.nn.activations import FinishBackward, finish, is_plain
 from paddle_lite.nn.cpu import Cpu
 from paddle_lite.nn.device import Device
 from paddle_lite.nn.evaluators import check_evaluator
-from paddle_lite.nn.layer import Backward, Context, Node, accumulate, is_built_in, parameters_in_roles, type_of
+from paddle_lite.nn.layer import (
+    Backward,
+    Context,
+    Node,
+    accumulate,
+    is_built_in,
+    parameters_in_roles,
+    type_of,
+)
 from paddle_lite.nn.layers.lookup import table_read
 from paddle_lite.nn.plan import make_plan
 from paddle_lite.nn.slots import check_aligned, dense

@@ -103,7 +103,9 @@ class Recorder:
     def split_columns(self, whole: Traced, widths: Sequence[int]) -> list[Floats]:
         return [whole[:, columns].copy() for columns in _side_by_side(widths)]
 
-    def dropout(self, values: Traced, starts: Indices, rate: float, key: RandomKey, first_sample: int) -> Floats:
+    def dropout(
+        self, values: Traced, starts: Indices, rate: float, key: RandomKey, first_sample: int
+    ) -> Floats:
         keys, out = self._recording.new_feed(8), self.tracer.empty(values.shape, like=[values])
         self.feeds.from_step[keys.feed] = key.at_step
         self._kernel("dropout", [values, keys, out], [out], value=rate)

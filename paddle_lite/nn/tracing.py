@@ -84,7 +84,7 @@ class Tracer:
         self._buffers: list[_Buffer] = []  # This keeps their memory alive.
 
     def trace(self, array: Array, *, by_sample: bool = False, feed: Operand | None = None) -> Traced:
-        """The operations will use the array's own memory, or else that of the `feed`, which it is shaped like."""
+        """Operations will use the array's own memory, or else that of the `feed`, which has its shape."""
         traced = array.view(Traced)
         traced.buffer = _Buffer(self, array, by_sample, feed)
         self._buffers.append(traced.buffer)
@@ -137,10 +137,14 @@ class Tracer:
         def is_shared(operand: Operand) -> bool:
             """Whether all threads can read it whole."""
             by_sample = isinstance(operand.memory, _Buffer) and operand.memory.by_sample
-            return not by_sample and operand.memory not in writes and (operand.rows == 1 or not operand.row_step)
+            return (
+                not by_sample and operand.memory not in writes and (operand.rows == 1 or not operand.row_step)
+            )
 
         splits = all(each.rows_per_sample or is_shared(each) for each in operands)
-        self.recording.add(function, Sharing.BY_SAMPLES if splits else Sharing.BY_ONE, operands, writes, **constants)
+        self.recording.add(
+            function, Sharing.BY_SAMPLES if splits else Sharing.BY_ONE, operands, writes, **constants
+        )
         self.recording.work += max(each.rows * each.columns for each in operands)
 
     def apply(self, ufunc: np.ufunc, inputs: Sequence[Any], out: Traced | None = None) -> Traced:
@@ -166,5 +170,3 @@ class Tracer:
         """Records the assignment of an array or a number."""
         operands = [self.operand(source, target.shape), self.operand(target)]
         self.by_rows(OPERATIONS["copy"], operands, written=[target])
-
-

@@ -131,7 +131,9 @@ class LocalStore:
             table, gradient = self._tables[parameter.name], d_weights.get(parameter.name)
             if gradient is None:
                 gradient = self._device.xp.zeros((len(table), parameter.width), np.float32)
-            table.update_dense(self.decayed(parameter.name, self._weights[parameter.name], gradient), progress)
+            table.update_dense(
+                self.decayed(parameter.name, self._weights[parameter.name], gradient), progress
+            )
 
     def decayed(self, name: str, weights: Floats, gradient: Floats) -> Floats:
         """A dense parameter's gradient with its weight decay."""

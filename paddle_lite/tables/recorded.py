@@ -8,7 +8,7 @@ from paddle_lite.tables.keyed_table import KeyedTable
 from paddle_lite.tables.table import Table
 from paddle_lite.tape import NotRecordable, Operand, Recording
 
-# Beyond this many values in a batch's wide rows, threads do better to find their own rows, as direct steps do.
+# Beyond this many values in a batch's wide rows, threads do better to find their own, as in direct steps.
 _MOST_WIDE_VALUES = 1 << 20
 _FEWEST_SHARED_VALUES = 1 << 15  # A smaller table is left to one thread, in whose cache it then stays.
 _ELEMENTS_PER_ID = 8  # what finding and adding a row costs, beside its width
@@ -33,7 +33,14 @@ class RecordedTable:
     def _sharing_of(values: int) -> Sharing:
         return Sharing.BY_PARTS if values >= _FEWEST_SHARED_VALUES else Sharing.BY_ONE
 
-    def _add(self, name: str, sharing: Sharing, operands: Sequence[Operand], *writes: Hashable, after: Hashable = None) -> None:
+    def _add(
+        self,
+        name: str,
+        sharing: Sharing,
+        operands: Sequence[Operand],
+        *writes: Hashable,
+        after: Hashable = None,
+    ) -> None:
         self._recording.add(
             kernels.OPERATIONS[name],
             sharing,

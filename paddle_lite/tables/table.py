@@ -241,7 +241,9 @@ class Table:
     def replayed_steps(self) -> kernels.TableSteps:
         """What the executor needs to take this table's steps. It is good until the table is restored."""
         init = self.parameter.init
-        return kernels.TableSteps(self._kernel, self._initial_key, init.kind == "uniform", init.mean, init.spread)
+        return kernels.TableSteps(
+            self._kernel, self._initial_key, init.kind == "uniform", init.mean, init.spread
+        )
 
     def schedule_steps(self, count: int, before: Progress, batch_size: int) -> int:
         """Notes the rates of up to `count` coming steps, and returns how many of them a replay can take.

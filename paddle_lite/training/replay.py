@@ -65,7 +65,8 @@ class Replay:
         if len({name for name, _ in lookups}) < len(lookups):
             raise NotRecordable("a table that several layers read")
         self._tables = {
-            name: RecordedTable(store.parameter(name), recording, owner) for owner, name in enumerate(store.names)
+            name: RecordedTable(store.parameter(name), recording, owner)
+            for owner, name in enumerate(store.names)
         }
         pooled, self._bag_feeds = [], {}
         for name, bags in lookups:
@@ -89,13 +90,15 @@ class Replay:
         row_gradients = {name: gradient for (name, _), gradient in zip(lookups, d_pooled, strict=True)}
         self._trained = [name for name in store.names if store.parameter(name).parameter.optimizer]
         for name in self._trained:
-            if (gradient := d_weights.get(name, row_gradients.get(name))) is None:
-                raise NotRecordable(f"the parameter {name!r}, which gets no gradient")
             if name in weights:
+                if (gradient := d_weights.get(name)) is None:
+                    gradient = tracer.trace(np.zeros(weights[name].shape, np.float32))
                 whole = tracer.operand(store.decayed(name, weights[name], gradient))
                 self._tables[name].update_dense(tracer.operand(weights[name]), whole, self._cost.memory)
-            else:
+            elif (gradient := row_gradients.get(name)) is not None:
                 self._tables[name].update(tracer.operand(gradient), self._cost.memory)
+            else:
+                raise NotRecordable(f"the table {name!r}, which gets no gradient")
 
         self._tape, self._feed_count = recording.tape(), recording.feed_count
         self._advances = np.zeros(recording.feed_count, np.uintp)
@@ -137,7 +140,8 @@ class Replay:
             recorded.table.begin_replay(recorded.steps, bags.most_ids if bags else 0, keys)
 
         results = {
-            name: np.empty((count * self.batch_size, width), np.float32) for name, (_, width) in self._results.items()
+            name: np.empty((count * self.batch_size, width), np.float32)
+            for name, (_, width) in self._results.items()
         }
         fresh: dict[int, Array] = {self._cost.feed: (costs := np.zeros(count))}
         fresh |= {self._results[name][0]: array for name, array in results.items()}

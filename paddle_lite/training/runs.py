@@ -64,13 +64,13 @@ class Runs:
         evaluated = [name for evaluator in self._step.job.evaluators for name in evaluator.inputs]
         try:
             if WEIGHT_SLOT in example.slots:
-                raise NotRecordable("sample weights")
+                raise NotRecordable("batches whose size a provider calculates")
             self._replay = Replay(self._step.network, self._store, example, evaluated, self._threads)
         except NotRecordable as obstacle:
             self.obstacle = str(obstacle)
 
     def train(self, run: RunShare, first: int, count: int, position: Position, evaluation: Evaluation) -> int:
-        """Takes at least one of `count` steps from the run's `first`, as `Step.train` would. Returns how many."""
+        """Takes from 1 to `count` steps, beginning with the run's batch `first`. Returns how many."""
         assert self._replay
         before = Progress(position.total_samples, position.finished_passes)
         done, outputs = self._replay.take_steps(run.prepared, first, count, position.step + 1, before)

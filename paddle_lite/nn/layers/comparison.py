@@ -11,6 +11,8 @@ from paddle_lite.nn.declaration import Declaration, SizeAndOptions
 from paddle_lite.nn.layer import Backward, Context, Node, layer_type, row_by_row
 from paddle_lite.nn.slots import dense, with_values
 
+_SHORTEST = 1e-30  # below the square root of any positive float32
+
 
 def _define_cosine(layer: Declaration, cos_scale: float = 1) -> SizeAndOptions:
     layer.common_size()
@@ -24,8 +26,8 @@ def cosine(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, 
     rows, width = dense(inputs[0]).shape
 
     def normalise(vectors: Floats) -> tuple[Floats, Floats]:
-        length = xp.sqrt(xp.einsum("rvw,rvw->rv", vectors, vectors))[:, :, None]
-        inverse = xp.where(length == 0, length, 1 / length)
+        length = xp.sqrt((vectors * vectors).sum(axis=2, keepdims=True))
+        inverse = xp.sign(length) / xp.maximum(length, _SHORTEST)
         return vectors * inverse, inverse
 
     a, a_inverse = normalise(dense(inputs[0])[:, None])
@@ -34,7 +36,9 @@ def cosine(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, 
 
     def backward(d: Floats) -> list[Floats | None]:
         scaled = scale * d[:, :, None]
-        d_a = (scaled * a_inverse * (b - cosines * a)).sum(axis=1) if node.wanted[0] else None
+        d_a = None
+        if node.wanted[0]:
+            d_a = (scaled * a_inverse * (b - cosines * a)).sum(axis=1, keepdims=True)[:, 0]
         d_b = scaled * b_inverse * (a - cosines * b) if node.wanted[1] else None
         return [d_a, None if d_b is None else d_b.reshape(dense(inputs[1]).shape)]
 

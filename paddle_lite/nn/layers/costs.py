@@ -11,7 +11,16 @@ from paddle_lite.errors import ConfigError
 from paddle_lite.job import Layer, checks
 from paddle_lite.nn.declaration import Declaration, SizeAndOptions
 from paddle_lite.nn.layer import Backward, Context, Node, layer_type, require_dense
-from paddle_lite.nn.slots import check_label_type, class_ids, dense, from_ids, holds_ids, label_matrix, row_count, with_values
+from paddle_lite.nn.slots import (
+    check_label_type,
+    class_ids,
+    dense,
+    from_ids,
+    holds_ids,
+    label_matrix,
+    row_count,
+    with_values,
+)
 
 TINY = 1e-35  # keeps the logarithm of 0 finite, and lies below anything that softmax or sigmoid gives
 

@@ -1,0 +1,61 @@
+"""Feed-forward nets over one CSV file, with every part that a replayed step can have."""
+
+from paddle_lite.config import *
+
+net, width = get_config_arg("net", str, "deep"), get_config_arg("width", int, 4)
+settings(
+    batch_size=get_config_arg("batch_size", int, 16),
+    learning_method=get_config_arg("optimizer", str, "adagrad"),
+    learning_rate=get_config_arg("learning_rate", float, 0.002),
+    learning_rate_schedule=get_config_arg("schedule", str, "constant"),
+    learning_rate_decay_a=get_config_arg("decay_a", float, 0),
+    learning_rate_decay_b=get_config_arg("decay_b", float, 0),
+    gradient_clipping_threshold=get_config_arg("clip", float, None),
+    model_average=ModelAverage(0.2, 30) if get_config_arg("average", bool, False) else None,
+    num_passes=2,
+)
+default_momentum(get_config_arg("momentum", float, 0))
+TrainData(CsvData(shuffle=get_config_arg("shuffle", bool, True)))
+
+
+def weights():
+    return ParamAttr(l1_rate=get_config_arg("l1", float, 0), l2_rate=get_config_arg("l2", float, 0))
+
+
+fields = key_columns(["user", "item", "site"], fields=True, name="fields")
+words = key_columns(ngrams("text", 2), combine="sqrt", name="words")
+numbers = numeric_columns(["x", "y", "z"])
+vectors = embedding_layer(fields, width, param_attr=weights())
+act = globals()[get_config_arg("act", str, "Relu") + "Activation"]()
+extra = ExtraAttr(
+    drop_rate=get_config_arg("dropout", float, 0),
+    error_clipping_threshold=get_config_arg("error_clip", float, None),
+)
+hidden = fc_layer([vectors, words, numbers], 20, act=act, param_attr=weights(), layer_attr=extra)
+other = fc_layer(numbers, 20)
+if net == "deep":
+    parts = [factorization_machine(vectors, width), fc_layer(fields, 1, act=LinearActivation()), hidden]
+    hidden = concat_layer(parts)
+elif net == "mixed":
+    projections = [dotmul_projection(hidden), scaling_projection(other), identity_projection(other)]
+    hidden = mixed_layer(20, [*projections, trans_full_matrix_projection(hidden)], bias_attr=True)
+elif net == "compared":
+    hidden = addto_layer([dot_prod_layer(hidden, other), cos_sim(hidden, other)], bias_attr=True)
+elif net == "normalised":
+    hidden = batch_norm_layer(hidden)
+
+cost = get_config_arg("cost", str, "logistic")
+weight = weight_column("weight") if get_config_arg("weighted", bool, False) else None
+if cost == "classes":
+    prediction, label = fc_layer(hidden, 3, act=SoftmaxActivation()), label_column("kind", 3)
+    outputs(classification_cost(prediction, label, weight=weight))
+elif cost == "square":
+    prediction, label = fc_layer(hidden, 1, act=LinearActivation()), label_column("rating", 0)
+    outputs(square_error_cost(prediction, label, weight=weight, coeff=0.5))
+    rmse_evaluator(prediction, label, name="rmse")
+elif cost == "rank":
+    outputs(rank_cost(fc_layer(hidden, 1), fc_layer(other, 1), label_column("click"), weight=weight))
+else:
+    prediction, label = fc_layer(hidden, 1, act=SigmoidActivation()), label_column("click")
+    outputs(logistic_cost(prediction, label, weight=weight))
+    auc_evaluator(prediction, label, name="auc", weight=weight)

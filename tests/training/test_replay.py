@@ -1,0 +1,142 @@
+"""A replayed step must change the model exactly as a direct one does."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.saved_runs import files, metrics
+
+from paddle_lite.checkpoint.layout import Place
+from paddle_lite.errors import TrainingError
+from paddle_lite.optim import OPTIMIZERS
+from paddle_lite.run import train
+from paddle_lite.training import replay
+from paddle_lite.training.step import Step
+
+CONFIG = Path(__file__).parent / "configs" / "replayed.py"
+LINES = 1500  # With batches of 16, that is two runs and a short batch.
+
+
+@pytest.fixture(autouse=True)
+def data(in_scratch_folder):
+    rng, lines = np.random.default_rng(0), ["click,kind,rating,weight,user,item,site,x,y,z,text"]
+    for _ in range(LINES):
+        labels = rng.integers(2), rng.integers(3), rng.integers(5), rng.integers(1, 4)
+        keys = f"u{rng.integers(900)}", f"i{rng.zipf(1.3)}", rng.choice(["", "a", "b"])
+        text = " ".join(f"w{word}" for word in rng.zipf(1.5, rng.integers(6)))
+        lines.append(",".join(map(str, [*labels, *keys, *rng.normal(size=3).round(3), text])))
+    Path("data.csv").write_text("\n".join(lines) + "\n")
+
+
+@pytest.fixture
+def direct_steps(monkeypatch):
+    """Lists the steps that are taken from Python, and makes threads share even the smallest replay."""
+    taken, take = [], Step.train
+    monkeypatch.setattr(Step, "train", lambda *given: (taken.append(given[2].step), take(*given))[1])
+    monkeypatch.setattr(replay, "_WORK_PER_THREAD", 1)
+    monkeypatch.setattr(replay, "idle_threads", lambda threads: threads)
+    return taken
+
+
+def trained(folder, arguments="", config=CONFIG, data="data.csv", **flags):
+    """The saved files but for those that hold times, sums of costs or the number of threads."""
+    train(config, config_args=arguments, train_data=data, save_dir=folder, **flags)
+    return {name: content for name, content in files(folder).items() if not re.search("json|evalu", name)}
+
+
+def scores(folder):
+    return [record.pop("evaluators") | record for record in metrics(folder)]
+
+
+def check_same(direct_steps, arguments, *, most_direct=10, **flags):
+    expected = trained("direct", arguments, replay=False, **flags)
+    assert len(expected) > 3
+    assert len(direct_steps) > 3 * most_direct
+    for threads in (1, 2):
+        direct_steps.clear()
+        assert trained(f"out{threads}", arguments, trainer_count=threads, **flags) == expected
+        assert len(direct_steps) <= most_direct
+        assert scores(f"out{threads}") == [pytest.approx(record) for record in scores("direct")]
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("width", [4, 40])
+def test_every_optimizer(direct_steps, optimizer, width):
+    check_same(direct_steps, f"optimizer={optimizer},width={width},l2=0.01")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *(f"net={net}" for net in ("mixed", "compared")),
+        *(f"cost={cost},weighted={each}" for cost in ("classes", "square", "rank") for each in (0, 1)),
+        *(f"act={act}" for act in ("Linear", "Tanh", "Sigmoid", "STanh", "BRelu", "Softmax", "SoftRelu")),
+        *(f"act={act}" for act in ("Abs", "Square", "Exp")),
+        *(f"width={width}" for width in (1, 16, 17, 130)),
+        *(f"batch_size={size}" for size in (1, 3, 33)),
+        "weighted=1",
+        "dropout=0.3",
+        "clip=0.01,error_clip=0.001",
+        "optimizer=momentum,momentum=0.9",
+        "optimizer=adam,l1=0.01",
+        "schedule=poly,decay_a=0.01,decay_b=0.5,l2=0.1",
+        "shuffle=0",
+    ],
+)
+def test_every_part_of_a_net(direct_steps, arguments):
+    check_same(direct_steps, arguments)
+
+
+def test_batches_that_threads_share_the_tables_for(direct_steps):
+    Path("large.csv").write_text(
+        Path("data.csv").read_text() + Path("data.csv").read_text().split("\n", 1)[1] * 15
+    )
+    for width in (16, 40):
+        direct_steps.clear()
+        flags = {
+            "data": "large.csv",
+            "arguments": f"batch_size=1000,width={width},optimizer=adam,dropout=0.1",
+        }
+        assert trained(f"out{width}", **flags, trainer_count=2) == trained(
+            f"direct{width}", **flags, replay=False
+        )
+        assert len(direct_steps) == 1 + 48
+
+
+@pytest.mark.parametrize("arguments", ["dtype=float32", "dtype=float16", "dropout=0.2,width=64"])
+def test_tables_of_a_fixed_size(direct_steps, small_config, arguments):
+    check_same(direct_steps, f"samples=300,{arguments}", config=small_config, data=None)
+
+
+@pytest.mark.parametrize("arguments", ["average=1", "net=normalised"])
+def test_a_step_that_cannot_be_recorded_runs_directly(direct_steps, arguments):
+    assert trained("out", arguments) == trained("direct", arguments, replay=False)
+    assert len(direct_steps) == 4 * 94
+
+
+def test_logs_tests_and_saves_come_at_the_same_batches(direct_steps):
+    periods = {"log_period": 7, "test_period": 25, "saving_period_by_batches": 40}
+    check_same(direct_steps, "dropout=0.2", test_data="data.csv", **periods)
+
+
+def test_a_resumed_run_replays_the_rest_of_its_pass(direct_steps):
+    flags = {"arguments": "optimizer=adam,dropout=0.2", "saving_period_by_batches": 20}
+    expected = trained("out", **flags)
+    for folder in sorted(Path("out").glob("pass-*")):
+        if folder.name != Place(0, 1).name:
+            folder.rename(f"old-{folder.name}")
+    direct_steps.clear()
+    found = trained("out", resume=True, **flags)
+    assert found == expected
+    assert direct_steps == [93, 187]
+
+
+def test_a_cost_that_is_not_finite_stops_at_its_batch(direct_steps):
+    lines = Path("data.csv").read_text().splitlines()
+    lines[700] = "1,1,1e30,1,u1,i1,a,0,0,0,w1"
+    Path("data.csv").write_text("\n".join(lines) + "\n")
+    for threads in (1, 2):
+        with pytest.raises(TrainingError, match=re.escape("the cost became inf in batch 44 of pass 0")):
+            trained("out", "cost=square,shuffle=0", trainer_count=threads)
+    assert direct_steps == [0, 0]
