@@ -87,7 +87,7 @@ class TablesMlp:
         job, (rows, labels) = replace(self, batch_size=64, batches=1).prepare(folder)
         job.train()
         start = job.checkpoint().rename(folder / "start")
-        job.train(f"--init_model_path={start}", passes=5)
+        job.train(f"--init_model_path={start}", "--reset_optimizer", passes=5)
 
         def saved(name):
             return torch.from_numpy(read_parameter(start / name))

@@ -59,7 +59,8 @@ class KeyIndex:
 
     def slots_with_room(self, more: int) -> Array:
         """The hash table, for a kernel that adds up to `more` keys. `count_added` must follow."""
-        self._make_room(more)
+        # Few of them are new, as a rule, so the room for all of them may be tighter.
+        self._make_room(max(0, more - len(self._slots) // 4))
         return self._slots
 
     def count_added(self, added: int) -> None:

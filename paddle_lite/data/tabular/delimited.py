@@ -34,7 +34,9 @@ OnLayout = Callable[[str, FileLayout, str, str | None], None]
 def read_delimited(path: str, spec: FileSpec, on_layout: OnLayout | None = None) -> Iterator[CellBlock]:
     """Streams the rows below the file's header. Each block also carries the bad lines among its rows."""
     file = _DelimitedFile(display_name(path), spec, on_layout)
-    with prefetched(parse_file(path, file.parse), ahead=2) as blocks:  # It splits while the caller hashes.
+    # Python's work on a block grows with its columns, so a wide file needs more rows than a mebibyte holds.
+    parsed = parse_file(path, file.parse, enlarged=min(1 + len(spec.columns) // 48, 8))
+    with prefetched(parsed, ahead=2) as blocks:  # It splits while the caller hashes.
         yield from file.with_last_row_checked(filter(None, blocks))
 
 

@@ -26,7 +26,11 @@ class Parsed(Generic[Result]):
 
 
 def parse_file(
-    path: str, parse: Callable[[bytes, int, bool], Parsed[Result]], block_bytes: int | None = None
+    path: str,
+    parse: Callable[[bytes, int, bool], Parsed[Result]],
+    block_bytes: int | None = None,
+    *,
+    enlarged: int = 1,
 ) -> Iterator[Result]:
     """Calls `parse(whole lines, the first one's number, whether it must use them all)`.
 
@@ -41,7 +45,7 @@ def parse_file(
         line, unused = line + parsed.lines, text[parsed.used :]
         return parsed
 
-    with prefetched(read_blocks(path, block_bytes or BLOCK_BYTES), ahead=2) as blocks:
+    with prefetched(read_blocks(path, block_bytes or enlarged * BLOCK_BYTES), ahead=2) as blocks:
         for block in blocks:
             # A CR ends a line by itself, but the last byte's LF may be in the next block.
             end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
