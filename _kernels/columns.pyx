@@ -1,5 +1,7 @@
 """Turns cells of text into numbers and keys. Every table format arrives here, so all give the same ones."""
 
+from functools import lru_cache
+
 import numpy as np
 
 cimport cython
@@ -18,6 +20,7 @@ cdef enum Kind:
 cdef enum:
     SMALL_NUMBERS = 2048  # the keys of whole numbers below this are worked out in advance
     LONGEST_NGRAM = 8
+    LONGEST_ROW = 1 << 24  # bytes, in `join_cells`
 
 KINDS = ["categorical", "bucketed", "multi_valued", "ngrams", "crossed"]
 
@@ -176,6 +179,22 @@ cdef uint64_t* add_ngrams(const Step* step, Text text, char* words, uint64_t* ke
     return keys
 
 
+def join_cells(list texts):
+    """The text and the bounds of one row's cells."""
+    cdef list encoded = [(<str>each).encode() for each in texts]
+    cdef Py_ssize_t i, end = 0
+    bounds = np.empty((len(texts), 2), np.int32)
+    cdef int32_t[:, ::1] view = bounds
+    for i in range(len(texts)):
+        view[i, 0] = end
+        end += len(<bytes>encoded[i]) + 1
+        if end > LONGEST_ROW:
+            raise ValueError("the row is too long")
+        view[i, 1] = end - 1
+    encoded.append(b"")
+    return b"\n".join(encoded), bounds
+
+
 def key_of(bytes text not None, uint64_t seed=0):
     return xxh64(text, len(text), seed)
 
@@ -214,6 +233,13 @@ cdef class Recipe:
         return <void*><size_t>array.ctypes.data
 
 
+@lru_cache(maxsize=16)
+def _packed_words(missing):
+    """The `missing` and the `needs_care` of a Table."""
+    words = [word for each in missing if 0 < len(word := each.encode()) < 256]
+    return b"".join([bytes([len(word)]) + word for word in words]), bytes([word[0] for word in words]) + b" \t"
+
+
 cdef class Cells:
     """Rows of cells, as `delimited.split` describes them. No cell is followed by what could go on its number.
 
@@ -228,14 +254,23 @@ cdef class Cells:
     cdef readonly object faults
 
     def __init__(self, bytes text not None, bounds, firsts, missing):
-        words = [word for each in missing if 0 < len(word := each.encode()) < 256]
+        cdef bytes first_bytes
+        cdef uint8_t byte
         self.text, self.bounds, self.firsts = text, bounds, firsts
-        self.missing = b"".join([bytes([len(word)]) + word for word in words])
-        self.fault_view = self.faults = np.full(len(firsts), -1, np.int64)
+        self.missing, first_bytes = _packed_words(tuple(missing))
+        self.fault_view = self.faults = np.empty(len(firsts), np.int64)
+        self.fault_view[:] = -1
         self.table.text, self.table.missing = self.text, self.missing
         self.table.end = self.table.text + len(text)
-        for word in [*words, b" ", b"\t"]:
-            self.table.needs_care[word[0]] = 1
+        for byte in first_bytes:
+            self.table.needs_care[byte] = 1
+
+    def has_faults(self):
+        cdef Py_ssize_t row
+        for row in range(self.fault_view.shape[0]):
+            if self.fault_view[row] >= 0:
+                return True
+        return False
 
     def numbers(self, const int64_t[::1] columns, bint log, double fill):
         """float32 [rows, columns]."""

@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from common.dealing cimport global_row, mixed_below
 from common.intrinsics cimport prefetch
 from common.parallel cimport ELEMENTS_PER_ROW, run_sized, share_start, useful_threads
+from portable.random_numbers cimport mix64
 from table.key_entries cimport Entry, entry_for, find_rows, home_of
 
 cdef enum:
@@ -75,6 +76,7 @@ def stamp(Entry[::1] index, const int64_t[::1] keys, uint32_t step):
 def fetch(Entry[::1] index, const int64_t[::1] keys, Entry[::1] out):
     cdef Py_ssize_t i
     for i in range(keys.shape[0]):
+        prefetch(&index[0] + home_of(keys[min(i + AHEAD, keys.shape[0] - 1)], index.shape[0] - 1))
         out[i] = entry_for(&index[0], index.shape[0] - 1, keys[i])[0]
 
 
@@ -90,6 +92,15 @@ def place(Entry[::1] index, const Entry[::1] given):
                 added += entry.row == 0
                 entry[0] = given[i]
     return added
+
+
+def low_hashes(const int64_t[:] keys, uint64_t highest, uint64_t[::1] hashes):
+    """Writes those of the keys' hashes that are at most `highest`, and returns their count."""
+    cdef Py_ssize_t i, count = 0
+    for i in range(keys.shape[0]):
+        hashes[count] = mix64(keys[i])
+        count += hashes[count] <= highest
+    return count
 
 
 def deal_keys(const int64_t[::1] keys, uint64_t count, int64_t[::1] servers):

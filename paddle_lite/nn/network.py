@@ -175,14 +175,14 @@ class Network:
         return run
 
     def record(
-        self, recorder: Device, batch: Batch, weights: Mapping[str, Floats], pooled: Sequence[Floats]
+        self, recorder: Device, batch: Batch, weights: Mapping[str, Floats], pooled: Sequence[Floats], *, training: bool
     ) -> Run:
-        """A training step's forward pass on a device that only records it, and so gives no cost."""
+        """A forward pass on a device that only records it, and so gives no cost."""
         for layer in (node.layer for node in self._plan.nodes):
             # A user's layer may depend on more than its inputs, which a replay would never notice.
             if not is_built_in(layer.type) or any(each.projection == "each" for each in layer.inputs):
                 raise NotRecordable(f"layer {layer.name!r}")
-        return self._run(recorder, batch, weights, pooled, True, 0, 0)
+        return self._run(recorder, batch, weights, pooled, training, 0, 0)
 
     def _run(
         self,

@@ -9,6 +9,7 @@ from paddle_lite.data.bad_lines import BadLine
 from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.data.file_reader import Rows
 from paddle_lite.data.labels import Classes, label_text
+from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.sources import open_for_checking, open_source
 from paddle_lite.errors import ConfigError, DataError
@@ -94,8 +95,9 @@ class _Survey:
             self._shuffles_file, pieces = True, files.rows()
         no_parameters = LocalStore((), (), seed=1, threads=1)  # the model may be too large to make
         self._step = Step(job, self.reader.slots, lambda _: no_parameters, threads=1, seed=1)
-        for rows in pieces:
-            self._add(rows)
+        with prefetched(pieces, ahead=2) as ready:
+            for rows in ready:
+                self._add(rows)
 
     def _add_bad_line(self, bad: BadLine) -> None:
         self._bad_count += 1

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from paddle_lite.arrays import Array, Indices, mix_bits
+from paddle_lite._kernels.keys import low_hashes
+from paddle_lite._kernels.tables import find_distinct
+from paddle_lite.arrays import Array, Indices
 
 SAMPLE_SIZE = 1 << 15  # the relative error is about 1/√size
 _KEYS_AT_ONCE = SAMPLE_SIZE // 2
@@ -16,28 +18,30 @@ class DistinctKeys:
 
     def __init__(self) -> None:
         self._hashes = np.empty(0, np.uint64)
-        self._occurrences: Array = np.empty(0)
+        self._occurrences: Array = np.empty(0, np.int64)
         self._highest = 2**64 - 1
-        self._unmerged: list[Array] = []
+        self._unmerged = np.empty(0, np.uint64)
         self._unmerged_count = 0
 
     def add(self, keys: Indices) -> None:
         for start in range(0, len(keys), _KEYS_AT_ONCE):
-            hashes = mix_bits(keys[start : start + _KEYS_AT_ONCE].astype(np.uint64))
-            self._unmerged.append(hashes[hashes <= np.uint64(self._highest)])
-            self._unmerged_count += len(self._unmerged[-1]) + 16  # an array costs something even when empty
+            part, count = keys[start : start + _KEYS_AT_ONCE], self._unmerged_count
+            if count + len(part) > len(self._unmerged):
+                self._unmerged = np.resize(self._unmerged[:count], 2 * (count + len(part)))
+            self._unmerged_count += low_hashes(part, self._highest, self._unmerged[count:])
             if self._unmerged_count > _KEYS_AT_ONCE:
                 self._merge()
 
     def _merge(self) -> None:
-        hashes, places = np.unique(np.concatenate([self._hashes, *self._unmerged]), return_inverse=True)
-        occurrences = np.ones(len(places))
-        occurrences[: len(self._hashes)] = self._occurrences
-        self._hashes = hashes[:SAMPLE_SIZE].copy()
-        self._occurrences = np.bincount(places, occurrences)[:SAMPLE_SIZE].copy()
+        joined = np.concatenate([self._hashes, self._unmerged[: self._unmerged_count]])
+        distinct, places = find_distinct(joined.view(np.int64))  # Those that were kept come first.
+        hashes = distinct.view(np.uint64)
+        occurrences = np.bincount(places[len(self._hashes) :], minlength=len(hashes))
+        occurrences[: len(self._hashes)] += self._occurrences
         if len(hashes) > SAMPLE_SIZE:
-            self._highest = int(self._hashes[-1])
-        self._unmerged, self._unmerged_count = [], 0
+            self._highest = int(np.partition(hashes, SAMPLE_SIZE - 1)[SAMPLE_SIZE - 1])
+        kept = np.flatnonzero(hashes <= np.uint64(self._highest))
+        self._hashes, self._occurrences, self._unmerged_count = hashes[kept], occurrences[kept], 0
 
     def count(self, at_least: int = 1) -> int:
         """The keys that occurred that often. It is exact while there are at most SAMPLE_SIZE in all."""

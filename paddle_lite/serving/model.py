@@ -1,7 +1,8 @@
 """The Python interface to a trained model."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ import numpy as np
 from paddle_lite.arrays import Array
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.sources import open_for_tables
-from paddle_lite.errors import ConfigError
+from paddle_lite.data.tabular.reader import TabularReader
+from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job.columns import columns_of
 from paddle_lite.serving.jobs import run_config
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.serving.scorer import Scorer
-from paddle_lite.serving.sources import batch_of_arrays, rows_to_score
+from paddle_lite.serving.sources import batch_of_arrays, rows_to_score, sample_of_record
 from paddle_lite.tables.arguments import thread_count
 
 
@@ -60,6 +62,24 @@ class Model:
         joined = np.concatenate(scores) if scores else np.empty((0, len(scorer.titles)), np.float32)
         return joined[:, 0] if joined.shape[1] == 1 else joined
 
+    def predict_one(self, record: Mapping[str, Any]) -> float | Array:
+        """Scores one sample, as `predict` would, in far less time. A single column comes as a number.
+
+        For a model that declares columns, `record` has a value for each. For any other, it has one for each
+        data layer: an id, a vector, a sequence, or for a sparse layer a dict from index to value.
+        """
+        if type(record) is not dict and not isinstance(record, Mapping):
+            raise DataError(f"a record must be a dict, not a {type(record).__name__}; `predict` takes tables")
+        scores = self._scorers[()].score_one(self._sample_of(record))
+        return scores.item() if len(scores) == 1 else scores
+
+    @cached_property
+    def _sample_of(self) -> Callable[[Mapping[str, Any]], Batch]:
+        scorer = self._scorers[()]
+        if not columns_of(scorer.job):
+            return partial(sample_of_record, types=scorer.slots)
+        return _table_reader(scorer).record_encoder()
+
     def _scorer(self, layers: str | Sequence[str] | None) -> Scorer:
         names = tuple(layers) if isinstance(layers, list | tuple) else () if layers is None else (layers,)
         if len(texts := tuple(name for name in names if isinstance(name, str))) < len(names):
@@ -79,6 +99,10 @@ def _batches(scorer: Scorer, data: Any) -> Iterable[Batch]:
         return [batch_of_arrays(data, scorer.slots)]
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
+    return (rows.batch for rows in _table_reader(scorer).rows_of_table(data))
+
+
+def _table_reader(scorer: Scorer) -> TabularReader:
     reader = open_for_tables(scorer.reading_job, scorer.saved.setup.classes, scorer.saved.setup.layout)
     scorer.check_inputs(reader.slots)
-    return (rows.batch for rows in reader.rows_of_table(data))
+    return reader

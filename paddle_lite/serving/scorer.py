@@ -15,6 +15,8 @@ from paddle_lite.job.columns import columns_of
 from paddle_lite.nn.blas_threads import single_threaded_blas
 from paddle_lite.serving.jobs import label_layer, prediction_layers, scoring_job
 from paddle_lite.serving.saved import FrozenStore, SavedModel
+from paddle_lite.serving.single_sample import SingleSample
+from paddle_lite.tape import NotRecordable
 from paddle_lite.training.step import Step
 
 _TEST_JOB = "`paddle-lite train --job=test --predict_output_dir=...`"
@@ -37,6 +39,8 @@ class Scorer:
         self.titles = [
             name if width == 1 else f"{name}.{i}" for name, width in widths.items() for i in range(width)
         ]
+        self._single: SingleSample | None = None
+        self._may_record = True
 
     @property
     def reading_job(self) -> Job:
@@ -76,6 +80,18 @@ class Scorer:
             ):
                 scores = self._forward(part)
             yield scores
+
+    def score_one(self, sample: Batch) -> Array:
+        """The one row that `scores` would give."""
+        if self._single is None and self._may_record:
+            try:
+                self._single = SingleSample(self._step.network, self._step.store, sample, self.job.outputs)
+            except NotRecordable:
+                self._may_record = False
+        if self._single is None:
+            return next(self.scores(sample))[0, :]
+        outputs = self._single.outputs(sample)
+        return outputs[-1:] if self.class_count == 2 else outputs
 
     def knows(self, layer: str, keys: Indices) -> Array:
         """Whether any table that the data layer feeds has each key."""

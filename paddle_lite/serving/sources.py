@@ -107,6 +107,23 @@ def batch_of_arrays(data: object, types: Mapping[str, SlotType]) -> Batch:
     return Batch(slots, max(sizes.values()))
 
 
+def sample_of_record(record: Mapping[str, Any], types: Mapping[str, SlotType]) -> Batch:
+    """Like `batch_of_arrays`, for a dict with one sample's value for each data layer."""
+    slots = {}
+    for name, kind in types.items():
+        if name not in record:
+            raise DataError(f"the record needs a value for each of {', '.join(map(repr, types))}")
+        if kind.depth or kind.kind in ("dense", "index"):
+            slots |= batch_of_arrays([record[name]], {name: kind}).slots
+        elif isinstance(given := record[name], Mapping):
+            values = _finite(repr(name), shaped_numbers(repr(name), list(given.values()), (len(given),)))
+            bags = checked_bags(list(given), [0, len(given)], values, kind.dim or None)
+            slots[name] = Slot(bags.weights, bags.ids, bags.offsets)
+        else:
+            raise DataError(f"{name!r} is sparse, so it takes a dict from index to value")
+    return Batch(slots, 1)
+
+
 def _sequences(name: str, given: Any, kind: SlotType) -> tuple[Slot, int]:
     if kind.depth > 1 or kind.kind not in ("index", "dense"):
         raise DataError(f"{name} takes nested or sparse sequences; score them with `paddle-lite predict`")

@@ -19,7 +19,7 @@ _MOST_OPEN_FILES = 16
 _TURN_SAMPLES = 1024
 _PIECES_IN_A_POOL = 256
 _POOLS_OF_A_PIPE = 256  # are mixed at once, which takes up to 12 GiB of disk
-_PAIRS = 4096  # of neighbours are compared in each pool
+_FEWEST_PAIRS, _MOST_PAIRS = 1024, 4096  # of neighbours are compared in each pool
 _MOST_COLUMNS = 64
 _LEAST_CLUSTERING = 0.05  # the share of neighbours that agree only because they are neighbours
 
@@ -85,10 +85,11 @@ def _is_clustered(pool: Batch, label: str | None, rng: np.random.Generator) -> b
         # All the labels count, since a class may be rare. A pool of one class may be a part of a longer run.
         if (labels == labels[0]).all() or _neighbours_agree(labels[:-1], labels[1:], rng):
             return True
-    rows = rng.integers(max(pool.size - 1, 1), size=min(_PAIRS, pool.size - 1))
+    pairs = min(_MOST_PAIRS, max(_FEWEST_PAIRS, pool.size // 8), pool.size - 1)
+    rows = rng.integers(max(pool.size - 1, 1), size=pairs)
     return any(
         _neighbours_agree(_columns(slot, rows), _columns(slot, rows + 1), rng)
-        for name, slot in pool.slots.items()
+        for name, slot in islice(pool.slots.items(), _MOST_COLUMNS)
         if name != label
     )
 

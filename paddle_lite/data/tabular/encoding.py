@@ -65,8 +65,13 @@ class TableRows(Rows):
         block = self.encoder.normalised(self.block)
         cells, found = block.cells(self.encoder.missing), dict[tuple[str, str], Indices]()
         for layer, columns in self.encoder.layers.items():
-            for feature in columns.features:
-                keys = cells.keys(recipe_for([feature], block.places))[0]
+            ids, count = self.batch.slots[layer].ids, len(columns.features)
+            are_apart = count == 1 or all(each.gives_one_key for each in columns.features)
+            for place, feature in enumerate(columns.features):
+                if ids is not None and are_apart:
+                    keys = ids[place::count]
+                else:
+                    keys = cells.keys(recipe_for([feature], block.places))[0]
                 name = layer, feature.title
                 found[name] = np.concatenate([found[name], keys]) if name in found else keys
         return found
@@ -104,6 +109,8 @@ class Encoder:
             for name in self.layers
         }
         batch = Batch(slots, len(block.firsts))
+        if not checks and block.unsplit == ():
+            return TableRows(batch, block, self)
         faulty = np.logical_or.reduce([np.zeros(batch.size, bool), *(rows for rows, _ in checks)])
         for bad in heapq.merge(block.unsplit, _bad_lines(block, faulty, checks), key=lambda bad: bad.line):
             report(bad)
@@ -139,7 +146,8 @@ class Encoder:
                 checks.append(
                     (values[:, 0] < 0, lambda row: (columns.names[0], f"{values[row, 0]} is below 0"))
                 )
-        checks.append((cells.faults >= 0, partial(_not_a_number, block, cells.faults)))
+        if cells.has_faults():
+            checks.append((cells.faults >= 0, partial(_not_a_number, block, cells.faults)))
         return slot
 
     def _classes(self, block: CellBlock, column: str, checks: list[_Check]) -> Slot:

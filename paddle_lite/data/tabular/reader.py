@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from fnmatch import fnmatchcase
 from itertools import combinations, takewhile
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from paddle_lite.data.bad_lines import Report, Skipper
+from paddle_lite.data.batch import Batch
 from paddle_lite.data.file_reader import FileReader, Reading, Rows
 from paddle_lite.data.files import display_name, is_stream, starts_with
 from paddle_lite.data.labels import Labeller, canonical
@@ -22,6 +23,7 @@ from paddle_lite.data.tabular.delimited import read_delimited, read_layout
 from paddle_lite.data.tabular.encoding import Encoder, label_codes, slot_type
 from paddle_lite.data.tabular.known_layout import KnownLayout, add_to
 from paddle_lite.data.tabular.layout import FileLayout, FileSpec
+from paddle_lite.data.tabular.records import block_of_record
 from paddle_lite.data.tabular.shifted_columns import label_like_columns
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import DataSource, Job
@@ -84,6 +86,18 @@ class TabularReader(FileReader):
 
         encoder, report = self._encoder(""), self.reading.on_bad_line or Skipper(0)
         return (encoder.rows(block, report) for block in read_table(table, self._arrow_columns()))
+
+    def record_encoder(self) -> Callable[[Mapping[str, Any]], Batch]:
+        """Gives the sample of a dict that has a value for each column, as `rows_of_table` would."""
+        encoder, names, report = self._encoder(""), self._columns(), Skipper(0)
+        places = {name: place for place, name in enumerate(names)}
+
+        def encode(record: Mapping[str, Any]) -> Batch:
+            if block := block_of_record(record, names, places):
+                return encoder.rows(block, report).batch
+            return next(self.rows_of_table({name: [value] for name, value in record.items()})).batch
+
+        return encode
 
     def _declare_classes(self, names: list[str]) -> None:
         saved = self.reading.classes
