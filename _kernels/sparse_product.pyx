@@ -15,6 +15,7 @@ include "dense/sparse_tiles.pxi"
 
 cdef enum:
     SAMPLES = 256
+    LARGE_PRODUCT = 1 << 22  # multiplications, beside which sampling costs nothing
 
 
 cdef struct Task:
@@ -22,9 +23,29 @@ cdef struct Task:
     float* scratch
 
 
+cdef double density_of(Matrix matrix) noexcept nogil:
+    """The share of non-zeros in a sample, which is the same for every matrix of this shape."""
+    cdef uint64_t place
+    cdef int i, found = 0
+    for i in range(SAMPLES):
+        place = subkey(0, i)
+        found += matrix.first[((place >> 32) * matrix.rows >> 32) * matrix.row_step
+                              + (u64(u32(place)) * matrix.columns >> 32) * matrix.column_step] != 0
+    return <double>found / SAMPLES
+
+
+cdef inline bint is_faster_transposed(Product product) noexcept nogil:
+    cdef Matrix out = product.out
+    if 4 * out.columns <= min(STRIP, out.rows):  # Most of each vector would be padding.
+        return True
+    if out.rows < 2 * STRIP or out.rows * out.columns * product.a.columns < LARGE_PRODUCT:
+        return False
+    return density_of(product.b) + 0.1 < min(density_of(product.a), 0.45)
+
+
 cdef void multiply_band(Product whole, int index, int count, float* scratch) noexcept nogil:
     cdef Product own = band_of(whole, index, count)
-    if 4 * own.out.columns <= min(STRIP, own.out.rows):  # Most of each vector would be padding.
+    if is_faster_transposed(own):
         own = Product(transposed(own.b), transposed(own.a), transposed(own.out))
     multiply_tiles(own.a, own.b, own.out, scratch)
 
@@ -52,10 +73,4 @@ def multiply(const float[:, :] a, const float[:, :] b, float[:, :] out, int thre
 
 
 def density(const float[:, :] matrix):
-    """The share of non-zeros in a sample, which is the same for every matrix of this shape."""
-    cdef uint64_t place
-    cdef int i, found = 0
-    for i in range(SAMPLES):
-        place = subkey(0, i)
-        found += matrix[(place >> 32) * matrix.shape[0] >> 32, u64(u32(place)) * matrix.shape[1] >> 32] != 0
-    return <double>found / SAMPLES
+    return density_of(matrix_of(matrix))

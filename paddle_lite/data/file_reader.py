@@ -14,10 +14,12 @@ from paddle_lite.data.labels import Classes, Label, LabelExchange, Labeller, dis
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.shuffling.cache import FileCache
 from paddle_lite.data.shuffling.mixing import in_turns, mixed_pools
-from paddle_lite.data.shuffling.pipeline import Capacity, ordered_batches, shuffled_batches
+from paddle_lite.data.shuffling.pipeline import Capacity, by_numbers, pools_of, ordered_batches, shuffled_batches
 from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.errors import DataError
 from paddle_lite.job import DataSource, Job
+
+_ORDERED_NUMBERS = 1 << 19  # the ids and values that are joined when nothing is shuffled
 
 
 @dataclass(frozen=True)
@@ -82,15 +84,15 @@ class FileReader(Reader):
             yield from self._filled_rows(path, skipper)
         skipper.log_count(self.description)
 
-    def read_joined(self, rng: np.random.Generator, size: int) -> Iterator[Batch] | None:
+    def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch] | None:
         is_live = self.one_pass_only and not self._shuffles  # Each batch is then trained on as it arrives.
-        return None if is_live else self._pieces(rng, size)
+        return None if is_live else self._pieces(rng, count)
 
     def read_pass(self, rng: np.random.Generator) -> Iterator[Batch]:
-        return self._pieces(rng, self.batch_size)
+        return self._pieces(rng, 1)
 
-    def _pieces(self, rng: np.random.Generator, size: int) -> Iterator[Batch]:
-        skipper, capacity = self._start(), Capacity(size)
+    def _pieces(self, rng: np.random.Generator, joins: int) -> Iterator[Batch]:
+        skipper, capacity = self._start(), Capacity(self.batch_size, joins=joins)
         files = [(rows.batch for rows in self._filled_rows(path, skipper)) for path in self.paths]
         chunks: list[Iterator[Batch]] = [*files]
         if self._cache:
@@ -102,7 +104,10 @@ class FileReader(Reader):
             pools = mixed_pools(turns, self.label, mixing_rng, endless=self.one_pass_only)
             yield from shuffled_batches(pools, capacity, order_rng)
         else:
-            yield from ordered_batches((chunk for file in chunks for chunk in file), capacity)
+            in_order: Iterator[Batch] = (chunk for file in chunks for chunk in file)
+            if joins > 1:  # Where runs end must not depend on how the file is stored.
+                in_order = pools_of(in_order, Capacity(_ORDERED_NUMBERS, by_numbers))
+            yield from ordered_batches(in_order, capacity)
         skipper.log_count(self.description)
 
     def settle_classes(

@@ -34,10 +34,10 @@ class GeneratedClicks(Reader):
         }
 
     def read_pass(self, rng: np.random.Generator) -> Iterator[Batch]:
-        return self.read_joined(rng, self.batch_size)
+        return self.read_joined(rng, 1)
 
-    def read_joined(self, rng: np.random.Generator, size: int) -> Iterator[Batch]:
-        return streamed_batches(self._chunks(), size, rng if self.training else None)
+    def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch]:
+        return streamed_batches(self._chunks(), self.batch_size, rng if self.training else None, count)
 
     def _chunks(self) -> Iterator[Batch]:
         step = _CHUNK_IDS // self._ids_per_sample

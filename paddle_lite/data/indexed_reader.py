@@ -90,7 +90,7 @@ class IndexedReader(FileReader):
         goes_on = self.options.get("order") == "cycle" and not self.training
         return self._cycle(pass_id) if goes_on else super().batches(pass_id)
 
-    def read_joined(self, rng: np.random.Generator, size: int) -> None:
+    def read_joined(self, rng: np.random.Generator, count: int) -> None:
         """What this reader draws depends on where its batches end."""
 
     def _cycle(self, passes_before: int) -> Iterator[Batch]:

@@ -34,13 +34,13 @@ class Reader(ABC):
 
     def runs(self, pass_id: int, count: int) -> Iterator[tuple[Batch, int]]:
         """The same pass in pieces of up to `count` batches, each with the size of a whole one."""
-        joined = self.read_joined(self.generator(pass_id), count * self.batch_size)
+        joined = self.read_joined(self.generator(pass_id), count)
         if joined is None:
             return ((batch, batch.size) for batch in self.batches(pass_id))
         return ((piece, self.batch_size) for piece in self._not_empty(joined))
 
-    def read_joined(self, rng: np.random.Generator, size: int) -> Iterator[Batch] | None:
-        """The samples of `read_pass` in pieces of that size, if their order does not depend on it."""
+    def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch] | None:
+        """The batches of `read_pass`, with up to `count` in one piece. None if the reader cannot join them."""
         return None
 
     def _not_empty(self, batches: Iterator[Batch]) -> Iterator[Batch]:

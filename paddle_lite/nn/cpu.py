@@ -17,29 +17,12 @@ from paddle_lite.nn.windows import Windows
 from paddle_lite.tables.bags import Bags, Lookup, pool, with_distinct_ids
 
 _LARGE_PRODUCT = 1 << 22  # multiplications
-# Up to this size our kernel multiplies, whose sums do not depend on how a replay splits the batch.
-LARGEST_OWN_PRODUCT = 1 << 26
 _LARGE_RESULT = 3 << 15  # values, which the next layer's threads then find in their own caches
 
 
 def _cost_of_skipping_zeros(a: Floats, columns: int) -> float:
     """Of a product with that many columns, as a share of BLAS's time. The numbers are measured."""
     return (0.16 + 1.08 * sparse_product.density(a)) * max(1, 48 / columns)
-
-
-def _skipping_zeros(a: Floats, b: Floats, threads: int) -> Floats | None:
-    """a·b, unless neither has enough zeros."""
-    if min(a.shape + b.shape) < 8:
-        return None
-    on_left, on_right = _cost_of_skipping_zeros(a, b.shape[1]), _cost_of_skipping_zeros(b, len(a))
-    if min(on_left, on_right) > 0.9:
-        return None
-    out = np.empty((len(a), b.shape[1]), np.float32)
-    if on_left <= on_right:
-        sparse_product.multiply(a, b, out, threads)
-    else:
-        sparse_product.multiply(b.T, a.T, out.T, threads)
-    return out
 
 
 class _QuietArithmetic:
@@ -83,21 +66,15 @@ class Cpu:
         return array
 
     def product(self, a: Floats, b: Floats) -> Floats:
-        size = a.size * b.shape[1]
-        if a.shape[1] > 1 and 0 < size <= LARGEST_OWN_PRODUCT:
-            out = np.empty((len(a), b.shape[1]), np.float32)
-            sparse_product.multiply(a, b, out, self._threads if size >= _LARGE_PRODUCT else 1)
-            return out
-        is_large = size >= _LARGE_PRODUCT
-        if is_large and (product := _skipping_zeros(a, b, self._threads)) is not None:
-            return product
-        if self._threads > 1 and (is_large or len(a) * b.shape[1] >= _LARGE_RESULT) and a.size:
-            from paddle_lite._kernels import blas
-
-            with single_threaded_blas:
-                return blas.product(a, b, self._threads)
-        # matmul leaves BLAS for a slow loop when the inner size is 1.
-        return np.multiply(a, b, order="C") if a.shape[1] == 1 else a @ b
+        """Our own kernel's sums do not depend on the threads, or on the other rows of the batch."""
+        if a.shape[1] == 1:
+            return np.multiply(a, b, order="C")
+        if not (size := a.size * b.shape[1]):
+            return np.zeros((len(a), b.shape[1]), np.float32)
+        out = np.empty((len(a), b.shape[1]), np.float32)
+        is_large = size >= _LARGE_PRODUCT or out.size >= _LARGE_RESULT
+        sparse_product.multiply(a, b, out, self._threads if is_large else 1)
+        return out
 
     def activate(self, values: Floats, bias: Floats | None, activation: str) -> None:
         row = None if bias is None else bias[0]

@@ -14,7 +14,6 @@ from paddle_lite._kernels import sparse_product
 from paddle_lite._kernels.executor import Sharing
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Batch, Slot
-from paddle_lite.nn.cpu import LARGEST_OWN_PRODUCT
 from paddle_lite.nn.layer import RandomKey
 from paddle_lite.nn.slots import FedSlot, dense
 from paddle_lite.nn.tracing import Traced, Tracer
@@ -65,15 +64,13 @@ class Recorder:
     def product(self, a: Traced, b: Traced) -> Floats:
         if a.shape[1] == 1:
             return self.tracer.apply(np.multiply, [a, b])
-        if (size := a.size * b.shape[1]) > LARGEST_OWN_PRODUCT:
-            raise NotRecordable("a product so large that Python's share of the step is negligible")
         out = self.tracer.empty((len(a), b.shape[1]), like=[a])
         operands = list(map(self.tracer.operand, (a, b, out)))
         by_samples = operands[0].rows_per_sample and not b.buffer.by_sample
         sharing = Sharing.BY_SAMPLES if by_samples else Sharing.BY_PARTS
         self._recording.add(sparse_product.OPERATIONS["multiply"], sharing, operands, [out.buffer])
         self._recording.scratch_bytes = max(self._recording.scratch_bytes, sparse_product.SCRATCH_BYTES)
-        self._recording.work += size // _MULTIPLICATIONS_PER_ELEMENT
+        self._recording.work += a.size * b.shape[1] // _MULTIPLICATIONS_PER_ELEMENT
         return out
 
     def _kernel(self, name: str, arrays: Sequence[Any], written: Sequence[Traced], **constants: Any) -> None:

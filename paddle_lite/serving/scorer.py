@@ -1,7 +1,7 @@
 """Runs a saved model forwards."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +12,6 @@ from paddle_lite.data.samples import between
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job, Layer
 from paddle_lite.job.columns import columns_of
-from paddle_lite.nn.blas_threads import single_threaded_blas
 from paddle_lite.serving.jobs import label_layer, prediction_layers, scoring_job
 from paddle_lite.serving.saved import FrozenStore, SavedModel
 from paddle_lite.serving.single_sample import SingleSample
@@ -20,7 +19,6 @@ from paddle_lite.tape import NotRecordable
 from paddle_lite.training.step import Step
 
 _TEST_JOB = "`paddle-lite train --job=test --predict_output_dir=...`"
-_FEW_SAMPLES = 64
 
 
 class Scorer:
@@ -39,7 +37,7 @@ class Scorer:
         self.titles = [
             name if width == 1 else f"{name}.{i}" for name, width in widths.items() for i in range(width)
         ]
-        self._single: SingleSample | None = None
+        self._idle: list[SingleSample] = []  # Threads that score at the same time each take one.
         self._may_record = True
 
     @property
@@ -72,26 +70,24 @@ class Scorer:
         They come a few rows at a time, since a row can be far wider than its sample.
         """
         for start in range(0, batch.size, self.job.batch_size):
-            part = between(batch, start, min(start + self.job.batch_size, batch.size))
-            # Pinning BLAS takes as long as scoring a few samples.
-            with (
-                np.errstate(all="ignore"),
-                single_threaded_blas if batch.size > _FEW_SAMPLES else nullcontext(),
-            ):
-                scores = self._forward(part)
-            yield scores
+            yield self._forward(between(batch, start, min(start + self.job.batch_size, batch.size)))
 
     def score_one(self, sample: Batch) -> Array:
         """The one row that `scores` would give."""
-        if self._single is None and self._may_record:
-            try:
-                self._single = SingleSample(self._step.network, self._step.store, sample, self.job.outputs)
-            except NotRecordable:
-                self._may_record = False
-        if self._single is None:
+        if not (single := self._idle_single(sample)):
             return next(self.scores(sample))[0, :]
-        outputs = self._single.outputs(sample)
+        outputs = single.outputs(sample)
+        self._idle.append(single)
         return outputs[-1:] if self.class_count == 2 else outputs
+
+    def _idle_single(self, example: Batch) -> SingleSample | None:
+        with suppress(IndexError):
+            return self._idle.pop()
+        if self._may_record:
+            with suppress(NotRecordable):
+                return SingleSample(self._step.network, self._step.store, example, self.job.outputs)
+        self._may_record = False
+        return None
 
     def knows(self, layer: str, keys: Indices) -> Array:
         """Whether any table that the data layer feeds has each key."""

@@ -1,6 +1,5 @@
 """Scores one sample at a time, by replaying a forward pass that is recorded once."""
 
-import threading
 from collections.abc import Sequence
 from typing import cast
 
@@ -17,10 +16,10 @@ from paddle_lite.tape import NotRecordable, Recording
 
 
 class SingleSample:
-    """Making one raises NotRecordable if the network has no recorded form. Any thread may use it."""
+    """Making one raises NotRecordable if the network has no recorded form. One thread may use it at once."""
 
     def __init__(self, network: Network, store: FrozenStore, example: Batch, outputs: Sequence[str]) -> None:
-        self._network, self._store, self._lock = network, store, threading.Lock()
+        self._network, self._store = network, store
         recording = Recording(1)
         self._recorder = recorder = Recorder(recording)  # It owns the buffers.
         tracer, fed = recorder.tracer, recorder.fed_batch(example)
@@ -37,11 +36,10 @@ class SingleSample:
         """The outputs side by side, as a vector."""
         pooled = self._store.lookup(self._network.lookups(sample), False)
         feeds = {place: compute(sample) for place, compute in self._recorder.feeds.from_data.items()}
-        with self._lock:
-            for buffer, rows in zip(self._pooled, pooled, strict=True):
-                buffer[...] = rows
-            for place, array in feeds.items():
-                self._addresses[place] = array.ctypes.data
-            self._tape.replay(self._addresses, 1, 1)
-            outputs: Array = self._outputs.copy()
+        for buffer, rows in zip(self._pooled, pooled, strict=True):
+            buffer[...] = rows
+        for place, array in feeds.items():
+            self._addresses[place] = array.ctypes.data
+        self._tape.replay(self._addresses, 1, 1)
+        outputs: Array = self._outputs.copy()
         return outputs

@@ -90,7 +90,7 @@ class Trainer:
         team, position, began = self._team, self.position, time.perf_counter()
         done, total = (0, position.samples or None) if position.end_of_pass else (position.samples, None)
         first_step = position.step
-        with team.read_ahead(self._shares(pass_id), 3 if self.runs else 8) as shares:
+        with team.read_ahead(self._shares(pass_id), 4 if self.runs else 8) as shares:
             is_same_data = position.end_of_pass or rejoin_pass(shares, self.data, position, self.runtime)
             with self.log.progress(f"Pass {pass_id}", done, total):
                 for share in team.steps(shares):

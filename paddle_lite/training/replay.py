@@ -105,6 +105,7 @@ class Replay:
         for operand in (operand for each in recording.operations for operand in each.operands):
             if operand.feed >= 0:
                 self._advances[operand.feed] = operand.advance
+        self.fed_values = int(self._advances.sum()) // 4  # for each batch
         self._threads = max(1, min(threads, recording.work // _WORK_PER_THREAD, executor.MOST_TEAM))
 
     def prepare(self, samples: Batch) -> PreparedRun:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.batch import WEIGHT_SLOT, Batch
 from paddle_lite.data.reader import Reader
-from paddle_lite.data.samples import between
+from paddle_lite.data.samples import between, numbers_before
 from paddle_lite.data.shuffling.pipeline import batch_between
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.optim import Progress
@@ -18,6 +18,7 @@ from paddle_lite.training.step import NonFiniteCost, Share, TrainingStep
 
 # A run is long enough to hide Python's work on it, and short enough for a prompt answer to Ctrl-C.
 _RUN_SAMPLES, _MOST_RUN_BATCHES = 8192, 64
+_MOST_RUN_VALUES = 1 << 22  # Wide samples and wide outputs make shorter runs, to spare memory.
 
 
 @dataclass(slots=True)
@@ -51,8 +52,10 @@ class Runs:
             while start < samples.size:
                 stop, left = min(start + batch_size, samples.size), whole - start // size
                 if self._replay and singly <= 0 < left:
-                    run = between(samples, start, stop := whole * size)
-                    yield RunShare(run, run, (), self._replay.prepare(run), count=left)
+                    values = numbers_before(samples, samples.size) // whole + self._replay.fed_values
+                    taken = max(1, min(left, _MOST_RUN_VALUES // values))
+                    run = between(samples, start, stop := start + taken * size)
+                    yield RunShare(run, run, (), self._replay.prepare(run), count=taken)
                 else:
                     singly -= 1
                     yield prepare(batch := batch_between(samples, start, stop), batch)

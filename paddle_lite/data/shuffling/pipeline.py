@@ -49,6 +49,7 @@ class Capacity:
     total: int
     measure: Measure = by_count
     overshoot: bool = True  # whether the sample that crosses the total is taken or left for the next
+    joins: int = 1  # by count: up to this many full groups that lie in one chunk stay together
 
 
 def ordered_batches(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
@@ -60,7 +61,7 @@ def ordered_batches(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Bat
 def shuffled_batches(pools: Iterable[Batch], capacity: Capacity, rng: np.random.Generator) -> Iterator[Batch]:
     """Empties each pool in a random order, while a thread fills the next one."""
     with prefetched(_filled_on_a_core(pools), ahead=1) as ready:
-        yield from ordered_batches(shuffled_runs(ready, capacity.total, rng), capacity)
+        yield from ordered_batches(shuffled_runs(ready, capacity.total * capacity.joins, rng), capacity)
 
 
 def _filled_on_a_core(pools: Iterable[Batch]) -> Iterator[Batch]:
@@ -89,12 +90,14 @@ def shuffled_runs(pools: Iterable[Batch], batch_size: int, rng: np.random.Genera
         done += pool.size
 
 
-def streamed_batches(chunks: Iterable[Batch], size: int, rng: np.random.Generator | None) -> Iterator[Batch]:
+def streamed_batches(
+    chunks: Iterable[Batch], size: int, rng: np.random.Generator | None, joins: int = 1
+) -> Iterator[Batch]:
     """Batches in bounded memory: shuffled by `rng`, or in order without one."""
     if rng is None:
-        return ordered_batches(chunks, Capacity(size))
+        return ordered_batches(chunks, Capacity(size, joins=joins))
     pools = pools_of(chunks, Capacity(POOL_NUMBERS, by_numbers))
-    return shuffled_batches(pools, Capacity(size), rng)
+    return shuffled_batches(pools, Capacity(size, joins=joins), rng)
 
 
 def pools_of(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
@@ -106,7 +109,8 @@ def pools_of(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
         before, counts = capacity.measure(chunk), range(chunk.size + 1)
         start = 0
         while start < chunk.size:
-            limit = before(start) + room
+            groups = 1 if held else max(1, min(capacity.joins, (chunk.size - start) // room))
+            limit = before(start) + groups * room
             if before(chunk.size) < limit:
                 stop, full = chunk.size, False
             elif capacity.overshoot:

@@ -1,3 +1,0 @@
-from paddle_lite.arrays import Floats
-
-def product(a: Floats, b: Floats, threads: int) -> Floats: ...
