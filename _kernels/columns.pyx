@@ -11,7 +11,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 from libc.string cimport memcmp
 
 from common.parallel cimport reclaim_gil, release_gil_for
-from text.decimals cimport is_digit, read_double, read_whole
+from text.decimals cimport above_nine, digit_values, is_digit, join_digits, read_double
 from text.xxh64 cimport xxh64
 
 cdef enum Kind:
@@ -33,7 +33,7 @@ cdef struct Text:
 cdef struct Step:
     Kind kind
     int64_t column
-    uint64_t seed
+    uint64_t seed, empty_key
     int64_t count  # of boundaries, of the separator's bytes, of words in an n-gram, or of a cross's parts
     int64_t per_doubling
     const double* boundaries
@@ -216,6 +216,7 @@ cdef class Recipe:
             separator = feature.separator.encode()
             step.kind, step.column = <Kind><int>KINDS.index(feature.kind), column
             step.seed = key_of(feature.column.encode())
+            step.empty_key = key_of(b"", step.seed)
             step.count = len(feature.boundaries or separator or feature.parts) or min(feature.longest, LONGEST_NGRAM)
             step.per_doubling = feature.per_doubling
             step.separator = <char*>self.keep(np.frombuffer(separator, np.uint8))
@@ -335,23 +336,46 @@ cdef class Cells:
             offsets[row + 1] = keys - first
 
 
+cdef inline bint add_common_key(const Table* table, const int32_t* bounds, const Step* step,
+                                uint64_t* key) noexcept nogil:
+    """Handles small whole numbers, ids of eight bytes and gaps, with no branch on which cells are gaps."""
+    cdef const char* at = table.text + bounds[0]
+    cdef uint64_t length = bounds[1] - bounds[0], word, filled = -<uint64_t>(length != 0)
+    if table.end - at < 8 or filled & table.needs_care[<uint8_t>at[0]]:
+        return False
+    if step.kind == BUCKETED and length < 8:
+        word = digit_values(at) << 8 << (56 - 8 * length)
+        if above_nine(word) or join_digits(word) >= SMALL_NUMBERS:
+            return False
+        word = step.small_keys[join_digits(word)]
+    elif step.kind == CATEGORICAL and not length & ~8:
+        # An id that ends in a blank, ".0" or "00" may be another way to write some value.
+        if filled & ((<uint8_t>at[7] <= c' ') | ((at[7] == c'0') & ((at[6] == c'0') | (at[6] == c'.')))):
+            return False
+        word = xxh64(at, 8, step.seed)
+    else:
+        return False
+    key[0] = word & filled | step.empty_key & ~filled
+    return True
+
+
 cdef uint64_t* add_keys(
     const Table* table, const int32_t* bounds, const Step* steps, int64_t count, char* words, uint64_t* keys, int64_t* fault
 ) noexcept nogil:
     cdef const Step* step
     cdef Text text
-    cdef uint64_t whole
     cdef double number = 0
     cdef int64_t i
     for i in range(count):
         step = steps + i
+        if add_common_key(table, bounds + 2 * step.column, step, keys):
+            keys += 1
+            continue
         text = cell(table, bounds + 2 * step.column)
         if step.kind == CATEGORICAL or (step.kind == BUCKETED and text.at == text.end):
             keys[0] = value_key(text, step.seed)
         elif step.kind == BUCKETED:
-            if read_whole(text.at, table.end, &whole) == text.end and text.end - text.at < 8 and whole < SMALL_NUMBERS:
-                keys[0] = step.small_keys[whole]
-            elif read_number(text, &number):
+            if read_number(text, &number):
                 keys[0] = bucket_key(step, number)
             else:
                 keys[0], fault[0] = 0, step.column

@@ -86,9 +86,9 @@ def time_further_pass(program):
 
 # The title, the measurement and the goal.
 WORKS = {
-    "pass": ("one pass", time_training, 2),
-    "predict": ("predict", time_predicting, 2),
-    "further": ("each further pass", time_further_pass, 4),
+    "pass": ("one pass", time_training, 4),
+    "predict": ("predict", time_predicting, 6),
+    "further": ("each further pass", time_further_pass, 6),
 }
 
 
@@ -179,7 +179,7 @@ def compare_start(folder, repeats):
 @benchmark(__doc__, [*FILES, "start"])
 @click.option("--work", "works", multiple=True, type=click.Choice(list(WORKS)), default=list(WORKS))
 @click.option("--lines", default=1_000_000)
-@click.option("--batch-size", "batch_sizes", multiple=True, default=[0, 1024], help="0 is the config's own.")
+@click.option("--batch-size", "batch_sizes", multiple=True, default=[0], help="0 is the config's own.")
 def main(cases, repeats, peers, works, lines, batch_sizes):
     if files := [FILES[name] for name in cases if name in FILES]:
         for batch_size in batch_sizes:

@@ -21,7 +21,7 @@ from paddle_lite.machine import default_threads
 HERE = Path(__file__).resolve().parent
 PAGE, CHART = "docs/performance.md", "docs/speed.svg"
 PROGRAMS = (
-    *("table_step", "table_shapes", "table_size", "whole_step", "interfaces"),
+    *("table_step", "table_shapes", "table_size", "whole_step", "step_overhead", "interfaces"),
     *("file_to_model", "scaling", "saved_models", "cluster_step"),
 )
 CHARTED = ("table_step", "whole_step", "interfaces", "file_to_model_default", "cluster_step")
@@ -42,6 +42,7 @@ HEADLINES = (
     ),
     ("table_step", "Adagrad against", "A table step, Adagrad", "FBGEMM or PyTorch, whichever is faster"),
     ("whole_step", "2,000,000 features", "Training a sparse network with Adam, at batch 789", "PyTorch"),
+    ("whole_step", "DeepFM", "DeepFM on raw click logs, at batch 256", "PyTorch"),
     ("whole_step", "26 tables of width 16 → 64", "26 embeddings and a small MLP, at batch 1,024", "PyTorch"),
     ("whole_step", "MLP", "A dense MLP, at batch 128", "PyTorch"),
     ("whole_step", "Embedding 128 → LSTM", "An LSTM, at batch 128", "PyTorch"),

@@ -12,6 +12,7 @@ import torch
 from cells import at_least, figure, print_header, print_row, times
 from commands import scratch_folder
 from harness import benchmark, medians
+from model_deepfm import DeepFm
 from model_dense import DenseModel
 from model_dense_peers import LeNet, Mlp, Rbm
 from model_lstm import Lstm
@@ -22,13 +23,14 @@ from paddle_lite.machine import default_threads
 
 # Each model, and its goal.
 MODELS = {
-    "sparse": (SparseMlp(), 6),
-    "tables": (TablesMlp(), 5),
-    "wide": (TablesMlp(hidden="400-400-400"), 1.6),
-    "mlp": (DenseModel(Mlp), 1.5),
-    "rbm": (DenseModel(Rbm), 1.6),
-    "lenet": (DenseModel(LeNet), 1.5),
-    "lstm": (Lstm(), 2),
+    "sparse": (SparseMlp(), 7),
+    "deepfm": (DeepFm(), 9),
+    "tables": (TablesMlp(), 3),
+    "wide": (TablesMlp(hidden="400-400-400"), 1.8),
+    "mlp": (DenseModel(Mlp), 2),
+    "rbm": (DenseModel(Rbm), 2),
+    "lenet": (DenseModel(LeNet), 2),
+    "lstm": (Lstm(), 3),
 }
 
 

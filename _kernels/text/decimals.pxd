@@ -38,6 +38,25 @@ cdef extern from "Python.h" nogil:
     bint PY_LITTLE_ENDIAN
 
 
+cdef inline uint64_t digit_values(const char* at) noexcept nogil:
+    """Eight bytes, of which each digit has become its value."""
+    cdef uint64_t word
+    memcpy(&word, at, 8)
+    return word ^ 0x3030303030303030ULL
+
+
+cdef inline uint64_t above_nine(uint64_t word) noexcept nogil:
+    """Marks the first byte that is no digit's value, and perhaps later ones."""
+    return ((word + 0x7676767676767676ULL) | word) & 0x8080808080808080ULL
+
+
+cdef inline uint64_t join_digits(uint64_t word) noexcept nogil:
+    """Joins neighbours: into pairs of digits, fours and the whole."""
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FFULL
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFFULL
+    return (word * 10000 + (word >> 32)) & 0xFFFFFFFFULL
+
+
 cdef inline const char* read_whole(const char* at, const char* end, uint64_t* number) noexcept nogil:
     """Reads digits, the first eight at once: a loop would mispredict its end whenever the length changes."""
     cdef uint64_t word, others
@@ -45,17 +64,12 @@ cdef inline const char* read_whole(const char* at, const char* end, uint64_t* nu
     number[0] = 0
     if not PY_LITTLE_ENDIAN or end - at < 8:
         return read_digits(at, number)
-    memcpy(&word, at, 8)
-    word ^= 0x3030303030303030ULL  # a digit's byte becomes its value
-    others = ((word + 0x7676767676767676ULL) | word) & 0x8080808080808080ULL  # marks bytes above 9
+    word = digit_values(at)
+    others = above_nine(word)
     length = trailing_zeros(others) >> 3 if others else 8
     if length == 0:
         return at
-    # Shift zeros in front, then join neighbours: into pairs of digits, fours and the whole.
-    word <<= 64 - 8 * length
-    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FFULL
-    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFFULL
-    number[0] = (word * 10000 + (word >> 32)) & 0xFFFFFFFFULL
+    number[0] = join_digits(word << (64 - 8 * length))  # The shift puts zeros in front.
     return at + length if length < 8 else read_digits(at + 8, number)
 
 

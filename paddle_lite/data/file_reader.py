@@ -14,7 +14,13 @@ from paddle_lite.data.labels import Classes, Label, LabelExchange, Labeller, dis
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.shuffling.cache import FileCache
 from paddle_lite.data.shuffling.mixing import in_turns, mixed_pools
-from paddle_lite.data.shuffling.pipeline import Capacity, by_numbers, pools_of, ordered_batches, shuffled_batches
+from paddle_lite.data.shuffling.pipeline import (
+    Capacity,
+    by_numbers,
+    pools_of,
+    ordered_batches,
+    shuffled_batches,
+)
 from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.errors import DataError
 from paddle_lite.job import DataSource, Job

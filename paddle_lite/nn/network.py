@@ -175,7 +175,13 @@ class Network:
         return run
 
     def record(
-        self, recorder: Device, batch: Batch, weights: Mapping[str, Floats], pooled: Sequence[Floats], *, training: bool
+        self,
+        recorder: Device,
+        batch: Batch,
+        weights: Mapping[str, Floats],
+        pooled: Sequence[Floats],
+        *,
+        training: bool,
     ) -> Run:
         """A forward pass on a device that only records it, and so gives no cost."""
         for layer in (node.layer for node in self._plan.nodes):

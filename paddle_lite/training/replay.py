@@ -73,7 +73,9 @@ class Replay:
             pooled.append(tracer.empty((len(bags), store.parameter(name).parameter.width)))
             self._bag_feeds[name] = self._tables[name].lookup(tracer.operand(pooled[-1]), len(bags.ids))
         weights = {name: tracer.trace(array) for name, array in store.weights(True).items()}
-        run = network.record(cast(Device, recorder), recorder.fed_batch(example), weights, pooled, training=True)
+        run = network.record(
+            cast(Device, recorder), recorder.fed_batch(example), weights, pooled, training=True
+        )
 
         self._cost = recording.new_feed(8)
         for name in network.outputs:

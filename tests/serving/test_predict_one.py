@@ -23,7 +23,23 @@ outputs(classification_cost(prediction, label_column("label", CLASSES)))
 """
 USERS = ["ann", "7", "0.5", "0.00001", "1e+20", "true", "9.9", "2020-01-02", "é", ""]
 VALUES = [
-    *("ann", " ann ", "unseen", "NA", "e\u0301", "a\nb", None, float("nan"), 7, 7.0, -0.0, 0.5, 1e-5, 1e20, 2**70),
+    *(
+        "ann",
+        " ann ",
+        "unseen",
+        "NA",
+        "e\u0301",
+        "a\nb",
+        None,
+        float("nan"),
+        7,
+        7.0,
+        -0.0,
+        0.5,
+        1e-5,
+        1e20,
+        2**70,
+    ),
     *(True, np.int8(7), np.float32(0.5), decimal.Decimal("9.90"), datetime.date(2020, 1, 2)),
 ]
 RECORD = {"user": "ann", "price": 3, "text": "Good CAFÉ", "tags": "a|b"}
@@ -33,7 +49,9 @@ def column_model(folder, classes):
     lines = [f"{n % classes},{user},{n},good café w{n},a|t{n}" for n, user in enumerate(USERS * 3)]
     (folder / "data.csv").write_text("\n".join(["label,user,price,text,tags", *lines]), "utf-8")
     (folder / "net.py").write_text(COLUMNS.replace("CLASSES", str(classes)))
-    return pl.load(pl.train(folder / "net.py", train_data=folder / "data.csv", save_dir=folder / "m").checkpoint)
+    return pl.load(
+        pl.train(folder / "net.py", train_data=folder / "data.csv", save_dir=folder / "m").checkpoint
+    )
 
 
 def as_table(record):
@@ -76,9 +94,15 @@ def test_threads_score_at_once(tmp_path):
 
 def test_a_sparse_layer_takes_a_dict_of_indices(tmp_path):
     (tmp_path / "data").write_text("1 1:2 3:1\n0 2:1\n" * 20)
-    model = pl.load(pl.train("sparse_mlp", config_args="features=3", train_data="data", save_dir="m").checkpoint)
+    model = pl.load(
+        pl.train("sparse_mlp", config_args="features=3", train_data="data", save_dir="m").checkpoint
+    )
     scores = [model.predict_one({"features": given}) for given in ({1: 2, 3: 0.5}, {})]
     np.testing.assert_array_equal(scores, model.predict([[0, 2, 0, 0.5], [0, 0, 0, 0]]))
-    for message, given in {"dict from index": [1, 3], "outside 0 to 3": {4: 1}, "finite": {1: np.inf}}.items():
+    for message, given in {
+        "dict from index": [1, 3],
+        "outside 0 to 3": {4: 1},
+        "finite": {1: np.inf},
+    }.items():
         with pytest.raises(pl.PaddleLiteError, match=message):
             model.predict_one({"features": given})

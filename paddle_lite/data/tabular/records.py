@@ -27,7 +27,9 @@ def _text_of(value: Any) -> str:
     raise _NotPlain
 
 
-def block_of_record(record: Mapping[str, Any], names: Sequence[str], places: dict[str, int]) -> CellBlock | None:
+def block_of_record(
+    record: Mapping[str, Any], names: Sequence[str], places: dict[str, int]
+) -> CellBlock | None:
     """The cells that `read_table` would give. None if a column is not there as named, or is not plain."""
     if not places.keys() <= record.keys():  # Reading a defaultdict would not tell.
         return None
