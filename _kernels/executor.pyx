@@ -9,7 +9,7 @@ cimport numpy as cnp
 from cython.parallel cimport parallel, threadid
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t, uint64_t, uint8_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from common.calls cimport MOST_OPERANDS, MOST_THREADS, Call, Operation
 from common.intrinsics cimport flush_denormals, line_start, set_float_mode
@@ -223,6 +223,20 @@ cdef bint put(const Call* call) noexcept nogil:
     return True
 
 
+cdef bint precise_column_sums(const Call* call) noexcept nogil:
+    """Adds the rows in their order, in doubles. Both operands are contiguous."""
+    cdef Matrix values = call.operands[0]
+    cdef double* totals = <double*>call.scratch
+    cdef Py_ssize_t row, j
+    memset(totals, 0, 8 * values.columns)
+    for row in range(values.rows):
+        for j in range(values.columns):
+            totals[j] += values.first[row * values.row_step + j]
+    for j in range(values.columns):
+        call.operands[1].first[j] = <float>totals[j]
+    return True
+
+
 cdef bint add_cost(const Call* call) noexcept nogil:
     """Adds the first operand's values to a double, and fails unless that is finite."""
     cdef double* total = <double*>call.operands[1].first
@@ -236,5 +250,5 @@ cdef bint add_cost(const Call* call) noexcept nogil:
 
 OPERATIONS = {
     "unary": <size_t>&unary, "binary": <size_t>&binary, "copy": <size_t>&copy, "take": <size_t>&take,
-    "put": <size_t>&put, "add_cost": <size_t>&add_cost,
+    "put": <size_t>&put, "add_cost": <size_t>&add_cost, "precise_column_sums": <size_t>&precise_column_sums,
 }

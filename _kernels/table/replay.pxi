@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from common.bags cimport BagList, bag_list, bag_start
 from common.calls cimport MOST_THREADS, Call
-from common.intrinsics cimport line_start
+from common.intrinsics cimport line_start, prefetch
 from table.key_entries cimport Entry, entry_for, find_rows
 from table.structs cimport Occurrence, Part, Storage, Task, Update
 
@@ -172,8 +172,12 @@ cdef inline Numbered numbered_of(const Call* call) noexcept nogil:
 cdef bint pool_distinct(const Call* call) noexcept nogil:
     cdef Numbered numbered = numbered_of(call)
     cdef Py_ssize_t bags_per_sample = numbered.bags.bag_count // call.batch_size
-    numbered.by_bag -= call.first_sample * bags_per_sample * numbered.width
-    pass_at_width(numbered, call.first_sample * bags_per_sample, call.stop_sample * bags_per_sample, False)
+    cdef Py_ssize_t i, first = call.first_sample * bags_per_sample, stop = call.stop_sample * bags_per_sample
+    if stop - first < numbered.bags.bag_count and numbered.width > 2:  # Other cores' caches hold many of the rows.
+        for i in range(bag_start(&numbered.bags, first), bag_start(&numbered.bags, stop)):
+            prefetch(numbered.by_number + numbered.numbers[i] * numbered.width)
+    numbered.by_bag -= first * numbered.width
+    pass_at_width(numbered, first, stop, False)
     return True
 
 

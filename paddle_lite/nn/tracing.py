@@ -6,7 +6,7 @@ function is recorded as the very loop that NumPy would run, so a replay gives th
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,8 +35,11 @@ class Traced(np.ndarray[Any, Any]):
         tracer = self.buffer.tracer
         if method == "__call__" and options.keys() <= {"out", "order"}:
             return tracer.apply(ufunc, inputs, *options.get("out", ()))
-        if method == "reduce" and ufunc is np.add and options.get("keepdims") and not options.get("dtype"):
-            return tracer.sum(self, options.get("axis"))
+        if method == "reduce" and ufunc is np.add and options.get("keepdims"):
+            if not options.get("dtype"):
+                return tracer.sum(self, options.get("axis"))
+            if (options["dtype"], options.get("axis"), self.ndim) == (np.float64, 0, 2):
+                return _PreciseColumnSums(self)
         raise NotRecordable(f"numpy.{ufunc.__name__}.{method}")
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
@@ -74,6 +77,22 @@ class Traced(np.ndarray[Any, Any]):
 
     def put(self, positions: Any, values: Any) -> None:  # type: ignore[override]
         self.buffer.tracer.by_rows(OPERATIONS["put"], [self, positions, values], written=[self])
+
+
+class _PreciseColumnSums(NamedTuple):
+    """Sums in float64, of which a replay can hold only the rounded form."""
+
+    values: Traced
+
+    def astype(self, dtype: Any) -> Traced:
+        tracer, width = self.values.buffer.tracer, self.values.shape[1]
+        if dtype != np.float32 or not self.values.flags.c_contiguous:
+            raise NotRecordable("sums in float64")
+        sums, recording = tracer.empty((1, width), like=[]), tracer.recording
+        recording.scratch_bytes = max(recording.scratch_bytes, 8 * width)
+        operands = [tracer.operand(self.values), tracer.operand(sums)]
+        recording.add(OPERATIONS["precise_column_sums"], Sharing.BY_ONE, operands, [sums.buffer])
+        return sums
 
 
 class Tracer:

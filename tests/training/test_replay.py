@@ -69,7 +69,7 @@ def test_every_optimizer(direct_steps, optimizer, width):
 @pytest.mark.parametrize(
     "arguments",
     [
-        *(f"net={net}" for net in ("mixed", "compared")),
+        *(f"net={net}" for net in ("mixed", "compared", "normalised")),
         *(f"cost={cost},weighted={each}" for cost in ("classes", "square", "rank") for each in (0, 1)),
         *(f"act={act}" for act in ("Linear", "Tanh", "Sigmoid", "STanh", "BRelu", "Softmax", "SoftRelu")),
         *(f"act={act}" for act in ("Abs", "Square", "Exp")),
@@ -109,7 +109,7 @@ def test_tables_of_a_fixed_size(direct_steps, small_config, arguments):
     check_same(direct_steps, f"samples=300,{arguments}", config=small_config, data=None)
 
 
-@pytest.mark.parametrize("arguments", ["average=1", "net=normalised"])
+@pytest.mark.parametrize("arguments", ["average=1", "cost=huber"])
 def test_a_step_that_cannot_be_recorded_runs_directly(direct_steps, arguments):
     assert trained("out", arguments) == trained("direct", arguments, replay=False)
     assert len(direct_steps) == 4 * 94

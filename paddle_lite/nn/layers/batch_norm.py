@@ -6,6 +6,7 @@ servers and checkpoints need to know nothing about them.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,10 @@ def batch_norm(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Sl
     count = max(x.size // scale.size, 1)
 
     def channel_sums(*factors: Array) -> Any:
-        by_row = xp.einsum(",".join(["rcp"] * len(factors)) + "->rc", *factors)
+        if x.shape[2] == 1:
+            by_row = reduce(xp.multiply, factors)[:, :, 0]
+        else:
+            by_row = xp.einsum(",".join(["rcp"] * len(factors)) + "->rc", *factors)
         return by_row.sum(axis=0, keepdims=True, dtype=np.float64).astype(np.float32)
 
     if context.training or not node.layer.options["use_global_stats"]:

@@ -53,6 +53,8 @@ elif cost == "square":
     prediction, label = fc_layer(hidden, 1, act=LinearActivation()), label_column("rating", 0)
     outputs(square_error_cost(prediction, label, weight=weight, coeff=0.5))
     rmse_evaluator(prediction, label, name="rmse")
+elif cost == "huber":
+    outputs(huber_classification_cost(fc_layer(hidden, 1), label_column("click")))
 elif cost == "rank":
     outputs(rank_cost(fc_layer(hidden, 1), fc_layer(other, 1), label_column("click"), weight=weight))
 else:
