@@ -87,4 +87,5 @@ nav:
       - contributing/optimizers.md
       - contributing/layers.md
       - contributing/kernels.md
+      - contributing/replay.md
       - contributing/gpu.md

@@ -17,8 +17,8 @@ from paddle_lite.data.shuffling.mixing import in_turns, mixed_pools
 from paddle_lite.data.shuffling.pipeline import (
     Capacity,
     by_numbers,
-    pools_of,
     ordered_batches,
+    pools_of,
     shuffled_batches,
 )
 from paddle_lite.data.tabular.known_layout import KnownLayout

@@ -115,6 +115,16 @@ def test_a_step_that_cannot_be_recorded_runs_directly(direct_steps, arguments):
     assert len(direct_steps) == 4 * 94
 
 
+def test_steps_that_sweep_a_table_run_directly(direct_steps, monkeypatch):
+    monkeypatch.setattr("paddle_lite.tables.table._sweep_period", lambda parameter: 25)
+    check_same(direct_steps, "optimizer=adam,l2=0.1", most_direct=12)
+    assert 25 in direct_steps
+
+
+def test_a_rate_that_falls_to_zero(direct_steps):
+    check_same(direct_steps, "optimizer=adam,schedule=linear,decay_a=1e-6", most_direct=10)
+
+
 def test_logs_tests_and_saves_come_at_the_same_batches(direct_steps):
     periods = {"log_period": 7, "test_period": 25, "saving_period_by_batches": 40}
     check_same(direct_steps, "dropout=0.2", test_data="data.csv", **periods)
