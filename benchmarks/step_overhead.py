@@ -1,4 +1,4 @@
-"""What is left of Python's share of a step: small batches against large, two cores against one, and one record.
+"""The overhead of a step: small batches against large, two cores against one, and a single record.
 
 Speeds are those of a first pass through `paddle-lite train`, over generated data.
 """

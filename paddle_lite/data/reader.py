@@ -40,7 +40,7 @@ class Reader(ABC):
         return ((piece, self.batch_size) for piece in self._not_empty(joined))
 
     def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch] | None:
-        """The batches of `read_pass`, with up to `count` in one piece. None if the reader cannot join them."""
+        """The batches of `read_pass`, with up to `count` in one piece. None if they cannot be joined."""
         return None
 
     def _not_empty(self, batches: Iterator[Batch]) -> Iterator[Batch]:

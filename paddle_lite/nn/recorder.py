@@ -90,7 +90,7 @@ class Recorder:
         self._kernel("column_sums", [d, sums], [sums])
         return sums[:1, :width]
 
-    def join_columns(self, parts: Sequence[Traced]) -> Floats:
+    def join_columns(self, parts: Sequence[Floats]) -> Floats:
         widths = [part.shape[1] for part in parts]
         whole = self.tracer.empty((len(parts[0]), sum(widths)), like=parts)
         for part, columns in zip(parts, _side_by_side(widths), strict=True):

@@ -70,7 +70,9 @@ class Model:
         """
         if type(record) is not dict and not isinstance(record, Mapping):
             raise DataError(f"a record must be a dict, not a {type(record).__name__}; `predict` takes tables")
-        scores = self._scorers[()].score_one(self._sample_of(record))
+        scorer = self._scorers[()]
+        scores = scorer.score_one(self._sample_of(record))
+        scorer.finish()
         return scores.item() if len(scores) == 1 else scores
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -106,8 +106,8 @@ class FrozenStore:
         self._values = {name: saved.values(name) for name in names}
         self._indexes = {name: _index(saved, name) for name in names if saved.parameter(name).keyed}
         self._threads = threads
-        self._read: Counter[str] = Counter()  # keys by table, since the last `warn_of_unseen_keys`
-        self._unseen: Counter[str] = Counter()
+        self._read = defaultdict[str, int](int)  # keys by table, since the last `warn_of_unseen_keys`
+        self._unseen = defaultdict[str, int](int)
         self._warned: set[str] = set()
 
     def weights(self, training: bool) -> dict[str, Floats]:
@@ -127,7 +127,8 @@ class FrozenStore:
 
     def warn_of_unseen_keys(self) -> None:
         """Warns, at most once for each table, if nearly all the keys read since the last call were unseen."""
-        reads, unseen, self._read, self._unseen = self._read, self._unseen, Counter(), Counter()
+        reads, unseen = self._read, self._unseen
+        self._read, self._unseen = defaultdict(int), defaultdict(int)
         for name, read in list(reads.items()):
             is_suspect = read >= _FEWEST_TO_JUDGE and unseen[name] >= _SUSPECT_SHARE * read
             if is_suspect and name not in self._warned:

@@ -109,7 +109,7 @@ def batch_of_arrays(data: object, types: Mapping[str, SlotType]) -> Batch:
 
 def sample_of_record(record: Mapping[str, Any], types: Mapping[str, SlotType]) -> Batch:
     """Like `batch_of_arrays`, for a dict with one sample's value for each data layer."""
-    slots = {}
+    slots: dict[str, Slot] = {}
     for name, kind in types.items():
         if name not in record:
             raise DataError(f"the record needs a value for each of {', '.join(map(repr, types))}")

@@ -108,6 +108,7 @@ class Replay:
             if operand.feed >= 0:
                 self._advances[operand.feed] = operand.advance
         self.fed_values = int(self._advances.sum()) // 4  # for each batch
+        self.work = recording.work
         self._threads = max(1, min(threads, recording.work // _WORK_PER_THREAD, executor.MOST_TEAM))
 
     def prepare(self, samples: Batch) -> PreparedRun:

@@ -18,6 +18,7 @@ from paddle_lite.training.step import NonFiniteCost, Share, TrainingStep
 
 # A run is long enough to hide Python's work on it, and short enough for a prompt answer to Ctrl-C.
 _RUN_SAMPLES, _MOST_RUN_BATCHES = 8192, 64
+_MOST_RUN_WORK = 1 << 30  # element-wise operations, which take some tenths of a second
 _MOST_RUN_VALUES = 1 << 22  # Wide samples and wide outputs make shorter runs, to spare memory.
 
 
@@ -53,7 +54,7 @@ class Runs:
                 stop, left = min(start + batch_size, samples.size), whole - start // size
                 if self._replay and singly <= 0 < left:
                     values = numbers_before(samples, samples.size) // whole + self._replay.fed_values
-                    taken = max(1, min(left, _MOST_RUN_VALUES // values))
+                    taken = max(1, min(left, _MOST_RUN_VALUES // values, _MOST_RUN_WORK // self._replay.work))
                     run = between(samples, start, stop := start + taken * size)
                     yield RunShare(run, run, (), self._replay.prepare(run), count=taken)
                 else:
