@@ -75,6 +75,14 @@ cdef void pack_block(Block* block, Matrix a) noexcept nogil:
     block.depth, block.is_dense = a.columns, 2 * nonzeros > block.rows * a.columns
 
 
+cdef inline bint is_finite(const vector* values, Py_ssize_t count) noexcept nogil:
+    cdef uint64_t others = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        others |= nonzero_bits(multiply_add(ZEROS, values[i], 0))
+    return not others
+
+
 cdef inline void add_products(Block block, const vector* panel, const vector* earlier, float* out,
                               Py_ssize_t out_step, int strips) noexcept nogil:
     """out = earlier + block·panel. `earlier` may be NULL."""
@@ -150,7 +158,7 @@ cdef void multiply_tile(Matrix a, Matrix b, Matrix out, float* scratch) noexcept
     cdef Block block = Block(scratch, <uint64_t*>(scratch + TILE_ROWS * DEPTH), a.rows, 0, False)
     cdef float* panel = scratch + TILE_ROWS * (DEPTH + 2)
     cdef Py_ssize_t strips = ceil_divide(b.columns, STRIP), panels = ceil_divide(strips, MOST_STRIPS)
-    cdef Py_ssize_t number, index, first, depth, column, width
+    cdef Py_ssize_t number, index, first, depth, column, width, row
     cdef float* sums
     cdef bint last, in_place
     cdef Matrix target
@@ -165,6 +173,9 @@ cdef void multiply_tile(Matrix a, Matrix b, Matrix out, float* scratch) noexcept
             if target.columns < width:
                 memset(panel, 0, 4 * depth * width)
             copy_matrix(panel, width, some_rows(some_columns(b, column, target.columns), first, depth))
+            if not is_finite(<vector*>panel, depth * width // LANES):  # Zero times it is NaN, so none is skipped.
+                for row in range(block.rows):
+                    block.masks[row] = ~0ULL >> (DEPTH - depth)
             sums = panel + DEPTH * MOST_STRIPS * STRIP + column * a.rows
             in_place = last and target.column_step == 1 and target.columns == width
             add_panel(block, <vector*>panel, <vector*>sums if number else NULL, target.first if in_place else sums,

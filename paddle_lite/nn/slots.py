@@ -119,5 +119,10 @@ def _matrix_of_ids(place: str, label: Slot, width: int, binary: bool) -> Floats:
     elif label.values is None and binary:
         matrix[owners(label.offsets), label.ids] = 1
     else:
-        np.add.at(matrix, (owners(label.offsets), label.ids), 1 if label.values is None else label.values)
+        places = owners(label.offsets), label.ids
+        np.add.at(matrix, places, 1 if label.values is None else label.values)
+        if binary and label.values is not None:  # As above, repeating an index cannot take it beyond 1.
+            ceilings = np.ones_like(matrix)
+            np.maximum.at(ceilings, places, label.values)
+            np.minimum(matrix, ceilings, out=matrix)
     return matrix

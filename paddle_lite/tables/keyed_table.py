@@ -1,6 +1,9 @@
 """A table that takes any 64-bit key, and grows as keys arrive."""
 
-from functools import partial
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -79,12 +82,18 @@ class KeyedTable(Table):
     def nbytes(self) -> int:
         return int(self._end * (self._row_dtype.itemsize + _KEY_BYTES) + self._index.nbytes)
 
+    @cached_property
+    def _most_keys(self) -> int:
+        return min(MAX_KEYS, memory_limit() // self.bytes_per_key)
+
+    def steps_with_room(self, distinct_keys: Sequence[int]) -> int:
+        return bisect_right(list(accumulate(distinct_keys)), self._most_keys - self._end)
+
     def _reserve(self, more: int) -> None:
         needed, name, stride = self._end + more, self.parameter.name, self._row_dtype.itemsize
         if needed <= len(self._keys):
             return
-        most = min(MAX_KEYS, memory_limit() // self.bytes_per_key)
-        if needed > most:
+        if needed > (most := self._most_keys):
             raise ResourceError(
                 f"parameter {name!r} has outgrown the {most:,} keys that it can hold here; "
                 "set its min_count, max_age or max_bytes, or use parameter servers"

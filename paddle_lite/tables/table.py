@@ -263,6 +263,10 @@ class Table:
             self._rates[place + i : place + (count if is_constant else i + 1)] = rate
         return count
 
+    def steps_with_room(self, distinct_keys: Sequence[int]) -> int:
+        """How many of the steps with those counts of keys would fit, even if all the keys were new."""
+        return len(distinct_keys)
+
     def begin_replay(self, steps: kernels.TableSteps, most_ids: int, keys: int) -> None:
         """For scheduled steps with up to `most_ids` each, which bring no more than `keys` new keys in all."""
         steps.begin(self._rates[self.step - self._swept_at :], most_ids)

@@ -136,6 +136,8 @@ class Replay:
         """
         for name in self._trained:
             count = self._tables[name].table.schedule_steps(count, before, self.batch_size)
+        for name, numbered in run.bags.items():
+            count = self._tables[name].table.steps_with_room(numbered.distinct_counts[first : first + count])
         if not count:
             return 0, Outputs({}, 0, 0.0)
         for name, recorded in self._tables.items():

@@ -16,6 +16,14 @@ from paddle_lite.training.step import Step
 
 CONFIG = Path(__file__).parent / "configs" / "replayed.py"
 LINES = 1500  # With batches of 16, that is two runs and a short batch.
+AUTOENCODER = """
+from paddle_lite.config import *
+settings(batch_size=8, learning_rate=0.01, num_passes=2)
+TrainData(LibsvmData(shuffle=False))
+features, label = data_layer("features", 4), data_layer("label", 2)
+inputs(features, label)
+outputs(multi_binary_label_cross_entropy(fc_layer(features, 4, act=SigmoidActivation()), features))
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -123,6 +131,17 @@ def test_steps_that_sweep_a_table_run_directly(direct_steps, monkeypatch):
 
 def test_a_rate_that_falls_to_zero(direct_steps):
     check_same(direct_steps, "optimizer=adam,schedule=linear,decay_a=1e-6", most_direct=10)
+
+
+def test_a_table_near_its_limit_takes_shorter_runs(direct_steps, monkeypatch):
+    monkeypatch.setattr("paddle_lite.tables.keyed_table.MAX_KEYS", 2000)
+    check_same(direct_steps, "")
+
+
+def test_a_label_that_repeats_an_index(direct_steps):
+    Path("data").write_text("1 2:1 2:1 3:1\n" * 256 + "0 1:0.5\n" * 64)
+    Path("net.py").write_text(AUTOENCODER)
+    check_same(direct_steps, "", config="net.py", data="data")
 
 
 def test_logs_tests_and_saves_come_at_the_same_batches(direct_steps):
