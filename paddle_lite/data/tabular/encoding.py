@@ -62,8 +62,8 @@ class TableRows(Rows):
         return {column: self.block.values(column, exact=True) for column in self.encoder.id_columns}
 
     def keys(self) -> dict[tuple[str, str], Indices]:
-        block = self.encoder.normalised(self.block)
-        cells, found = block.cells(self.encoder.missing), dict[tuple[str, str], Indices]()
+        found: dict[tuple[str, str], Indices] = {}
+        block: CellBlock | None = None  # It is normalised again only if a layer's keys cannot be told apart.
         for layer, columns in self.encoder.layers.items():
             ids, count = self.batch.slots[layer].ids, len(columns.features)
             are_apart = count == 1 or all(each.gives_one_key for each in columns.features)
@@ -71,7 +71,8 @@ class TableRows(Rows):
                 if ids is not None and are_apart:
                     keys = ids[place::count]
                 else:
-                    keys = cells.keys(recipe_for([feature], block.places))[0]
+                    block = block or self.encoder.normalised(self.block)
+                    keys = block.cells(self.encoder.missing).keys(recipe_for([feature], block.places))[0]
                 name = layer, feature.title
                 found[name] = np.concatenate([found[name], keys]) if name in found else keys
         return found
