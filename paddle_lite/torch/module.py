@@ -184,7 +184,6 @@ class _Lookup(torch.autograd.Function):
     def forward(
         ctx: Any, weight: TableWeight, weights: torch.Tensor | None, bags: Bags, scoring: bool
     ) -> torch.Tensor:
-        """Pools each bag's rows. The arguments are those of `torch.nn.EmbeddingBag.forward`."""
         factors = None if weights is None else weights.detach().numpy().copy()
         table = weight.contents.table
         ctx.inputs, ctx.bags = (weight, weights), Bags(bags.ids, bags.offsets, factors)
@@ -206,7 +205,6 @@ class _LookupGradients(torch.autograd.Function):
     def forward(
         ctx: Any, lookup: Any, d_pooled: torch.Tensor, *inputs: object
     ) -> tuple[torch.Tensor | None, ...]:
-        """Pools each bag's rows. The arguments are those of `torch.nn.EmbeddingBag.forward`."""
         return tuple(_gradients(lookup, d_pooled))
 
     @staticmethod
