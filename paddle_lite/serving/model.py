@@ -68,7 +68,7 @@ class Model:
         For a model that declares columns, `record` has a value for each. For any other, it has one for each
         data layer: an id, a vector, a sequence, or for a sparse layer a dict from index to value.
         """
-        if type(record) is not dict and not isinstance(record, Mapping):
+        if not isinstance(record, Mapping):
             raise DataError(f"a record must be a dict, not a {type(record).__name__}; `predict` takes tables")
         scorer = self._scorers[()]
         scores = scorer.score_one(self._sample_of(record))

@@ -102,7 +102,7 @@ class Replay:
             else:
                 raise NotRecordable(f"the table {name!r}, which gets no gradient")
 
-        self._tape, self._feed_count = recording.tape(), recording.feed_count
+        self._tape = recording.tape()
         self._advances = np.zeros(recording.feed_count, np.uintp)
         for operand in (operand for each in recording.operations for operand in each.operands):
             if operand.feed >= 0:
@@ -113,7 +113,7 @@ class Replay:
 
     def prepare(self, samples: Batch) -> PreparedRun:
         """Does the part of a run's steps that needs no weights. It may run ahead, in a thread."""
-        count, addresses = samples.size // self.batch_size, np.zeros(self._feed_count, np.uintp)
+        count, addresses = samples.size // self.batch_size, np.zeros_like(self._advances)
         feeds = {place: compute(samples) for place, compute in self._recorder.feeds.from_data.items()}
         numbered: dict[str, NumberedRun] = {}
         by_ids: dict[int, NumberedRun] = {}  # Tables often read the same ids.

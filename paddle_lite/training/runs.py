@@ -39,12 +39,12 @@ class Runs:
     def __init__(self, step: TrainingStep, store: LocalStore, threads: int) -> None:
         self._step, self._store, self._threads = step, store, threads
         self._replay: Replay | None = None
-        self.obstacle = ""  # what made the recording fail
+        self._may_record = True
 
     def shares(self, reader: Reader, pass_id: int, singly: int = 0) -> Iterator[Share]:
         """One pass, whose first `singly` batches join no run. It may run ahead, in a thread."""
         size, prepare = reader.batch_size, self._step.prepare
-        count = 1 if self.obstacle else max(1, min(_RUN_SAMPLES // size, _MOST_RUN_BATCHES))
+        count = max(1, min(_RUN_SAMPLES // size, _MOST_RUN_BATCHES)) if self._may_record else 1
         for number, (samples, batch_size) in enumerate(reader.runs(pass_id, count)):
             whole = samples.size // size if batch_size == size else 0
             if whole and not number:  # No step is under way yet.
@@ -63,15 +63,15 @@ class Runs:
                 start = stop
 
     def _record(self, example: Batch) -> None:
-        if self._replay or self.obstacle:
+        if self._replay or not self._may_record:
             return
         evaluated = [name for evaluator in self._step.job.evaluators for name in evaluator.inputs]
         try:
             if WEIGHT_SLOT in example.slots:
                 raise NotRecordable("batches whose size a provider calculates")
             self._replay = Replay(self._step.network, self._store, example, evaluated, self._threads)
-        except NotRecordable as obstacle:
-            self.obstacle = str(obstacle)
+        except NotRecordable:
+            self._may_record = False
 
     def train(self, run: RunShare, first: int, count: int, position: Position, evaluation: Evaluation) -> int:
         """Takes from 1 to `count` steps, beginning with the run's batch `first`. Returns how many."""
