@@ -215,7 +215,7 @@ cdef class Recipe:
             step = self.steps + i
             separator = feature.separator.encode()
             step.kind, step.column = <Kind><int>KINDS.index(feature.kind), column
-            step.seed = key_of(feature.column.encode())
+            step.seed = key_of(feature.key_space.encode())
             step.empty_key = key_of(b"", step.seed)
             step.count = len(feature.boundaries or separator or feature.parts) or min(feature.longest, LONGEST_NGRAM)
             step.per_doubling = feature.per_doubling

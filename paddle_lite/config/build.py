@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from paddle_lite.config.draft import Draft
 from paddle_lite.config.graph import input_names, output_names
+from paddle_lite.config.key_spaces import check_key_spaces
 from paddle_lite.config.linear_weights import linear_weights
 from paddle_lite.config.low_level.parameters import KEY_LIMITS, has_chosen_init
 from paddle_lite.config.optimizers import SettingsReader, optimizer_of
@@ -44,6 +45,7 @@ def build_job(draft: Draft, train_data: Sequence[str], test_data: Sequence[str])
         init_model_path=settings["init_model_path"],
         start_pass=settings["start_pass"],
     )
+    check_key_spaces(job, draft)
     draft.ignored += settings.unread()
     draft.ignored += [f"data layer {name} (nothing reads it)" for name in unused]
     draft.ignored += [f"default_{key} (no later parameter takes it)" for key in sorted(draft.unused_defaults)]

@@ -122,17 +122,22 @@ def key_columns(features: Any, fields: bool = False, combine: str = "sum", name:
     return _declare(name, declared, keyed=True, fields=len(listed) if fields else 0)
 
 
-def categorical(column: str) -> Feature:
+def categorical(column: str, space: str | None = None) -> Feature:
     """A feature for `key_columns` with one key for each distinct value of the column.
 
     The key is a hash of the value's text and the column's name, so equal values in two columns have different
     keys. Letter case counts, and `7` and `07` differ, but `7.0` is `7`. A missing value has the key of the
     empty text.
+
+    `space` names a key space to hash into in place of the column's own. Columns of one key space have equal
+    keys for equal values, so `categorical("skipped", space="item")` finds the rows of the column `item`.
     """
-    return Feature("categorical", _names(column)[0])
+    return Feature("categorical", _names(column)[0], space=_space(space))
 
 
-def bucketed(column: str, boundaries: Any = None, per_doubling: int | None = None) -> Feature:
+def bucketed(
+    column: str, boundaries: Any = None, per_doubling: int | None = None, space: str | None = None
+) -> Feature:
     """A feature for `key_columns` with one key for the range that a number lies in.
 
     - With ascending `boundaries`, such as `[18, 30, 65]`, the bucket is how many of them are at most x.
@@ -140,33 +145,35 @@ def bucketed(column: str, boundaries: Any = None, per_doubling: int | None = Non
       most 1,000.
 
     The text that is hashed is the bucket in decimal, such as `-3`. A missing value has the key of the empty
-    text.
+    text. `space` is as for `categorical`.
     """
     (name,) = _names(column)
     if boundaries is None:
         steps = checks.whole("per_doubling", 2 if per_doubling is None else per_doubling)
         if steps > MOST_PER_DOUBLING:
             raise ConfigError(f"per_doubling must be at most {MOST_PER_DOUBLING}, not {steps}")
-        return Feature("bucketed", name, per_doubling=steps)
+        return Feature("bucketed", name, per_doubling=steps, space=_space(space))
     if per_doubling is not None:
         raise ConfigError("bucketed takes boundaries or per_doubling, not both")
     edges = [checks.number("a boundary", each) for each in boundaries]
     if not edges or edges != sorted(set(edges)):
         raise ConfigError(f"boundaries must be ascending numbers, not {boundaries!r}")
-    return Feature("bucketed", name, boundaries=tuple(edges))
+    return Feature("bucketed", name, boundaries=tuple(edges), space=_space(space))
 
 
-def multi_valued(column: str, separator: str = "|") -> Feature:
+def multi_valued(column: str, separator: str = "|", space: str | None = None) -> Feature:
     """A feature for `key_columns` with a key for each part of a value such as `Crime|Drama`.
 
     Spaces around a part are dropped. Empty parts and missing values give no key. Since the number of keys
     varies, this cannot be a field or part of a cross.
+
+    `space` is as for `categorical`, so `multi_valued("history", space="item")` gives the keys of items.
     """
     (name,) = _names(column)
-    return Feature("multi_valued", name, separator=checks.text("separator", separator))
+    return Feature("multi_valued", name, separator=checks.text("separator", separator), space=_space(space))
 
 
-def ngrams(column: str, longest: int = 1) -> Feature:
+def ngrams(column: str, longest: int = 1, space: str | None = None) -> Feature:
     """A feature for `key_columns` with a key for each run of 1 to `longest` words. `longest` is at most 8.
 
     Text is put in Unicode's form NFKC, and its case is folded. A word is then a run of letters, marks and
@@ -177,12 +184,12 @@ def ngrams(column: str, longest: int = 1) -> Feature:
     So `It's OK, 很好!` has the words `it`, `'`, `s`, `ok`, `,`, `很`, `好` and `!`.
 
     The text that is hashed is the run's words, joined by single spaces. A missing value gives no key. Since
-    the number of keys varies, this cannot be a field or part of a cross.
+    the number of keys varies, this cannot be a field or part of a cross. `space` is as for `categorical`.
     """
     (name,) = _names(column)
     if checks.whole("longest", longest) > LONGEST_NGRAM:
         raise ConfigError(f"longest must be at most {LONGEST_NGRAM}, not {longest}")
-    return Feature("ngrams", name, longest=int(longest))
+    return Feature("ngrams", name, longest=int(longest), space=_space(space))
 
 
 def crossed(*features: str | Feature) -> Feature:
@@ -201,6 +208,10 @@ def crossed(*features: str | Feature) -> Feature:
 
 def _names(*columns: Any) -> tuple[str, ...]:
     return tuple(checks.text("a column's name", column) for column in columns)
+
+
+def _space(space: Any) -> str:
+    return "" if space is None else checks.text("space", space)
 
 
 def _feature(value: Any) -> Feature:

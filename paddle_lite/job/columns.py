@@ -25,6 +25,7 @@ class Feature:
     separator: str = ""  # multi_valued
     longest: int = 0  # ngrams
     parts: tuple["Feature", ...] = ()  # crossed
+    space: str = ""  # the key space that it hashes into, if the config names one
 
     def __post_init__(self) -> None:
         """The kernel sizes its arrays by these, and a checkpoint may hold any."""
@@ -42,6 +43,11 @@ class Feature:
     @property
     def gives_one_key(self) -> bool:
         return self.kind not in ("multi_valued", "ngrams")
+
+    @property
+    def key_space(self) -> str:
+        """The name that seeds its hash. Equal values have equal keys only within one key space."""
+        return self.space or self.column
 
     @property
     def title(self) -> str:

@@ -72,3 +72,37 @@ def test_a_factorization_machine_folds_repeats_except_across_fields(load, source
 )
 def test_mistakes(refusal, line, message):
     assert message in refusal(line, preamble=KEYS)
+
+
+SHARED = """
+table = ParamAttr(name="vectors")
+layers = [key_columns({}, name="one"), key_columns({}, name="other")]
+outputs(dot_prod_layer(*(embedding_layer(each, 4, param_attr=table) for each in layers)))
+"""
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        ("'item'", "categorical('skipped', space='item')"),
+        ("['item', 'genre']", "multi_valued('history', space='item')"),
+        ("categorical('item', space='item')", "categorical('user', space='user')"),
+    ],
+)
+def test_a_table_can_be_shared_on_purpose(load, features):
+    assert [each.name for each in load(SHARED.format(*features), preamble=KEYS).job.parameters] == ["vectors"]
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        ("'item'", "'skipped'"),
+        ("['site', 'item']", "['site', 'skipped']"),
+        ("'item'", "categorical('skipped', space='itme')"),
+        ("crossed('site', 'item')", "crossed('site', 'skipped')"),
+    ],
+)
+def test_key_spaces_that_never_meet_cannot_share_a_table_by_accident(refusal, features):
+    message = refusal(SHARED.format(*features), preamble=KEYS)
+    assert "'vectors' is fed by the columns 'item' and 'skipped'" in message
+    assert "categorical('skipped', space='item')" in message

@@ -48,6 +48,16 @@ def test_each_kind_of_feature(write, open_table):
     assert samples_of(open_table("CsvData()", f"key_columns([{features}])", path)) == [(first,), (second,)]
 
 
+def test_features_hash_into_the_space_that_they_name(write, open_table):
+    path = write("a,n,tags,text\nx,3,x|y,X\n")
+    features = (
+        'categorical("a", space="s"), bucketed("n", [1], space="s"), multi_valued("tags", space="s"), '
+        'ngrams("text", space="s"), crossed(categorical("a", space="s"), "n")'
+    )
+    keys = [*(key("s", value) for value in "x1xyx"), cross(key("s", "x"), key("n", 3))]
+    assert samples_of(open_table("CsvData()", f"key_columns([{features}])", path)) == [(keys,)]
+
+
 def test_long_ngrams_and_combining(write, open_table):
     words = [f"w{i}" for i in range(20)]
     path = write(" ".join(words) + "\na\n")
