@@ -10,8 +10,8 @@ NAMES = frozenset(
     bilinear_interp_layer conv_operator conv_projection conv_shift_layer priorbox_layer rotate_layer
     cross_channel_norm_layer CudnnMaxPooling CudnnAvgPooling
     nce_layer hsigmoid lambda_cost cross_entropy_with_selfnorm smooth_l1_cost huber_regression_cost
-    selective_fc_layer tensor_layer interpolation_layer power_layer scaling_layer trans_layer repeat_layer
-    slope_intercept_layer sum_to_one_norm_layer linear_comb_layer convex_comb_layer out_prod_layer
+    selective_fc_layer tensor_layer interpolation_layer power_layer trans_layer repeat_layer
+    sum_to_one_norm_layer linear_comb_layer convex_comb_layer out_prod_layer
     sampling_id_layer multiplex_layer print_layer dotmul_operator layer_math
     pnpair_evaluator chunk_evaluator ctc_error_evaluator value_printer_evaluator gradient_printer_evaluator
     maxid_printer_evaluator maxframe_printer_evaluator seqtext_printer_evaluator
@@ -32,7 +32,7 @@ LAYER_TYPES = frozenset(
     """
     recurrent lstm_step gru_step mdlstmemory expand seqconcat seqreshape subseq
     crf crf_decoding ctc warp_ctc exconvt maxout spp blockexpand
-    nce hsigmoid lambda_cost selective_fc tensor interpolation power scaling trans slope_intercept cos_vm
+    nce hsigmoid lambda_cost selective_fc tensor interpolation power trans cos_vm
     sum_to_one_norm convex_comb out_prod sampling_id multiplex print prelu data_norm resize
     """.split()  # noqa: SIM905
 )

@@ -77,7 +77,7 @@ def test_every_optimizer(direct_steps, optimizer, width):
 @pytest.mark.parametrize(
     "arguments",
     [
-        *(f"net={net}" for net in ("mixed", "compared", "normalised")),
+        *(f"net={net}" for net in ("mixed", "compared", "scaled", "normalised")),
         *(f"cost={cost},weighted={each}" for cost in ("classes", "square", "rank") for each in (0, 1)),
         *(f"act={act}" for act in ("Linear", "Tanh", "Sigmoid", "STanh", "BRelu", "Softmax", "SoftRelu")),
         *(f"act={act}" for act in ("Abs", "Square", "Exp")),

@@ -16,6 +16,7 @@ from paddle_lite.config.helpers.optimizers import *
 from paddle_lite.config.helpers.pooling import *
 from paddle_lite.config.helpers.pretraining import *
 from paddle_lite.config.helpers.recurrent import *
+from paddle_lite.config.helpers.scaling import *
 
 __all__: list[str] = []
 __all__ += activations.__all__
@@ -31,3 +32,4 @@ __all__ += optimizers.__all__
 __all__ += pooling.__all__
 __all__ += pretraining.__all__
 __all__ += recurrent.__all__
+__all__ += scaling.__all__

@@ -41,6 +41,8 @@ elif net == "mixed":
     hidden = mixed_layer(20, [*projections, trans_full_matrix_projection(hidden)], bias_attr=True)
 elif net == "compared":
     hidden = addto_layer([dot_prod_layer(hidden, other), cos_sim(hidden, other)], bias_attr=True)
+elif net == "scaled":
+    hidden = scaling_layer(slope_intercept_layer(hidden, slope=-2, intercept=0.5), fc_layer(other, 1))
 elif net == "normalised":
     hidden = batch_norm_layer(hidden)
 
