@@ -171,8 +171,8 @@ cdef inline Numbered numbered_of(const Call* call) noexcept nogil:
 
 cdef bint pool_distinct(const Call* call) noexcept nogil:
     cdef Numbered numbered = numbered_of(call)
-    cdef Py_ssize_t bags_per_sample = numbered.bags.bag_count // call.batch_size
-    cdef Py_ssize_t i, first = call.first_sample * bags_per_sample, stop = call.stop_sample * bags_per_sample
+    cdef Py_ssize_t i, first = numbered.bags.bag_count * call.first_sample // call.batch_size
+    cdef Py_ssize_t stop = numbered.bags.bag_count * call.stop_sample // call.batch_size
     if stop - first < numbered.bags.bag_count and numbered.width > 2:  # Other cores' caches hold many of the rows.
         for i in range(bag_start(&numbered.bags, first), bag_start(&numbered.bags, stop)):
             prefetch(numbered.by_number + numbered.numbers[i] * numbered.width)

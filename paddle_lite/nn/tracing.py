@@ -117,10 +117,22 @@ class Tracer:
         by_sample = like is None or any(self.operand(each).rows_per_sample for each in like)
         return self.trace(memory[start : start + size].reshape(shape), by_sample=by_sample)
 
+    def stacked(self, heights: Sequence[int], width: int) -> tuple[Operand, list[Traced]]:
+        """A matrix, and its parts of those heights. Each part is a buffer of its own."""
+        whole = self.empty((sum(heights), width), like=[])
+        arrays = np.split(whole.view(np.ndarray), np.cumsum(heights[:-1], dtype=np.int64))
+        parts = [self.trace(array, by_sample=self._suits_samples(array)) for array in arrays]
+        return self.operand(whole if len(parts) > 1 else parts[0]), parts
+
     def fed(self, shape: Sequence[int], dtype: Any = np.float32) -> Traced:
-        """An array with rows for the samples, in a new feed."""
+        """An array in a new feed."""
         array = np.empty(shape, dtype)
-        return self.trace(array, by_sample=True, feed=self.recording.new_feed(array.nbytes))
+        feed = self.recording.new_feed(array.nbytes)
+        return self.trace(array, by_sample=self._suits_samples(array), feed=feed)
+
+    def _suits_samples(self, array: Array) -> bool:
+        """Rows that the whole batch shares, such as sampled negatives, seldom divide among its samples."""
+        return not len(array) % self.recording.batch_size
 
     def operand(self, given: Any, shape: Sequence[int] | None = None) -> Operand:
         """A number or a traced array as a matrix, perhaps broadcast to `shape`."""

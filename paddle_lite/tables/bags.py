@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from paddle_lite._kernels.gather import gather_rows
 from paddle_lite._kernels.tables import COMPACT_WIDTH, RowPlan, find_distinct, pool_matrix, spread
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import DataError
@@ -108,7 +110,23 @@ def join(parts: Sequence[tuple[Bags, Floats]], xp: Any = np) -> tuple[Bags, Floa
     """
     if len(parts) == 1:
         return parts[0]
-    uses = [bags for bags, _ in parts]
+    return join_bags([bags for bags, _ in parts]), xp.concatenate([gradient for _, gradient in parts])
+
+
+def join_by_batch(uses: Sequence[Bags], batches: int) -> Bags:
+    """For uses that each hold that many equal batches: `join_bags` of each batch in turn."""
+    if len(uses) == 1:
+        return uses[0]
+    bags, firsts = join_bags(uses), pairwise(accumulate(map(len, uses), initial=0))
+    order = np.hstack([np.arange(first, stop).reshape(batches, -1) for first, stop in firsts]).ravel()
+    if bags.offsets is None:
+        return Bags(bags.ids[order], None, None if bags.weights is None else bags.weights[order])
+    offsets, ids, weights = gather_rows(bags.offsets, bags.ids, bags.weights, order)
+    return Bags(ids, offsets, weights)
+
+
+def join_bags(uses: Sequence[Bags]) -> Bags:
+    """The bags of all the uses, end to end."""
     offsets = weights = counts = None
     if any(bags.offsets is not None for bags in uses):
         sizes = [
@@ -123,5 +141,4 @@ def join(parts: Sequence[tuple[Bags, Floats]], xp: Any = np) -> tuple[Bags, Floa
         counts = np.concatenate(
             [np.ones_like(bags.ids) if bags.counts is None else bags.counts for bags in uses]
         )
-    ids = np.concatenate([bags.ids for bags in uses])
-    return Bags(ids, offsets, weights, counts), xp.concatenate([gradient for _, gradient in parts])
+    return Bags(np.concatenate([bags.ids for bags in uses]), offsets, weights, counts)

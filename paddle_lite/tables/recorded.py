@@ -39,20 +39,23 @@ class RecordedTable:
         sharing: Sharing,
         operands: Sequence[Operand],
         *writes: Hashable,
-        after: Hashable = None,
+        after: Sequence[Hashable] = (),
     ) -> None:
         self._recording.add(
             kernels.OPERATIONS[name],
             sharing,
             operands,
             writes,
-            reads=[self.steps, after],
+            reads=[self.steps, *after],
             state=self.steps.address,
             owner=self._owner,
         )
 
-    def lookup(self, pooled: Operand, ids: int) -> int:
-        """Records the pooling of about that many ids. Returns the place of the feed of their bags."""
+    def lookup(self, pooled: Operand, parts: Sequence[Hashable], ids: int) -> int:
+        """Records the pooling of about that many ids. Returns the place of the feed of their bags.
+
+        `parts` names the memory of each use of the table, which lie end to end in `pooled`.
+        """
         self._bags, width = self._recording.new_feed(kernels.NUMBERED_BATCH_BYTES), self.table.parameter.width
         if self._is_wide and ids * width > _MOST_WIDE_VALUES:
             raise NotRecordable("a lookup so large that Python's share of the step is negligible")
@@ -62,21 +65,22 @@ class RecordedTable:
             self._add("find_keys", Sharing.BY_ONE, [self._bags], self.steps)
         if self._is_wide:
             self._add("group_by_row", Sharing.BY_ONE, [self._bags], self.steps)
-            self._add("pool_wide", self._sharing, [self._bags, pooled], pooled.memory)
+            self._add("pool_wide", self._sharing, [self._bags, pooled], *parts)
         else:
             self._add("read_distinct", self._sharing, [self._bags], self.steps)
-            self._add("pool_distinct", Sharing.BY_SAMPLES, [self._bags, pooled], pooled.memory)
+            sharing = Sharing.BY_SAMPLES if pooled.rows_per_sample else Sharing.BY_ONE
+            self._add("pool_distinct", sharing, [self._bags, pooled], *parts)
         return self._bags.feed
 
-    def update(self, d_pooled: Operand, cost: Hashable) -> None:
+    def update(self, d_pooled: Operand, parts: Sequence[Hashable], cost: Hashable) -> None:
         """Records a step on the rows that were looked up, which waits until the `cost` has been checked."""
         if not self._is_wide:
-            self._add("merge_distinct", Sharing.BY_ONE, [self._bags, d_pooled], self.steps)
-        self._add("update_distinct", self._sharing, [self._bags, d_pooled], self.steps, after=cost)
+            self._add("merge_distinct", Sharing.BY_ONE, [self._bags, d_pooled], self.steps, after=parts)
+        self._add("update_distinct", self._sharing, [self._bags, d_pooled], self.steps, after=[*parts, cost])
         self._add("count_step", Sharing.BY_ONE, [], self.steps)
 
     def update_dense(self, weights: Operand, gradient: Operand, cost: Hashable) -> None:
         """Records a step on every row."""
         self._recording.work += 2 * weights.rows * weights.columns
-        self._add("update_whole", self._sharing, [gradient], self.steps, weights.memory, after=cost)
+        self._add("update_whole", self._sharing, [gradient], self.steps, weights.memory, after=[cost])
         self._add("count_step", Sharing.BY_ONE, [], self.steps)

@@ -12,7 +12,7 @@ import numpy as np
 
 from paddle_lite._kernels import executor
 from paddle_lite._kernels.tables import NumberedRun
-from paddle_lite.arrays import Array
+from paddle_lite.arrays import Array, Floats
 from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.data.samples import between
 from paddle_lite.machine import idle_threads
@@ -20,7 +20,9 @@ from paddle_lite.nn.device import Device
 from paddle_lite.nn.network import Network
 from paddle_lite.nn.recorder import Recorder
 from paddle_lite.nn.slots import dense
+from paddle_lite.nn.tracing import Traced
 from paddle_lite.optim import Progress
+from paddle_lite.tables.bags import Lookup, join_by_batch
 from paddle_lite.tables.local_store import LocalStore
 from paddle_lite.tables.recorded import RecordedTable
 from paddle_lite.tape import NotRecordable, Recording
@@ -62,16 +64,16 @@ class Replay:
         recording = Recording(example.size)
         self._recorder = recorder = Recorder(recording)
         tracer, lookups = recorder.tracer, network.lookups(example)
-        if len({name for name, _ in lookups}) < len(lookups):
-            raise NotRecordable("a table that several layers read")
         self._tables = {
             name: RecordedTable(store.parameter(name), recording, owner)
             for owner, name in enumerate(store.names)
         }
-        pooled, self._bag_feeds = [], {}
-        for name, bags in lookups:
-            pooled.append(tracer.empty((len(bags), store.parameter(name).parameter.width)))
-            self._bag_feeds[name] = self._tables[name].lookup(tracer.operand(pooled[-1]), len(bags.ids))
+        self._uses: dict[str, list[int]] = {}  # by table, its places among the lookups
+        for place, (name, _) in enumerate(lookups):
+            self._uses.setdefault(name, []).append(place)
+        self._bag_feeds: dict[str, int] = {}
+        rows = {name: iter(self._record_lookup(name, lookups)) for name in self._uses}
+        pooled = [next(rows[name]) for name, _ in lookups]
         weights = {name: tracer.trace(array) for name, array in store.weights(True).items()}
         run = network.record(
             cast(Device, recorder), recorder.fed_batch(example), weights, pooled, training=True
@@ -89,7 +91,6 @@ class Replay:
             self._results[name] = tracer.operand(kept).feed, kept.shape[1]
 
         d_pooled, d_weights = run.backward()
-        row_gradients = {name: gradient for (name, _), gradient in zip(lookups, d_pooled, strict=True)}
         self._trained = [name for name in store.names if store.parameter(name).parameter.optimizer]
         for name in self._trained:
             if name in weights:
@@ -97,10 +98,8 @@ class Replay:
                     gradient = tracer.trace(np.zeros(weights[name].shape, np.float32))
                 whole = tracer.operand(store.decayed(name, weights[name], gradient))
                 self._tables[name].update_dense(tracer.operand(weights[name]), whole, self._cost.memory)
-            elif (gradient := row_gradients.get(name)) is not None:
-                self._tables[name].update(tracer.operand(gradient), self._cost.memory)
             else:
-                raise NotRecordable(f"the table {name!r}, which gets no gradient")
+                self._record_update(name, [d_pooled[place] for place in self._uses.get(name, ())])
 
         self._tape = recording.tape()
         self._advances = np.zeros(recording.feed_count, np.uintp)
@@ -111,15 +110,37 @@ class Replay:
         self.work = recording.work
         self._threads = max(1, min(threads, recording.work // _WORK_PER_THREAD, executor.MOST_TEAM))
 
+    def _record_lookup(self, name: str, lookups: Sequence[Lookup]) -> list[Traced]:
+        """One lookup serves all the uses of a table. Returns the rows of each."""
+        table, uses = self._tables[name], [lookups[place].bags for place in self._uses[name]]
+        whole, parts = self._recorder.tracer.stacked(list(map(len, uses)), table.table.parameter.width)
+        ids = sum(len(bags.ids) for bags in uses)
+        self._bag_feeds[name] = table.lookup(whole, [part.buffer for part in parts], ids)
+        return parts
+
+    def _record_update(self, name: str, of_uses: Sequence[Floats | None]) -> None:
+        tracer, gradients = self._recorder.tracer, [each for each in of_uses if each is not None]
+        if not gradients or len(gradients) < len(of_uses):
+            raise NotRecordable(f"a lookup of the table {name!r} that gets no gradient")
+        whole = tracer.operand(gradients[0])
+        parts: list[Traced] = []
+        if len(gradients) > 1:
+            whole, parts = tracer.stacked(list(map(len, gradients)), gradients[0].shape[1])
+            for part, gradient in zip(parts, gradients, strict=True):
+                part[...] = gradient
+        self._tables[name].update(whole, [part.buffer for part in parts], self._cost.memory)
+
     def prepare(self, samples: Batch) -> PreparedRun:
         """Does the part of a run's steps that needs no weights. It may run ahead, in a thread."""
         count, addresses = samples.size // self.batch_size, np.zeros_like(self._advances)
         feeds = {place: compute(samples) for place, compute in self._recorder.feeds.from_data.items()}
         numbered: dict[str, NumberedRun] = {}
-        by_ids: dict[int, NumberedRun] = {}  # Tables often read the same ids.
-        for name, bags in self._network.lookups(samples):
-            bags.check_size()
-            same = id(bags.ids)
+        by_ids: dict[tuple[int, ...], NumberedRun] = {}  # Tables often read the same ids.
+        lookups = self._network.lookups(samples)
+        for name, places in self._uses.items():
+            uses = [lookups[place].bags for place in places]
+            (bags := join_by_batch(uses, count)).check_size()
+            same = tuple(id(use.ids) for use in uses)
             numbered[name] = by_ids[same] = NumberedRun(bags, count, by_ids.get(same))
             feeds[self._bag_feeds[name]] = numbered[name].batches
         for place, array in feeds.items():

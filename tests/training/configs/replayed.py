@@ -43,6 +43,12 @@ elif net == "compared":
     hidden = addto_layer([dot_prod_layer(hidden, other), cos_sim(hidden, other)], bias_attr=True)
 elif net == "scaled":
     hidden = scaling_layer(slope_intercept_layer(hidden, slope=-2, intercept=0.5), fc_layer(other, 1))
+elif net == "shared":
+    table, item = ParamAttr(name="shared"), key_columns("item", name="item")
+    text = key_columns(ngrams("text", space="item"), combine="mean", name="text")
+    hidden = concat_layer(
+        [hidden, *(embedding_layer(x, width, param_attr=table) for x in (item, text, fields))]
+    )
 elif net == "normalised":
     hidden = batch_norm_layer(hidden)
 
