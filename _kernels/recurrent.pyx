@@ -1,4 +1,4 @@
-"""The time loops of LSTM and GRU layers.
+"""The time loops of LSTM, GRU and plain recurrent layers.
 
 Each thread owns every n-th sequence in order of falling length, so the threads never meet, and those of its
 sequences that reach a given step are always its first few. Their states lie together in the thread's scratch
@@ -22,11 +22,16 @@ cdef enum:
     SCRATCH = 6  # and a scratch row holds a state, then the gates
 
 
+cdef enum Kind:
+    LSTM, GRU, PLAIN
+
+
 cdef struct Walk:
     const int64_t* starts
     const int64_t* order
     Py_ssize_t sequences, size
-    bint is_lstm, reverse
+    Kind kind
+    bint reverse
     int activation, gate_activation, state_activation
     const float* blocks[2]  # of the weight, as panels; transposed in the backward pass
     const float* bias
@@ -94,6 +99,9 @@ cdef inline void _add_product(lanes total, const_lanes a, const_lanes b, Py_ssiz
 
 include "dense/cells.pxi"
 
+_KINDS = {"lstm": LSTM, "gru": GRU, "plain": PLAIN}
+_TRACES = {"lstm": LSTM_TRACE, "gru": GRU_TRACE, "plain": PLAIN_TRACE}
+
 
 cdef inline Py_ssize_t _bias_stride(const Walk* walk) noexcept nogil:
     return LSTM_BIAS * walk.size + 16  # a cache line lies between the threads' rows
@@ -117,10 +125,12 @@ cdef void _forward_part(const void* task, int index, int count) noexcept nogil:
     for step in range(_length(walk, &share, 0)):
         while _length(walk, &share, active - 1) <= step:
             active -= 1
-        if walk.is_lstm:
+        if walk.kind == LSTM:
             _lstm_step(walk, &share, step, active)
-        else:
+        elif walk.kind == GRU:
             _gru_step(walk, &share, step, active)
+        else:
+            _plain_step(walk, &share, step, active)
     for rank in range(share.sequences):
         _copy(walk.states + _sequence(walk, &share, rank) * width, share.scratch + rank * stride, width)
 
@@ -133,10 +143,12 @@ cdef void _backward_part(const void* task, int index, int count) noexcept nogil:
     for step in range(_length(walk, &share, 0) - 1, -1, -1):
         while active < share.sequences and _length(walk, &share, active) > step:
             active += 1
-        if walk.is_lstm:
+        if walk.kind == LSTM:
             _lstm_step_backward(walk, &share, step, active)
-        else:
+        elif walk.kind == GRU:
             _gru_step_backward(walk, &share, step, active)
+        else:
+            _plain_step_backward(walk, &share, step, active)
 
 
 cdef object _run(
@@ -146,7 +158,7 @@ cdef object _run(
     """Returns the sums that the threads left in `d_bias`."""
     cdef Walk walk
     walk.sequences, walk.size = starts.shape[0] - 1, cell.size
-    walk.is_lstm, walk.reverse = cell.kind == "lstm", cell.reverse
+    walk.kind, walk.reverse = _KINDS[cell.kind], cell.reverse
     walk.activation, walk.gate_activation = ACTIVATIONS[cell.activation], ACTIVATIONS[cell.gate_activation]
     walk.state_activation = ACTIVATIONS[cell.state_activation]
     cdef int team = max(1, min(walk.sequences, useful_threads(given.shape[0], 16 * walk.size, threads)))
@@ -170,7 +182,7 @@ cdef object _run(
 def recur(cell, x, starts, weight, bias, states, int threads):
     """Returns the output and a trace. `states` is advanced in place."""
     output = np.empty((len(x), cell.size), np.float32)
-    trace = np.empty((len(x), (LSTM_TRACE if cell.kind == "lstm" else GRU_TRACE) * cell.size), np.float32)
+    trace = np.empty((len(x), _TRACES[cell.kind] * cell.size), np.float32)
     _run(_forward_part, cell, starts, cell.blocks(weight), bias.ravel(), x, output, trace, states, threads)
     return output, trace
 

@@ -175,3 +175,42 @@ cdef inline void _gru_blend_backward(
         d_u[j] = d_h[j] * (trace[4 * n + j] - trace[j])
         d_z[j] = d_h[j] * trace[2 * n + j]
         d_h[j] -= d_z[j]
+
+
+# One plain step of a thread's first `active` sequences: h' = act(x + h·W). A trace row holds h and h'.
+
+cdef enum:
+    PLAIN_TRACE = 2
+
+
+cdef void _plain_step(const Walk* walk, const Share* share, Py_ssize_t step, Py_ssize_t active) noexcept nogil:
+    cdef Py_ssize_t n = walk.size, rank, row
+    cdef float *h
+    cdef float *trace
+    _multiply(walk, share, active, 0, 1, 0, STATE, 1)
+    for rank in range(active):
+        row = _row(walk, share, rank, step)
+        h, trace = share.scratch + rank * SCRATCH * n, walk.trace + row * PLAIN_TRACE * n
+        _copy(trace, h, n)
+        _sum_of_three(h, h + STATE * n, walk.given + row * n, walk.bias, n)
+        _apply(h, n, walk.activation)
+        _copy(trace + n, h, n)
+        _copy(walk.result + row * n, h, n)
+
+
+cdef void _plain_step_backward(
+    const Walk* walk, const Share* share, Py_ssize_t step, Py_ssize_t active
+) noexcept nogil:
+    cdef Py_ssize_t n = walk.size, rank, row
+    cdef float *d_h
+    cdef float *d_x
+    for rank in range(active):
+        row, d_h = _row(walk, share, rank, step), share.scratch + rank * SCRATCH * n
+        d_x = d_h + STATE * n
+        _copy(d_x, d_h, n)
+        _add(d_x, walk.given + row * n, n)
+        _apply_slope(d_x, walk.trace + (row * PLAIN_TRACE + 1) * n, n, walk.activation)
+        _add(share.d_bias, d_x, n)
+        _copy(walk.result + row * n, d_x, n)
+    if step:
+        _multiply(walk, share, active, STATE, 1, 0, 0, 1)

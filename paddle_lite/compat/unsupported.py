@@ -2,18 +2,18 @@
 
 NAMES = frozenset(
     """
-    lstmemory_unit lstmemory_group gru_unit gru_group lstm_step_layer gru_step_layer recurrent_layer
+    lstmemory_unit lstmemory_group gru_unit gru_group lstm_step_layer gru_step_layer
     recurrent_group memory StaticInput SubsequenceInput GeneratedInput beam_search get_output_layer eos_layer
-    simple_attention expand_layer ExpandLevel
-    seq_concat_layer seq_reshape_layer crf_layer crf_decoding_layer ctc_layer warp_ctc_layer
+    simple_attention
+    seq_concat_layer seq_reshape_layer ctc_layer warp_ctc_layer
     img_conv_bn_pool vgg_16_network maxout_layer spp_layer pad_layer block_expand_layer
     bilinear_interp_layer conv_operator conv_projection conv_shift_layer priorbox_layer rotate_layer
     cross_channel_norm_layer CudnnMaxPooling CudnnAvgPooling
-    nce_layer hsigmoid lambda_cost cross_entropy_with_selfnorm smooth_l1_cost huber_regression_cost
+    nce_layer lambda_cost cross_entropy_with_selfnorm smooth_l1_cost huber_regression_cost
     selective_fc_layer tensor_layer interpolation_layer power_layer trans_layer repeat_layer
     sum_to_one_norm_layer linear_comb_layer convex_comb_layer out_prod_layer
     sampling_id_layer multiplex_layer print_layer dotmul_operator layer_math
-    pnpair_evaluator chunk_evaluator ctc_error_evaluator value_printer_evaluator gradient_printer_evaluator
+    pnpair_evaluator ctc_error_evaluator value_printer_evaluator gradient_printer_evaluator
     maxid_printer_evaluator maxframe_printer_evaluator seqtext_printer_evaluator
     classification_error_printer_evaluator detection_map_evaluator
     BeamInput cross_entropy_over_beam gru_step_naive_layer dot_product_attention multi_head_attention
@@ -30,16 +30,16 @@ NAMES = frozenset(
 
 LAYER_TYPES = frozenset(
     """
-    recurrent lstm_step gru_step mdlstmemory expand seqconcat seqreshape subseq
-    crf crf_decoding ctc warp_ctc exconvt maxout spp blockexpand
-    nce hsigmoid lambda_cost selective_fc tensor interpolation power trans cos_vm
+    lstm_step gru_step mdlstmemory seqconcat seqreshape subseq
+    ctc warp_ctc exconvt maxout spp blockexpand
+    nce lambda_cost selective_fc tensor interpolation power trans cos_vm
     sum_to_one_norm convex_comb out_prod sampling_id multiplex print prelu data_norm resize
     """.split()  # noqa: SIM905
 )
 
 EVALUATOR_TYPES = frozenset(
     """
-    pnpair rankauc chunk ctc_edit_distance seq_classification_error value_printer gradient_printer
+    pnpair rankauc ctc_edit_distance seq_classification_error value_printer gradient_printer
     max_id_printer max_frame_printer seq_text_printer classification_error_printer
     """.split()  # noqa: SIM905
 )

@@ -51,6 +51,8 @@ class Declaration:
     declare_parameter: Callable[[str, int, int, dict[str, Any]], str]
     bias_size: int = 0  # 0 stands for the layer's size
     applies_bias: bool = False  # the type adds the bias itself, and finds it under the role "bias"
+    # With this, the bias is a table of one column. It becomes the weight of this further input.
+    bias_lookup: LayerInput | None = None
     parameters: dict[str, str] = field(default_factory=dict)  # by role
 
     def __post_init__(self) -> None:

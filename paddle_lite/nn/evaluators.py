@@ -8,12 +8,12 @@ from typing import Protocol
 import numpy as np
 
 from paddle_lite.arrays import Array
-from paddle_lite.data.batch import Slot, SlotType
+from paddle_lite.data.batch import Slot
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Evaluator, Job
-from paddle_lite.nn.layer import require_dense
+from paddle_lite.nn import chunks as chunks  # It declares its evaluator.
 from paddle_lite.nn.metrics import EVALUATOR_TYPES, Metric
-from paddle_lite.nn.slots import check_aligned, check_label_type, label_matrix
+from paddle_lite.nn.slots import check_aligned, label_matrix
 
 
 class Evaluated(Protocol):
@@ -39,30 +39,6 @@ def _ones(count: int) -> Array:
     return np.ones(count)
 
 
-def check_evaluator(evaluator: Evaluator, types: Mapping[str, SlotType]) -> None:
-    """Refuses inputs whose number or types do not suit the evaluator."""
-    metric, names = metric_of(evaluator), evaluator.inputs
-    place, required = metric.place, 1 + metric.references
-    if len(names) not in (required, required + 1):
-        raise ConfigError(f"{place} takes {required} input(s) and an optional weight, not {len(names)}")
-    output = types[names[0]]
-    if metric.references or output.kind != "index":  # ids can be summed
-        require_dense(place, names[0], output)
-    if metric.references:
-        label = types[names[1]]
-        if not (metric.takes_grades and label.kind == "dense" and label.dim == 1):
-            check_label_type(place, names[1], label, output.dim)
-        if evaluator.options.get("top_k", 1) > 1 and (label.kind != "index" or output.dim == 1):
-            raise ConfigError(f"{place}: top_k needs an integer label and a column for each class")
-    for group in names[2:required]:
-        if types[group].kind == "dense":
-            raise ConfigError(f"{place} needs an id or key for each row's group, but {group!r} is dense")
-    for weight in names[required:]:
-        check_label_type(place, weight, types[weight], 1)
-    if (positive := evaluator.options.get("positive_label", -1)) >= max(output.dim, 2):
-        raise ConfigError(f"{place}: positive_label is {positive}, but {names[0]!r} has {output.dim} columns")
-
-
 class Evaluation:
     """The samples, cost and evaluators' totals over some batches. Two of them merge exactly."""
 
@@ -81,7 +57,7 @@ class Evaluation:
             names = metric.evaluator.inputs
             slots = [run.on_host(name) for name in names]
             check_aligned(metric.place, names, slots)
-            output = label_matrix(np, metric.place, slots[0], 1)
+            output = metric.output_of(slots[0])
             if len(slots) > 1 + metric.references:
                 weights = label_matrix(np, metric.place, slots[-1], 1)[:, 0].astype(np.float64)
             else:

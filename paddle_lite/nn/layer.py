@@ -45,6 +45,7 @@ class Context:
     trainers: int  # whose gradients a step sums
     carried: dict[str, Floats] | None  # by recurrent layer, the states that go from batch to batch
     before_error_clip: Callable[[Layer, Floats], None] | None
+    threads: int  # for work that stays on the host
     d_statistics: dict[str, Floats] = field(default_factory=dict)  # the gradients that a forward pass gives
     d_weights: dict[str, Floats] = field(default_factory=dict)
     d_pooled: dict[str, Floats] = field(default_factory=dict)
@@ -118,8 +119,11 @@ class LayerType:
     matching_activation: str | None = None
     is_main_cost: bool = False  # as in v1, `outputs` keeps only the costs if it finds one of these
     is_contrastive: bool = False  # it trains its own parameters by sampling, and nothing below it
+    # Makes the layer that scoring computes in its place, if its first input is no prediction.
+    scored_as: Callable[[Layer], Layer] | None = None
 
     # What it does with its inputs.
+    aligned_inputs: int | None = None  # how many of the first meet row by row; with None, all do
     projection: str | None = None  # of an input that names none
     joins_lookup: bool = False  # the lookup of an embedding that it alone reads can do its pooling
     passes_gradient_at_zero: bool = False  # so the weights before it can learn from a start at 0
@@ -201,3 +205,9 @@ def require_sequences(place: str, name: str, given: SlotType) -> None:
     """Refuses an input with one row a sample. `place` starts the message."""
     if not given.depth:
         raise ConfigError(f"{place} needs sequences, but {name!r} holds none; give its data a _sequence type")
+
+
+def require_id_sequences(place: str, name: str, given: SlotType) -> None:
+    """Refuses an input that is not one id for each step of a sequence. `place` starts the message."""
+    if given.kind != "index" or not given.depth:
+        raise ConfigError(f"{place} needs a sequence of ids in {name!r}, as integer_value_sequence gives")

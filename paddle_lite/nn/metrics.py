@@ -8,13 +8,14 @@ from typing import ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from paddle_lite.arrays import Array, Floats
-from paddle_lite.data.batch import Slot
-from paddle_lite.errors import DataError
+from paddle_lite.data.batch import Slot, SlotType
+from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import Evaluator
 from paddle_lite.nn.auc import TRAINING_BINS, ScoreHistogram
 from paddle_lite.nn.group_auc import GroupHistograms
+from paddle_lite.nn.layer import require_dense
 from paddle_lite.nn.layers.costs import TINY, binary_log_loss
-from paddle_lite.nn.slots import class_ids, holds_ids, label_matrix
+from paddle_lite.nn.slots import check_label_type, class_ids, holds_ids, label_matrix
 
 Histogram = TypeVar("Histogram", ScoreHistogram, GroupHistograms)
 Scores = tuple[float, float, float]  # precision, recall and F1
@@ -45,6 +46,35 @@ class Metric(ABC):
         self.evaluator = evaluator
         self.place = f"evaluator {evaluator.name!r}"
         self._totals: Array = np.zeros(())  # takes its shape from the first batch
+
+    def check(self, types: Mapping[str, SlotType]) -> None:
+        """Refuses inputs whose number or types do not suit the evaluator."""
+        evaluator, place = self.evaluator, self.place
+        names, required = evaluator.inputs, 1 + self.references
+        if len(names) not in (required, required + 1):
+            raise ConfigError(f"{place} takes {required} input(s) and an optional weight, not {len(names)}")
+        output = types[names[0]]
+        if self.references or output.kind != "index":  # ids can be summed
+            require_dense(place, names[0], output)
+        if self.references:
+            label = types[names[1]]
+            if not (self.takes_grades and label.kind == "dense" and label.dim == 1):
+                check_label_type(place, names[1], label, output.dim)
+            if evaluator.options.get("top_k", 1) > 1 and (label.kind != "index" or output.dim == 1):
+                raise ConfigError(f"{place}: top_k needs an integer label and a column for each class")
+        for group in names[2:required]:
+            if types[group].kind == "dense":
+                raise ConfigError(f"{place} needs an id or key for each row's group, but {group!r} is dense")
+        for weight in names[required:]:
+            check_label_type(place, weight, types[weight], 1)
+        if (positive := evaluator.options.get("positive_label", -1)) >= max(output.dim, 2):
+            raise ConfigError(
+                f"{place}: positive_label is {positive}, but {names[0]!r} has {output.dim} columns"
+            )
+
+    def output_of(self, slot: Slot) -> Array:
+        """What `add` gets of the first input."""
+        return label_matrix(np, self.place, slot, 1)
 
     @abstractmethod
     def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:

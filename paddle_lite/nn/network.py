@@ -13,7 +13,7 @@ from paddle_lite.job import Job, Layer
 from paddle_lite.nn.activations import FinishBackward, finish, is_plain
 from paddle_lite.nn.cpu import Cpu
 from paddle_lite.nn.device import Device
-from paddle_lite.nn.evaluators import check_evaluator
+from paddle_lite.nn.evaluators import metric_of
 from paddle_lite.nn.layer import (
     Backward,
     Context,
@@ -125,7 +125,7 @@ class Network:
             )
         plan = make_plan(job, slots)
         for evaluator in job.evaluators:
-            check_evaluator(evaluator, plan.types)
+            metric_of(evaluator).check(plan.types)
         self.tables = plan.tables
         self.statistics = parameters_in_roles(job.layers, lambda kind: kind.statistics)
         # With `carry_state`, each recurrent layer's last states. The caller clears them for a new pass.
@@ -135,7 +135,7 @@ class Network:
         self._plan, self._carry_state, self._trainers = plan, carry_state, trainers
         self.device_name, self._device = device, _open(device, job, threads)
         self.stage = self._device.stage
-        self._seed = seed
+        self._seed, self._threads = seed, threads
         self.outputs = [name for name in job.outputs if plan.types[name].kind == "dense"]
         self._has_sequences = any(slot.depth for slot in slots.values())
 
@@ -215,12 +215,14 @@ class Network:
             self._trainers,
             carried if self._carry_state else None,
             self.before_error_clip,
+            self._threads,
         )
         with device.computing():
             for node in self._plan.nodes:
                 inputs = [slots[name] for name in node.inputs]
                 if self._has_sequences:
-                    check_aligned(node.place, node.inputs, inputs)
+                    aligned = node.type.aligned_inputs
+                    check_aligned(node.place, node.inputs[:aligned], inputs[:aligned])
                 output, backward = node.type.forward(context, node, inputs)
                 finish_backward = None
                 if not is_plain(node.layer):

@@ -14,7 +14,11 @@ _VALUES_PER_BATCH = 1 << 21
 
 def prediction_layers(job: Job) -> list[str]:
     """The outputs, with each cost replaced by the prediction that it judges."""
-    judged = {layer.name: layer.prediction for layer in job.layers if type_of(layer).is_cost}
+    judged = {
+        layer.name: layer.prediction
+        for layer in job.layers
+        if type_of(layer).is_cost and not type_of(layer).scored_as
+    }
     return list(dict.fromkeys(judged.get(name, name) for name in job.outputs))
 
 
@@ -40,6 +44,12 @@ def scoring_job(job: Job, outputs: Sequence[str]) -> Job:
             hint = suggest_or_list(name, known, "it has")
             raise ConfigError(f"the model computes no layer {name!r}{hint}")
     needed = set(outputs)
+    job = replace(
+        job,
+        layers=tuple(
+            stand_in(each) if (stand_in := type_of(each).scored_as) else each for each in job.layers
+        ),
+    )
     for layer in reversed(job.layers):
         if layer.name in needed:
             needed.update(source.layer for source in layer.inputs)

@@ -1,4 +1,4 @@
-"""LSTM, GRU and the context projection against plain float64 loops, and their finite differences."""
+"""Recurrent layers and the context projection against plain float64 loops, and their finite differences."""
 
 from itertools import pairwise
 
@@ -35,7 +35,11 @@ def gru_step(x, h, c, weight, bias, act, gate, state_act):
     return (1 - u) * h + u * act(x[2 * n :] + (r * h) @ candidate_weight.reshape(n, n)), c
 
 
-KINDS = {"lstmemory": (lstm_step, 4, 7), "gated_recurrent": (gru_step, 3, 3)}
+def plain_step(x, h, c, weight, bias, act, gate, state_act):
+    return act(x + h @ weight + bias), c
+
+
+KINDS = {"lstmemory": (lstm_step, 4, 7), "gated_recurrent": (gru_step, 3, 3), "recurrent": (plain_step, 1, 1)}
 
 
 def recurrent_model(kind, lengths, size, reverse=False, bias=True, activations=USUAL):

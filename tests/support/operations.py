@@ -57,7 +57,7 @@ def ranges(device):
 
 
 def recurrence(cell, device):
-    width = 3 * (4 if cell.kind == "lstm" else 3)
+    width = cell.input_size
     shapes = (11, width), (3, width), (1, cell.bias_size), (7, 6), (11, 3)
     x, weight, bias, states, d = draws(device, *shapes, scale=0.5)
     output, trace = device.recur(cell, x, STARTS, weight, bias, states)
@@ -88,6 +88,7 @@ CALLS = {
     **{each.__name__: each for each in (products, columns, masks, bags, ranges)},
     **{name: partial(activation, name) for name in sorted(FUSED)},
     "lstm": partial(recurrence, Cell("lstm", 3, False, "tanh", "sigmoid", "relu")),
+    "plain recurrence": partial(recurrence, Cell("plain", 3, True, "tanh")),
     "reverse lstm": partial(recurrence, Cell("lstm", 3, True, "tanh", "sigmoid", "relu")),
     "gru": partial(recurrence, Cell("gru", 3, False, "tanh", "sigmoid")),
     "reverse gru": partial(recurrence, Cell("gru", 3, True, "tanh", "sigmoid")),

@@ -85,6 +85,7 @@ def test_every_optimizer(direct_steps, optimizer, width):
         *(f"batch_size={size}" for size in (1, 3, 33)),
         *(f"net=shared,width={width},optimizer=adam" for width in (1, 4, 40)),
         "weighted=1",
+        "cost=hsigmoid",
         "dropout=0.3",
         "clip=0.01,error_clip=0.001",
         "optimizer=momentum,momentum=0.9",

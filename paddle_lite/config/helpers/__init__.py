@@ -17,6 +17,7 @@ from paddle_lite.config.helpers.pooling import *
 from paddle_lite.config.helpers.pretraining import *
 from paddle_lite.config.helpers.recurrent import *
 from paddle_lite.config.helpers.scaling import *
+from paddle_lite.config.helpers.tagging import *
 
 __all__: list[str] = []
 __all__ += activations.__all__
@@ -33,3 +34,4 @@ __all__ += pooling.__all__
 __all__ += pretraining.__all__
 __all__ += recurrent.__all__
 __all__ += scaling.__all__
+__all__ += tagging.__all__

@@ -5,7 +5,7 @@ from typing import Any
 from paddle_lite.config.draft import LayerOutput, LearningMethod, current
 from paddle_lite.config.helpers.activations import BaseActivation
 from paddle_lite.config.low_level.layers import Layer
-from paddle_lite.config.low_level.parameters import BY_DEFAULT, Bias, checked_attributes
+from paddle_lite.config.low_level.parameters import BY_DEFAULT, Bias, Input, checked_attributes
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import checks
 
@@ -132,6 +132,15 @@ BiasAttr = ParameterAttribute | bool | None
 def weight_attributes(param_attr: ParameterAttribute | None) -> dict[str, Any]:
     """The keywords of `Input` that a helper's `param_attr` stands for. None gives the helpers' defaults."""
     return checks.instance("param_attr", param_attr or ParamAttr(), ParameterAttribute, "ParamAttr()").attr
+
+
+def weighted_inputs(function: str, input: Any, param_attr: Any) -> list[Input]:
+    """One input or a list of them, with one `ParamAttr` for all or a list with one for each."""
+    layers = checks.as_list(input)
+    attrs = param_attr if isinstance(param_attr, list | tuple) else [param_attr] * len(layers)
+    if len(attrs) != len(layers):
+        raise ConfigError(f"{function} has {len(layers)} inputs, but param_attr lists {len(attrs)}")
+    return [Input(layer, **weight_attributes(attr)) for layer, attr in zip(layers, attrs, strict=True)]
 
 
 def helper_layer(

@@ -3,7 +3,13 @@
 from typing import Any
 
 from paddle_lite.config.draft import LayerOutput, current
-from paddle_lite.config.helpers.attributes import ExtraAttr, helper_layer
+from paddle_lite.config.helpers.attributes import (
+    BiasAttr,
+    ExtraAttr,
+    ParamAttr,
+    helper_layer,
+    weighted_inputs,
+)
 from paddle_lite.config.helpers.evaluators import classification_error_evaluator, without_absent_weight
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import checks
@@ -11,6 +17,7 @@ from paddle_lite.job import checks
 __all__ = [
     "classification_cost",
     "cross_entropy",
+    "hsigmoid",
     "huber_classification_cost",
     "huber_cost",
     "logistic_cost",
@@ -41,6 +48,8 @@ def classification_cost(
     evaluator: Any = classification_error_evaluator,
     layer_attr: ExtraAttr | None = None,
     coeff: float = 1.0,
+    *,
+    top_k: int | None = None,
 ) -> LayerOutput:
     """The cross-entropy of a softmax layer: −ln p[y] for each row. It also logs the classification error.
 
@@ -48,7 +57,8 @@ def classification_cost(
     - `label` holds class ids. It may also be a sparse or dense vector as wide as `input`, which gives −Σ y·ln
       p. An id outside the width is an error.
     - `weight` is a layer of size 1 that scales each row's cost and gradient.
-    - `evaluator` is the evaluator function to log beside the cost, a list of them, or None.
+    - `evaluator` is the evaluator function to log beside the cost, a list of them, or None. Each is given
+      `top_k`, if there is one.
     - `coeff` scales the gradient, but not the logged cost.
 
     Like every cost, it is summed over the batch, and labels and weights get no gradient. The gradient p − y
@@ -60,8 +70,37 @@ def classification_cost(
         raise ConfigError(f"classification_cost needs act=SoftmaxActivation() on {prediction.name!r}")
     cost = _cost(name, "cost", "multi-class-cross-entropy", [input, label, weight], coeff, layer_attr)
     for each in checks.as_list(evaluator or []):
-        each(input=input, label=label, weight=weight, name=each.__name__)
+        each(input=input, label=label, weight=weight, name=each.__name__, **checks.given(top_k=top_k))
     return cost
+
+
+def hsigmoid(
+    input: Any,
+    label: LayerOutput,
+    num_classes: int | None = None,
+    name: str | None = None,
+    bias_attr: BiasAttr = None,
+    param_attr: ParamAttr | list[ParamAttr] | None = None,
+    layer_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    """The hierarchical sigmoid: −ln p[y] over very many classes, at a cost of log₂(classes) rows a sample.
+
+    The classes are the leaves of a balanced binary tree. Each inner node turns right with the probability
+    sigmoid(Σ xᵢ·wᵢ + bias), where wᵢ is its row of input i's weight, and p[y] is the product along y's path.
+
+    `input` is one dense layer or a list, and `num_classes` is by default the size of `label`. Each weight is
+    `[num_classes − 1, its input's size]`. The weights and the bias are tables. Scoring gives the probability
+    of each class, as for a softmax. The low-level type is `hsigmoid`, and its last input is the label.
+    """
+    return helper_layer(
+        name,
+        "hsigmoid",
+        "hsigmoid",
+        [*weighted_inputs("hsigmoid", input, param_attr), label],
+        num_classes=num_classes,
+        bias_attr=True if bias_attr is None else bias_attr,
+        layer_attr=layer_attr,
+    )
 
 
 def logistic_cost(

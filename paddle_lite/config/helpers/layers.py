@@ -12,6 +12,7 @@ from paddle_lite.config.helpers.attributes import (
     ParamAttr,
     helper_layer,
     weight_attributes,
+    weighted_inputs,
 )
 from paddle_lite.config.helpers.pooling import BasePoolingType
 from paddle_lite.config.low_level.layers import Inputs, Outputs
@@ -84,15 +85,11 @@ def fc_layer(
     rows in the batch. A weight that also has another use, such as an embedding tied to an output layer, is
     dense, and a step costs its whole size.
     """
-    layers = checks.as_list(input)
-    attrs = param_attr if isinstance(param_attr, list | tuple) else [param_attr] * len(layers)
-    if len(attrs) != len(layers):
-        raise ConfigError(f"fc_layer has {len(layers)} inputs, but param_attr lists {len(attrs)}")
     return helper_layer(
         name,
         "fc_layer",
         "fc",
-        [Input(layer, **weight_attributes(attr)) for layer, attr in zip(layers, attrs, strict=True)],
+        weighted_inputs("fc_layer", input, param_attr),
         size=size,
         act=act or TanhActivation(),
         bias_attr=True if bias_attr is None else bias_attr,

@@ -1,4 +1,4 @@
-"""Layers that reduce a sequence to one row."""
+"""Layers that reduce a sequence to one row, or repeat a row along a sequence."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +13,11 @@ __all__ = [
     "AggregateLevel",
     "AvgPooling",
     "BasePoolingType",
+    "ExpandLevel",
     "MaxPooling",
     "SquareRootNPooling",
     "SumPooling",
+    "expand_layer",
     "first_seq",
     "last_seq",
     "pooling_layer",
@@ -33,6 +35,17 @@ class AggregateLevel:
 
     TO_NO_SEQUENCE = EACH_TIMESTEP = "non-seq"
     TO_SEQUENCE = EACH_SEQUENCE = "seq"
+
+
+class ExpandLevel:
+    """The values of `expand_level`, which says what `expand_layer` repeats.
+
+    - `FROM_NO_SEQUENCE`, also named `FROM_TIMESTEP`, repeats a sample's one row for all its steps.
+    - `FROM_SEQUENCE` repeats each step of a sequence along the matching inner sequence of a nested one.
+    """
+
+    FROM_NO_SEQUENCE = FROM_TIMESTEP = AggregateLevel.TO_NO_SEQUENCE
+    FROM_SEQUENCE = AggregateLevel.TO_SEQUENCE
 
 
 @dataclass(frozen=True)
@@ -125,3 +138,20 @@ def first_seq(
     return helper_layer(
         name, "first_seq", "seqfirstins", input, trans_type=agg_level, stride=stride, layer_attr=layer_attr
     )
+
+
+def expand_layer(
+    input: LayerOutput,
+    expand_as: LayerOutput,
+    name: str | None = None,
+    bias_attr: BiasAttr = False,
+    expand_level: str = ExpandLevel.FROM_NO_SEQUENCE,
+    layer_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    """Repeats each row of `input` for every step of a sequence of `expand_as`, whose values it does not read.
+
+    `expand_level` is an `ExpandLevel`, for nested sequences. The low-level type is `expand`, with the key
+    `trans_type`.
+    """
+    keys: dict[str, Any] = {"trans_type": expand_level, "bias_attr": bias_attr, "layer_attr": layer_attr}
+    return helper_layer(name, "expand_layer", "expand", [input, expand_as], **keys)

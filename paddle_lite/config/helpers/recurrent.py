@@ -1,4 +1,4 @@
-"""LSTM and GRU layers, and the ready-made networks around them."""
+"""Recurrent layers, and the ready-made networks around them."""
 
 from collections.abc import Callable
 from inspect import signature
@@ -25,6 +25,7 @@ __all__ = [
     "bidirectional_lstm",
     "grumemory",
     "lstmemory",
+    "recurrent_layer",
     "simple_gru",
     "simple_gru2",
     "simple_lstm",
@@ -43,6 +44,32 @@ def _cell_keys(
         "active_gate_type": _name_of("gate_act", gate_act or SigmoidActivation()),
         "bias_attr": True if bias_attr is None else bias_attr,
     }
+
+
+def recurrent_layer(
+    input: LayerOutput,
+    act: BaseActivation | None = None,
+    bias_attr: BiasAttr = None,
+    param_attr: ParamAttr | None = None,
+    name: str | None = None,
+    reverse: bool = False,
+    layer_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    """A recurrent layer with no gates, of its input's size H: h′ = act(x + bias + h·W).
+
+    W is `[H, H]`. `act` may be linear, sigmoid, ReLU or tanh, the default. Sequences and `reverse` work as in
+    `lstmemory`. The low-level type is `recurrent`, with the key `reversed`.
+    """
+    return helper_layer(
+        name,
+        "recurrent_layer",
+        "recurrent",
+        Input(input, **weight_attributes(param_attr)),
+        act=act or TanhActivation(),
+        bias_attr=True if bias_attr is None else bias_attr,
+        layer_attr=layer_attr,
+        reversed=reverse,
+    )
 
 
 def lstmemory(

@@ -8,6 +8,7 @@ from paddle_lite.compat import unsupported
 from paddle_lite.config.draft import blaming, current
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import checks
+from paddle_lite.nn.chunks import SCHEMES
 from paddle_lite.nn.metrics import EVALUATOR_TYPES
 
 __all__ = ["Evaluator"]
@@ -20,6 +21,9 @@ def Evaluator(
     classification_threshold: float | None = None,
     positive_label: int | None = None,
     top_k: int | None = None,
+    chunk_scheme: str | None = None,
+    num_chunk_types: int | None = None,
+    excluded_chunk_types: Any = None,
 ) -> None:
     """Declares a figure to log beside the cost. It is the low-level form of the `*_evaluator` helpers.
 
@@ -30,10 +34,11 @@ def Evaluator(
     | `group_auc` | `group_auc_evaluator` | prediction, label, group |
     | `log_loss`, `calibration`, `rmse` | `log_loss_evaluator` and so on | prediction, label |
     | `precision_recall` | `precision_recall_evaluator` | prediction, label |
+    | `chunk` | `chunk_evaluator` | tags, label |
     | `sum`, `last-column-sum` | `sum_evaluator`, `column_sum_evaluator` | any layer |
 
     One more input, of size 1, weights the rows. `classification_error` reads `top_k`, `precision_recall`
-    reads `positive_label`, and both read `classification_threshold`.
+    reads `positive_label`, and both read `classification_threshold`. `chunk` reads the last three keywords.
 
     A repeated name gets the suffix `_1`, `_2` and so on. If two evaluators would log the same key, each is
     logged as `<name>.<key>`. A figure whose denominator is 0 is logged as `nan`.
@@ -59,6 +64,15 @@ def Evaluator(
             options["positive_label"] = checks.whole("positive_label", positive_label, least=-1)
             if positive_label >= max(layers[0].size, 2):
                 raise ConfigError(f"positive_label {positive_label} is not a class of {layers[0].name!r}")
+        if chunk_scheme is not None:
+            options["chunk_scheme"] = checks.one_of("chunk_scheme", chunk_scheme, SCHEMES)
+        if num_chunk_types is not None:
+            options["num_chunk_types"] = checks.whole("num_chunk_types", num_chunk_types)
+        if excluded_chunk_types is not None:
+            excluded = checks.as_list(excluded_chunk_types)
+            options["excluded_chunk_types"] = [
+                checks.whole("a chunk type", each, least=0) for each in excluded
+            ]
     draft.ignored += [f"{key} of {name}" for key in options if key not in readable]
     names = itertools.chain([name], (f"{name}_{count}" for count in itertools.count(1)))
     name = next(each for each in names if each not in draft.evaluators)

@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from paddle_lite import job
@@ -73,8 +74,6 @@ def Layer(
         if drop_rate and not ACTIVATIONS[activation].takes_dropout:
             raise ConfigError(f"dropout cannot follow {activation}; put it on the layer before")
         bias_name = _bias(declaration, kind, bias, final_size)
-        if bias_name and declaration.applies_bias:
-            declaration.parameters["bias"], bias_name = bias_name, None
         draft.ignored += [
             f"{key} on input {connection.layer} of {name} (it has no weight)"
             for each, connection in zip(declaration.inputs, declaration.connections, strict=False)
@@ -134,12 +133,22 @@ def _inputs(items: Any, kind: LayerType) -> list[DeclaredInput]:
 
 
 def _bias(layer: Declaration, kind: LayerType, bias: bool | Bias | None, size: int) -> str | None:
+    """Declares the bias. Returns its name if the network is to add it."""
     if not (kind.bias if bias is None else bias):
         return None
     if kind.bias is None:
         raise ConfigError(f"a {layer.type} layer takes no bias")
     attributes = {} if bias in (None, True) else checks.instance("bias", bias, Bias, "Bias()").attributes
-    return declare_parameter(f"_{layer.name}.wbias", 1, layer.bias_size or size, attributes)
+    count = layer.bias_size or size
+    rows, width = (count, 1) if layer.bias_lookup else (1, count)
+    name = declare_parameter(f"_{layer.name}.wbias", rows, width, attributes)
+    if layer.bias_lookup:
+        layer.connections.append(replace(layer.bias_lookup, parameter=name))
+    elif layer.applies_bias:
+        layer.parameters["bias"] = name
+    else:
+        return name
+    return None
 
 
 def Inputs(*names: str | LayerOutput) -> None:

@@ -1,4 +1,4 @@
-"""Kernels for one step of an LSTM or a GRU. The formulas and traces are those of `dense/cells.pxi`.
+"""Kernels for one step of a recurrent layer. The formulas and traces are those of `dense/cells.pxi`.
 
 Sequences are ranked by falling length, and thread t has unit t % size of rank t // size. States and products
 are in that order; what a `Walk` holds is in the batch's.
@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from paddle_lite.gpu.intrinsics import f32
 from paddle_lite.nn.gpu.activations import Activation
 
-LSTM_TRACE, GRU_TRACE = 7, 5
+LSTM_TRACE, GRU_TRACE, PLAIN_TRACE = 7, 5, 2
+TRACES = {"lstm": LSTM_TRACE, "gru": GRU_TRACE, "plain": PLAIN_TRACE}
 
 
 class Walk(NamedTuple):
@@ -153,3 +154,29 @@ class Gru:
         walk.result[(row * 3 + 1) * n + j] = self.gate.backward(d_reset[thread] * walk.trace[at], r)
         for part in range(2):
             d_gates[(rank * 2 + part) * n + j] = walk.result[(row * 3 + part) * n + j]
+
+
+@dataclass(frozen=True)
+class Plain:
+    """The kernels of one step with no gates, forward and backward."""
+
+    size: int
+    candidate: Activation
+
+    def step(self, thread: Any, walk: Walk, shift: Any, products: Any, outputs: Any) -> None:
+        n = self.size
+        j = thread % n
+        row = walk.first_rows[thread // n] + shift
+        h = self.candidate.of(products[thread] + walk.given[row * n + j] + walk.bias[j])
+        walk.trace[row * PLAIN_TRACE * n + j] = outputs[thread]
+        walk.trace[(row * PLAIN_TRACE + 1) * n + j] = h
+        outputs[thread] = h
+        walk.result[row * n + j] = h
+
+    def step_backward(self, thread: Any, walk: Walk, shift: Any, later: Any, d_sums: Any) -> None:
+        n = self.size
+        j = thread % n
+        row = walk.first_rows[thread // n] + shift
+        d_h = arriving(later, thread) + walk.given[row * n + j]
+        d_sums[thread] = self.candidate.backward(d_h, walk.trace[(row * PLAIN_TRACE + 1) * n + j])
+        walk.result[row * n + j] = d_sums[thread]

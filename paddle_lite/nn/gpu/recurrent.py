@@ -1,4 +1,4 @@
-"""The time loops of LSTM and GRU layers. Each step takes all sequences that reach it, with no padding."""
+"""The time loops of recurrent layers. Each step takes all sequences that reach it, with no padding."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from paddle_lite.arrays import Floats, Indices
 from paddle_lite.nn.cell import Cell
 from paddle_lite.nn.gpu.activations import Activation
-from paddle_lite.nn.gpu.cells import GRU_TRACE, LSTM_TRACE, Gru, Lstm, Walk
+from paddle_lite.nn.gpu.cells import TRACES, Gru, Lstm, Plain, Walk
 from paddle_lite.tables.gpu.device import CudaDevice
 
 
@@ -27,6 +27,7 @@ class Recurrence:
         activations = Activation(cell.activation), Activation(cell.gate_activation)
         self._lstm = Lstm(cell.size, *activations, Activation(cell.state_activation))
         self._gru = Gru(cell.size, *activations)
+        self._plain = Plain(cell.size, activations[0])
 
     def _walk(self, given: Floats, trace: Floats, result: Floats) -> Walk:
         return Walk(self._first_rows, *(each.ravel() for each in (given, self._bias, trace, result)))
@@ -35,16 +36,20 @@ class Recurrence:
         self._gpu.launch(kernel, active * self._cell.size, walk, shift, *(each.ravel() for each in matrices))
 
     def forward(self, x: Floats, states: Floats) -> tuple[Floats, Floats]:
-        gpu, size, is_lstm = self._gpu, self._cell.size, self._cell.kind == "lstm"
+        gpu, size, kind = self._gpu, self._cell.size, self._cell.kind
         result = gpu.empty((len(x), size))
-        trace = gpu.empty((len(x), (LSTM_TRACE if is_lstm else GRU_TRACE) * size))
+        trace = gpu.empty((len(x), TRACES[kind] * size))
         walk, order = self._walk(x, trace, result), gpu.upload(self._order)
         ranked = states[order]
         outputs, cells = ranked[:, :size].copy(), ranked[:, size:].copy()  # a GRU's cells hold r·h
         for shift, active in self._steps:
             at, products = (walk, shift, active), outputs[:active] @ self._blocks[0]
-            self._launch(self._lstm.step if is_lstm else self._gru.gates, *at, products, outputs, cells)
-            if not is_lstm:
+            if kind == "lstm":
+                self._launch(self._lstm.step, *at, products, outputs, cells)
+            elif kind == "plain":
+                self._launch(self._plain.step, *at, products, outputs)
+            else:
+                self._launch(self._gru.gates, *at, products, outputs, cells)
                 self._launch(self._gru.blend, *at, cells[:active] @ self._blocks[1], outputs)
         states[order] = gpu.xp.concatenate([outputs, cells], axis=1)
         return result, trace
@@ -58,6 +63,8 @@ class Recurrence:
             at, d_gates = (walk, shift, active), gpu.empty((active, self._blocks[0].shape[1]))
             if is_lstm:
                 self._launch(self._lstm.step_backward, *at, later, d_states, d_gates)
+            elif self._cell.kind == "plain":
+                self._launch(self._plain.step_backward, *at, later, d_gates)
             else:
                 d_z = gpu.empty((active, size))
                 self._launch(self._gru.blend_backward, *at, later, d_states, d_z)

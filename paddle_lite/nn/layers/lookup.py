@@ -5,6 +5,7 @@ it also does the work of the `average` layer that followed it.
 
     fc, table   each bag's sum, or what the projection's own "strategy" makes of it
     fields      the rows of a bag's ids, side by side
+    path        the rows on a class's path through a hierarchical sigmoid's tree, side by side
     each        a row for each id; the output keeps the bags' offsets. With "fold_repeats", the first row
                 of an id that a bag repeats stands for all of them, and the others are zeros
 """
@@ -20,6 +21,7 @@ from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import Layer, LayerInput, Parameter
 from paddle_lite.nn.activations import is_plain
 from paddle_lite.nn.layer import Backward, Context, Node, accumulate, layer_type, type_of
+from paddle_lite.nn.layers.hsigmoid import path_rows
 from paddle_lite.nn.layers.pooling import pool_bags, pooled_depth, pooled_slot, scale_bags, single_bags
 from paddle_lite.nn.slots import with_values
 from paddle_lite.tables.bags import Bags, Lookup
@@ -33,7 +35,7 @@ def split_off_lookups(
     sources = [replace(source, projection=source.projection or default) for source in layer.inputs]
     for index, source in enumerate(sources):
         given = types[source.layer]
-        if source.projection not in ("fc", "table", "fields", "each") or given.kind == "dense":
+        if source.projection not in ("fc", "table", "fields", "path", "each") or given.kind == "dense":
             continue
         weight = parameters[str(source.parameter)]
         _check_lookup(f"layer {layer.name!r}", source, given, weight)
@@ -84,7 +86,7 @@ def _check_lookup(place: str, source: LayerInput, given: SlotType, weight: Param
     name = source.layer
     if not weight.keyed and not given.dim:
         raise ConfigError(f"{place}: the data of {name!r} is keys; declare that layer with keyed=True")
-    if not weight.keyed and given.dim > weight.rows:
+    if not weight.keyed and given.dim > weight.rows and source.projection != "path":
         raise ConfigError(
             f"{place}: {name!r} has {given.dim} different ids, but the weight "
             f"{weight.name!r} has {weight.rows} rows; give {name!r} the size {given.dim}"
@@ -107,6 +109,8 @@ def _bags_of(layer: Layer, slot: Slot) -> Bags:
 
 def _row_bags(source: LayerInput, slot: Slot) -> Bags:
     assert slot.ids is not None
+    if source.projection == "path":
+        return Bags(path_rows(f"layer {source.layer!r}", slot, source.options["classes"]))
     if slot.offsets is None:
         return single_bags(slot.ids)
     if source.projection in ("fc", "table"):
@@ -139,7 +143,7 @@ def lookup(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, 
         values, backward = _from_table(context, layer)
     else:
         values, backward = _from_dense_weight(context, str(layer.inputs[0].parameter), _bags_of(layer, slot))
-    if layer.inputs[0].projection == "fields":
+    if layer.inputs[0].projection in ("fields", "path"):
         return with_values(slot, values.reshape(-1, layer.size)), lambda d: backward(d.reshape(values.shape))
     if layer.inputs[0].projection == "each":
         return replace(slot, values=values, ids=None), backward

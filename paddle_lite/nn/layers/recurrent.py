@@ -1,10 +1,11 @@
-"""LSTM and GRU layers. Their input holds the gates' projections side by side.
+"""LSTM, GRU and plain recurrent layers. Their input holds the gates' projections side by side.
 
 The bias belongs to the gates and not to the output, so it is a named parameter, if there is one.
 """
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Layer, checks
 from paddle_lite.nn.activations import ACTIVATIONS
-from paddle_lite.nn.cell import Cell
+from paddle_lite.nn.cell import PARTS, Cell
 from paddle_lite.nn.declaration import Declaration, SizeAndOptions
 from paddle_lite.nn.layer import (
     Backward,
@@ -27,6 +28,7 @@ from paddle_lite.nn.layer import (
 from paddle_lite.nn.slots import dense, sample_starts, with_values
 
 _CELL_ACTIVATIONS = [name for name, activation in ACTIVATIONS.items() if activation.in_cells]
+_KINDS: dict[str, Any] = {"lstmemory": "lstm", "gated_recurrent": "gru", "recurrent": "plain"}
 
 
 def _define_lstm(
@@ -35,19 +37,20 @@ def _define_lstm(
     active_gate_type: str = "sigmoid",
     active_state_type: str = "sigmoid",
 ) -> SizeAndOptions:
-    size, options = _define(layer, 4, reversed, active_gate_type)
+    size, options = _define_gated(layer, reversed, active_gate_type)
     layer.bias_size = 7 * size
     return size, options | {"state_activation": _activation(active_state_type)}
 
 
-def _define_gru(
+def _define_gated(
     layer: Declaration, reversed: bool = False, active_gate_type: str = "sigmoid"
 ) -> SizeAndOptions:
-    return _define(layer, 3, reversed, active_gate_type)
+    size, options = _define(layer, reversed)
+    return size, options | {"gate_activation": _activation(active_gate_type)}
 
 
-def _define(layer: Declaration, parts: int, reverse: bool, gate_activation: str) -> SizeAndOptions:
-    source = layer.inputs[0].layer
+def _define(layer: Declaration, reversed: bool = False) -> SizeAndOptions:
+    source, parts = layer.inputs[0].layer, PARTS[_KINDS[layer.type]]
     if source.size % parts:
         raise ConfigError(
             f"its input {source.name!r} has size {source.size}, but must have {parts} times the layer's; "
@@ -55,11 +58,7 @@ def _define(layer: Declaration, parts: int, reverse: bool, gate_activation: str)
         )
     size = source.size // parts
     layer.weight(0, size, source.size)
-    options = {
-        "reverse": checks.boolean("reversed", reverse),
-        "activation": _activation(layer.activation),
-        "gate_activation": _activation(gate_activation),
-    }
+    options = {"reverse": checks.boolean("reversed", reversed), "activation": _activation(layer.activation)}
     layer.activation, layer.bias_size, layer.applies_bias = "linear", source.size, True
     return size, options
 
@@ -71,15 +70,14 @@ def _activation(name: str) -> str:
 
 
 def _cell_of(layer: Layer) -> Cell:
-    return Cell("lstm" if layer.type == "lstmemory" else "gru", layer.size, **layer.options)
+    return Cell(_KINDS[layer.type], layer.size, **layer.options)
 
 
 def _output(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
     place, cell, output = f"layer {layer.name!r}", _cell_of(layer), row_by_row(layer, inputs)
     require_sequences(place, layer.inputs[0].layer, inputs[0])
-    width = layer.size * (4 if cell.kind == "lstm" else 3)
-    if inputs[0].dim != width:
-        raise ConfigError(f"{place} takes {width} values a step, not {inputs[0].dim}")
+    if inputs[0].dim != cell.input_size:
+        raise ConfigError(f"{place} takes {cell.input_size} values a step, not {inputs[0].dim}")
     for name in (cell.activation, cell.gate_activation, cell.state_activation):
         _activation(name)
     return output
@@ -95,7 +93,8 @@ _recurrent_layer = partial(
 
 
 @_recurrent_layer("lstmemory", define=_define_lstm)
-@_recurrent_layer("gated_recurrent", define=_define_gru)
+@_recurrent_layer("gated_recurrent", define=_define_gated)
+@_recurrent_layer("recurrent", define=_define)
 def recurrent(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
     """Runs the cell over each sequence. The weight's gradient is one product over all the steps."""
     device, xp, cell = context.device, context.device.xp, _cell_of(node.layer)

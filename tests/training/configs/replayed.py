@@ -61,6 +61,8 @@ elif cost == "square":
     prediction, label = fc_layer(hidden, 1, act=LinearActivation()), label_column("rating", 0)
     outputs(square_error_cost(prediction, label, weight=weight, coeff=0.5))
     rmse_evaluator(prediction, label, name="rmse")
+elif cost == "hsigmoid":
+    outputs(hsigmoid([hidden, other], label_column("rating", 5)))
 elif cost == "huber":
     outputs(huber_classification_cost(fc_layer(hidden, 1), label_column("click")))
 elif cost == "rank":
