@@ -16,6 +16,7 @@ from paddle_lite.log import Log
 from paddle_lite.nn.blas_threads import single_threaded_blas
 from paddle_lite.tables.devices import open_device
 from paddle_lite.training.flags import TrainFlags, read_flags
+from paddle_lite.training.holdout import holdout_of
 from paddle_lite.training.hooks import counting_of
 from paddle_lite.training.hooks.output_files import check_output_files
 from paddle_lite.training.jobs.test import run_test_job
@@ -88,6 +89,7 @@ def _with_flags(job: Job, flags: TrainFlags) -> Job:
     """Flags replace the job's own settings."""
     return replace(
         job,
+        holdout=holdout_of(job, flags),
         num_passes=flags.num_passes or job.num_passes,
         save_dir=flags.save_dir or job.save_dir,
         init_model_path=flags.init_model_path or job.init_model_path,
@@ -99,4 +101,5 @@ def _with_defaults(flags: TrainFlags, job: Job, given: Collection[str]) -> Train
     """The job gives some flags their defaults. Its own log lines take the place of ours."""
     defaults: dict[str, Any] = {"show_parameter_stats_period": job.show_parameter_stats_period}
     defaults |= {"log_period": 0, "dot_period": 0} if job.reports else {}
+    defaults |= {"save_only_one": True} if job.holdout and flags.validation_share is None else {}
     return replace(flags, **{name: value for name, value in defaults.items() if name not in given})

@@ -19,7 +19,7 @@ from paddle_lite.optim.optimizers import Optimizer
 
 # A config's name goes under the heading whose pattern it matches, or else under the one with no pattern.
 CONFIG_SECTIONS = {
-    "Settings": r"settings|get_config_arg|Import|inputs|outputs",
+    "Settings": r"settings|early_stopping|get_config_arg|Import|inputs|outputs",
     "Data sources": r".*Data|GeneratedClicks|define_py_data_sources2",
     "Columns and features": r".*_columns?|bucketed|categorical|crossed|multi_valued|ngrams",
     "Layers": "",

@@ -40,7 +40,7 @@ def common_settings(job: Job, flags: TrainFlags) -> dict[str, Any]:
     for kind in ("parameters", "layers", "evaluators"):
         for item in encoded[kind]:
             settings |= _flattened(f"{kind}[{item['name']!r}]", item)
-    for kind in ("outputs", "steps", "test_net"):
+    for kind in ("outputs", "steps", "test_net", "holdout"):
         settings |= _flattened(kind, encoded[kind])
     return settings
 

@@ -2,7 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from paddle_lite.data.batch import Batch
 from paddle_lite.data.files import describe, files_of, is_stream
 from paddle_lite.data.labels import Classes, Label, LabelExchange, Labeller, distinct_labels, find_classes
 from paddle_lite.data.reader import Reader
+from paddle_lite.data.sampling import fewer_negatives
 from paddle_lite.data.shuffling.cache import FileCache
 from paddle_lite.data.shuffling.mixing import in_turns, mixed_pools
 from paddle_lite.data.shuffling.pipeline import (
@@ -74,8 +77,10 @@ class FileReader(Reader):
         self.description = describe(self.paths) if has_files else "the table"
         self.one_pass_only = any(map(is_stream, self.paths))
         self._skip_limit: int = source.options.get("skip_bad_lines", 0) if reading.labelled else 0
-        wants_cache = source.options.get("cache", True) and job.num_passes > 1
+        wants_cache = source.options.get("cache", True) and job.most_passes > 1
         self._cache = FileCache() if wants_cache and not self.one_pass_only else None
+        self._held_cache: FileCache | None = None  # Training fills it, so that no file is parsed twice.
+        self._negative_share: float = source.options.get("negative_share", 1)
         self._shuffles = self.training and source.options.get("shuffle", True)
         self._started = False
 
@@ -90,6 +95,14 @@ class FileReader(Reader):
             yield from self._filled_rows(path, skipper)
         skipper.log_count(self.description)
 
+    def hold_out(self, share: float) -> Self:
+        held_out = super().hold_out(share)
+        if self._cache:  # It may hold whole files already.
+            self._cache, self._held_cache = FileCache(), FileCache()
+            held_out._cache = self._held_cache
+        held_out._shuffles = False
+        return held_out
+
     def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch] | None:
         is_live = self.one_pass_only and not self._shuffles  # Each batch is then trained on as it arrives.
         return None if is_live else self._pieces(rng, count)
@@ -99,11 +112,14 @@ class FileReader(Reader):
 
     def _pieces(self, rng: np.random.Generator, joins: int) -> Iterator[Batch]:
         skipper, capacity = self._start(), Capacity(self.batch_size, joins=joins)
-        files = [(rows.batch for rows in self._filled_rows(path, skipper)) for path in self.paths]
-        chunks: list[Iterator[Batch]] = [*files]
+        chunks = [self._own_chunks(number, skipper) for number in range(len(self.paths))]
+        for cache in filter(None, (self._cache, self._held_cache)):
+            cache.check(self.paths)
         if self._cache:
-            self._cache.check(self.paths)
-            chunks = list(map(self._cache.chunks, self.paths, files))
+            chunks = list(map(self._cache.chunks, self.paths, chunks))
+        if self.training and self.label and (share := self._negative_share) < 1:
+            drawn = zip(chunks, rng.spawn(len(chunks)), strict=True)
+            chunks = [fewer_negatives(each, self.label, share, its_rng) for each, its_rng in drawn]
         if self._shuffles:
             mixing_rng, order_rng = rng.spawn(2)
             turns = in_turns([chunks[i] for i in rng.permutation(len(chunks))])
@@ -115,6 +131,18 @@ class FileReader(Reader):
                 in_order = pools_of(in_order, Capacity(_ORDERED_NUMBERS, by_numbers))
             yield from ordered_batches(in_order, capacity)
         skipper.log_count(self.description)
+
+    def _own_chunks(self, number: int, skipper: Skipper) -> Iterator[Batch]:
+        """This reader's part of the file with that number."""
+        path, cache = self.paths[number], self._held_cache
+        chunks = (rows.batch for rows in self._filled_rows(path, skipper))
+        if not self.part.share:
+            yield from chunks
+            return
+        with cache.keeping(path) if cache else nullcontext(lambda chunk: None) as keep:
+            for own, others in self.part.split(chunks, number):
+                keep(others)
+                yield own
 
     def settle_classes(
         self, count: int, scan: Iterable[Iterable[Label]], *, reads_files: bool = True

@@ -37,7 +37,8 @@ class GeneratedClicks(Reader):
         return self.read_joined(rng, 1)
 
     def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch]:
-        return streamed_batches(self._chunks(), self.batch_size, rng if self.training else None, count)
+        chunks = (own for own, _ in self.part.split(self._chunks(), 0)) if self.part.share else self._chunks()
+        return streamed_batches(chunks, self.batch_size, rng if self.training else None, count)
 
     def _chunks(self) -> Iterator[Batch]:
         step = _CHUNK_IDS // self._ids_per_sample

@@ -5,7 +5,7 @@ import tempfile
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import IO
+from typing import IO, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -86,6 +86,11 @@ class IndexedReader(FileReader):
     @abstractmethod
     def gather(self, samples: Indices, rng: np.random.Generator) -> Batch: ...
 
+    def hold_out(self, share: float) -> Self:
+        if self.options.get("order"):
+            raise ConfigError("--validation_share needs passes over the data, but this job draws its samples")
+        return super().hold_out(share)
+
     def batches(self, pass_id: int) -> Iterator[Batch]:
         goes_on = self.options.get("order") == "cycle" and not self.training
         return self._cycle(pass_id) if goes_on else super().batches(pass_id)
@@ -109,7 +114,8 @@ class IndexedReader(FileReader):
             for first in range(0, total, size):
                 yield self.gather(self.draw(min(size, total - first), rng), rng)
             return
-        order = rng.permutation(self.sample_count()) if self.training else np.arange(self.sample_count())
+        order = self.part.positions(self.sample_count())
+        order = rng.permutation(order) if self.training else order
         for first in range(0, len(order), size):
             yield self.gather(order[first : first + size], rng)
 

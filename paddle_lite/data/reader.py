@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from copy import copy
+from typing import Self
 
 import numpy as np
 
 from paddle_lite.data.batch import Batch, SlotType
 from paddle_lite.data.labels import Classes
+from paddle_lite.data.sampling import Part
 from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.errors import DataError
 from paddle_lite.job import Job
@@ -22,11 +25,18 @@ class Reader(ABC):
     one_pass_only: bool = False  # standard input or a pipe
     reads_whole_pass_first: bool = False  # before it gives a batch
     ignored: tuple[str, ...] = ()  # provider keywords with no effect
+    part = Part()  # of the source's samples, which it gives
 
     def __init__(self, job: Job, *, training: bool, seed: int) -> None:
         self.batch_size = job.batch_size
         self.training = training
         self.seed = seed
+
+    def hold_out(self, share: float) -> Self:
+        """Leaves that share out from now on, and returns a reader that gives it as test data."""
+        held_out = copy(self)
+        self.part, held_out.part, held_out.training = Part(share), Part(share, held=True), False
+        return held_out
 
     def batches(self, pass_id: int) -> Iterator[Batch]:
         """One pass, which depends on the seed and `pass_id` alone. The last batch may be short."""
@@ -45,9 +55,10 @@ class Reader(ABC):
 
     def _not_empty(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         first = next(batches, None)
-        if first is None:
+        if first is not None:
+            yield first
+        elif not self.part.held:
             raise self.empty_error()
-        yield first
         del first  # it may be a view of much more
         yield from batches
 

@@ -134,6 +134,17 @@ class ClusterSettings:
 
 
 @dataclass(frozen=True)
+class Holdout:
+    """A share of the training samples that is not trained on. Its score ends the run and picks the pass."""
+
+    share: float
+    patience: int = 2  # the passes to wait for a better score
+    metric: str = "cost"
+    most_passes: int = 100  # in place of the job's `num_passes`
+    tolerance: float = 0.0  # a score is better only if it gains more than this share of the best
+
+
+@dataclass(frozen=True)
 class Net:
     """Other layers over a job's parameters. The fields are the Job's."""
 
@@ -218,6 +229,7 @@ class Job:
     reports: tuple[Report, ...] = ()
     pretrained: Pretrained = field(default_factory=Pretrained)
     output_files: tuple[OutputFile, ...] = ()
+    holdout: Holdout | None = None
     # How values become keys. A model keeps the rules that it began with; docs/formats.md lists them.
     key_rules: int = 2
     # Defaults for the flags of the same names.
@@ -226,6 +238,10 @@ class Job:
     init_model_path: str | None = None
     start_pass: int = 0
     show_parameter_stats_period: int = 0
+
+    @property
+    def most_passes(self) -> int:
+        return self.holdout.most_passes if self.holdout else self.num_passes
 
     def with_net(self, net: Net | None) -> "Job":
         return replace(self, **vars(net)) if net else self

@@ -35,7 +35,8 @@ class Metric(ABC):
     options: ClassVar[tuple[str, ...]] = ()  # those that it reads, of the ones that a config can give
     in_configs: ClassVar[bool] = True  # whether a config can name it
     takes_grades: ClassVar[bool] = False  # its label may be one real number a row, at any width of output
-    direction: ClassVar[int] = 0  # 1 if higher is better, −1 if lower is, 0 if it cannot stop a run early
+    direction: ClassVar[int] = 0  # 1 if higher is better, −1 if lower is, and 0 if neither is
+    ideal: ClassVar[float | None] = None  # the best value, if it can be missed on either side
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         super().__init_subclass__()
@@ -142,7 +143,7 @@ class ClassificationError(Mean, name="classification_error"):
 class Accuracy(ClassificationError, name="accuracy"):
     """One minus the classification error, which SINGA's jobs log."""
 
-    direction, in_configs = 0, False
+    direction, in_configs = 1, False
 
     def results(self) -> dict[str, float]:
         (error,) = super().results().values()
@@ -179,6 +180,8 @@ class Rmse(Mean, name="rmse"):
 class Calibration(Metric, name="calibration"):
     """The predicted total of the last column over its true total."""
 
+    ideal = 1.0
+
     def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
         truth = label_matrix(np, self.place, references[0], output.shape[1])
         self._totals = self._totals + np.array([weights.dot(output[:, -1]), weights.dot(truth[:, -1])])
@@ -210,7 +213,7 @@ class LastColumnSum(Mean, name="last-column-sum"):
 class PrecisionRecall(Metric, name="precision_recall"):
     """For each class, totals the weight of its hits, its predictions and its true rows."""
 
-    options = ("positive_label", "threshold")
+    direction, options = 1, ("positive_label", "threshold")
 
     def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
         (label,), width = references, output.shape[1]
@@ -237,6 +240,20 @@ class PrecisionRecall(Metric, name="precision_recall"):
             **_named("micro-average-", _scores(*totals.sum(axis=1))),
             "mean-class-F1": _ratio((2 * hits / (predicted + true)).sum(), len(hits)),
         }
+
+
+class F1(Metric, name="f1"):
+    """The F1 of all the decisions of independent columns together, which is their micro-average."""
+
+    direction, options = 1, ("threshold",)
+
+    def add(self, output: Floats, references: Sequence[Slot], weights: Array) -> None:
+        predicted, true = self._decisions(output, references[0])
+        counts = [np.count_nonzero(each, axis=1) for each in (predicted & true, predicted, true)]
+        self._totals = self._totals + np.stack(counts) @ weights
+
+    def results(self) -> dict[str, float]:
+        return {self.evaluator.name: _scores(*np.broadcast_to(self._totals, 3))[2]}
 
 
 def _named(prefix: str, scores: Scores) -> dict[str, float]:

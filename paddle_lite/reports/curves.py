@@ -20,6 +20,7 @@ Curves: TypeAlias = dict[str, dict[str, list[tuple[float, float]]]]  # by metric
 _LINES: dict[str, dict[str, Any]] = {
     "batch": {"label": "training, latest batches", "linewidth": 1, "alpha": 0.35},
     "pass": {"label": "training, whole pass", "linestyle": "--", "marker": "o", "fillstyle": "none"},
+    "validation": {"label": "held out", "linestyle": ":", "marker": "s", "fillstyle": "none"},
     "test": {"label": "test", "linewidth": 2, "marker": "o"},
 }
 _PANELS_IN_A_ROW = 3

@@ -85,8 +85,18 @@ class TrainFlags(ClusterFlags):
     num_passes: int | None = _everyday(
         int, None, "Passes to train; in a test, the pass to stop before. Default: the config's.", minimum=1
     )
-    early_stopping: int = _everyday(int, 0, "Stop after N passes with no better test score.", job="train")
-    early_stopping_metric: str = _everyday(str, "cost", "That score: cost, or an evaluator.", job="train")
+    validation_share: float | None = _everyday(
+        float,
+        None,
+        "Hold out this share of the training samples, and stop when they stop gaining.",
+        job="train",
+    )
+    early_stopping: int = _everyday(
+        int, 0, "Stop after N passes with no better score on those samples, or else in the test.", job="train"
+    )
+    early_stopping_metric: str = _everyday(
+        str, "", "That score's name in the log, perhaps after max: or min:. Default: cost.", job="train"
+    )
     job: str = _everyday(
         str,
         "train",

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +21,9 @@ from paddle_lite.training.start.data_position import NOTHING_LEFT, rejoin_pass
 from paddle_lite.training.step import NonFiniteCost, Share, TrainingStep
 from paddle_lite.training.stopping import Stopped
 from paddle_lite.training.team import Runtime
-from paddle_lite.training.validation import Validation
+from paddle_lite.training.validation import Scored, Validation
+
+_NO_SCORES = Result(None, None, None)
 
 
 class Hook:
@@ -51,7 +53,8 @@ class Trainer:
     current: Evaluation  # and since then
     is_saved: bool = True
     _last_batch: Callable[[], Batch] | None = None
-    _train_scores: Scores | None = None
+    _latest: Result = _NO_SCORES
+    _best: Result = _NO_SCORES
 
     def __post_init__(self) -> None:
         self._flags, _, self.log, self._team = self.runtime
@@ -67,21 +70,23 @@ class Trainer:
         self.metrics = Metrics((lambda: folder.path) if folder else None)
         with self._team.stop.listening():
             is_in_place = self.saver.newest == Path(self.step.job.save_dir) / Place(position.pass_id).name
-            if is_in_place and validation.lacks_best() and not self.is_finished():
-                self._test()  # on new test data, the resumed pass is the one that later passes must beat
-                validation.judge(None)
+            if is_in_place and validation.awaits_verdict() and position.next_pass < self.end_pass:
+                self._score_pass()
             while not self.is_finished():
                 pass_id = position.next_pass
                 self._train_pass(pass_id)
-                self._test()
-                if self._is_best_pass() or pass_id % self._flags.saving_period == 0 or self.is_finished():
+                is_best = self._score_pass()
+                if (rule := validation.early_stopping) and validation.lacks_best():
+                    self.save(moves_in=False)
+                    raise rule.no_score(self.saver.newest)
+                if is_best or pass_id % self._flags.saving_period == 0 or self.is_finished():
                     self.save()
                 self._stop_if_requested()
         self.saver.finish()
-        result = Result(self.saver.newest, self._train_scores, validation.scores)
+        result = replace(self._latest, checkpoint=self.saver.newest)
         if best := validation.best_checkpoint():
             self.log.info(f"The best pass is {best}: {position.best_metric}={position.best_score:g}")
-            result = Result(best, *validation.best_scores)
+            result = replace(self._best, checkpoint=best)
         for hook in self.hooks:
             hook.after_training(self)
         return result
@@ -191,24 +196,34 @@ class Trainer:
             )
         self._saved_pass_samples = 0
         self._close_period()
-        self._train_scores = scores = self._team.scores(self.earlier)
+        scores = self._team.scores(self.earlier)
+        self._latest = replace(self._latest, train=scores)
         self.earlier = Evaluation(self.step.job)
         self.log.info(f" Pass={position.pass_id} Batch={position.batches} {scores.summary('AvgCost')}")
         speed = samples_trained / seconds
         self.metrics.record("pass", position, scores, seconds=seconds, samples_per_second=speed)
 
-    def _test(self) -> None:
-        if self.validation.data:
-            scores = self.validation.test(self._stop_if_requested)
-            # v1's scripts take the line after this one to name the checkpoint.
-            self.log.info(f" Test {scores.summary('cost')}")
-            self.metrics.record("test", self._team.joint_position(self.position), scores)
+    def _score(self, event: str, scored: Scored) -> Scores:
+        scores = self.validation.score(scored, self._stop_if_requested)
+        # v1's scripts take the line after a test's to name the checkpoint.
+        self.log.info(f" {event.title()} {scores.summary('cost')}")
+        self.metrics.record(event, self._team.joint_position(self.position), scores)
+        return scores
 
-    def _is_best_pass(self) -> bool:
-        is_best = self.validation.judge(self._train_scores)
-        if (rule := self.validation.early_stopping) and self.validation.lacks_best():
-            self.save(moves_in=False)
-            raise rule.no_score(self.saver.newest)
+    def _test(self) -> None:
+        if self.validation.test:
+            self._latest = replace(self._latest, test=self._score("test", self.validation.test))
+
+    def _score_pass(self) -> bool:
+        """Scores the pass that has ended, and says whether it is the best yet."""
+        if held_out := self.validation.held_out:
+            self._latest = replace(self._latest, validation=self._score("validation", held_out))
+        else:
+            self._test()
+        if is_best := self.validation.judge():
+            if held_out:  # Testing no other pass makes the last test that of the model which is served.
+                self._test()
+            self._best = self._latest
         return is_best
 
     def save(self, moves_in: bool = True) -> None:

@@ -43,8 +43,9 @@ def shown(value: float | None) -> float | _Undefined:
 
 @dataclass(frozen=True)
 class Result:
-    """What `train` returns: a checkpoint's path, and the scores in training and in the test."""
+    """What `train` returns: a checkpoint's path, and its scores."""
 
     checkpoint: Path | None  # the last one saved, resumed from or tested; with early stopping, the best
     train: Scores | None  # of the last pass that this job trained
     test: Scores | None  # of its last test
+    validation: Scores | None = None  # of the samples that were held out of training

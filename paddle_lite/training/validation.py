@@ -1,9 +1,10 @@
-"""Scores the test data during training, and keeps track of the best pass for --early_stopping."""
+"""Scores the test data and the held-out samples during training, and keeps track of the best pass."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,59 +22,75 @@ from paddle_lite.training.team import Runtime
 MODULUS = 2**53  # every reader of JSON keeps such numbers exactly
 
 
+class Scored(NamedTuple):
+    """Samples that are not trained on, with the step that scores them."""
+
+    step: TrainingStep
+    data: Reader
+
+
 @dataclass
 class Validation:
-    """A run's test data, if it has any. Every trainer must make it, and call `test`, at the same points."""
+    """A run's test data and held-out samples. Every trainer must make it and call it at the same points.
+
+    Early stopping goes by the held-out samples if there are any, and otherwise by the test data.
+    """
 
     runtime: Runtime
-    step: TrainingStep
-    data: Reader | None
+    test: Scored | None
+    held_out: Scored | None
     early_stopping: EarlyStopping | None
     position: Position  # the trainer's own, which records the best pass
     save_dir: Path
-    scores: Scores | None = None  # of the latest test
-    best_scores: tuple[Scores | None, Scores | None] = (None, None)  # in training, and in the test
-    _fingerprint: int | None = None  # of the test data; only early stopping takes it
+    _judged_scores: Scores | None = None  # the latest that early stopping goes by
+    _fingerprint: int | None = None  # of the samples that gave them
 
     def __post_init__(self) -> None:
         team, best = self.runtime.team, self.best_checkpoint()
-        if not (self.early_stopping and best and team.broadcast(best.is_dir())):
+        self._judged = self.early_stopping and (self.held_out or self.test)
+        if not (self._judged and best and team.broadcast(best.is_dir())):
             self.position.best_metric = ""  # A stale mark would hide later passes, which nothing has judged.
-        elif self.data and not any(team.gather(self.data.one_pass_only)):
+        elif not any(team.gather(self._judged.data.one_pass_only)):
             fingerprint = Fingerprint()
-            with team.read_ahead(fingerprint.adding(team.test_batches(self.data))) as batches:
+            with team.read_ahead(fingerprint.adding(team.test_batches(self._judged.data))) as batches:
                 deque(batches, maxlen=0)
             self._note(fingerprint)
 
-    def test(self, stop_if_requested: Callable[[], None]) -> Scores:
-        """Scores all the test data. A request to stop cuts it short."""
-        assert self.data
-        team, evaluation, fingerprint = self.runtime.team, Evaluation(self.step.job), Fingerprint()
+    def score(self, scored: Scored, stop_if_requested: Callable[[], None]) -> Scores:
+        """Scores all of the test data, or of the held-out samples. A request to stop cuts it short."""
+        (step, data), team = scored, self.runtime.team
+        evaluation, fingerprint = Evaluation(step.job), Fingerprint()
         team.wait()  # so that all test one model
-        read = team.test_batches(self.data)
-        read = fingerprint.adding(read) if self.early_stopping else read
-        with team.read_ahead(self.step.staged(read)) as batches:
-            for run in self.step.score(team.until_stopped(batches)):
+        read = team.test_batches(data)
+        read = fingerprint.adding(read) if scored is self._judged else read
+        with team.read_ahead(step.staged(read)) as batches:
+            for run in step.score(team.until_stopped(batches)):
                 evaluation.add(run)
             team.agree_on_stop()
             stop_if_requested()
-        if self.early_stopping:
+        scores = team.scores(evaluation)
+        if scored is self._judged:
             self._note(fingerprint)
-        self.scores = team.scores(evaluation)
-        return self.scores
+            self._judged_scores = scores
+        return scores
 
-    def judge(self, train_scores: Scores | None) -> bool:
-        """Marks the pass that has just been tested if it is the best yet, and says whether it is."""
-        if not (self.early_stopping and self.scores and self._fingerprint is not None):
-            return False
-        if is_best := self.early_stopping.judge(self.position, self.scores, self._fingerprint):
-            self.best_scores = train_scores, self.scores
-        return is_best
+    def judge(self) -> bool:
+        """Marks the pass that has just been scored if it is the best yet, and says whether it is."""
+        rule, scores, data = self.early_stopping, self._judged_scores, self._fingerprint
+        return bool(rule and scores and data is not None and rule.judge(self.position, scores, data))
 
     def lacks_best(self) -> bool:
-        """Whether early stopping has seen the test data, and no pass has a score on it."""
+        """Whether early stopping has seen its samples, and no pass has a score on them."""
         rule, data = self.early_stopping, self._fingerprint
         return bool(rule and data is not None and not rule.has_best(self.position, data))
+
+    def awaits_verdict(self) -> bool:
+        """Whether a resumed run must score its last pass before it goes on.
+
+        On new samples, that pass is the one to beat. And a signal may have cut its validation short.
+        """
+        is_marked = self.position.best_metric and self.position.best_pass == self.position.pass_id
+        return self.lacks_best() or bool(self.held_out and not is_marked)
 
     def has_run_out(self) -> bool:
         """Whether early stopping has waited long enough for a better pass."""
@@ -86,8 +103,9 @@ class Validation:
         previous = self._fingerprint
         self._fingerprint = current = sum(self.runtime.team.gather(fingerprint.value)) % MODULUS
         if self.position.best_metric and current not in (self.position.best_data, previous):
+            role = "held-out" if self.held_out else "test"
             self.runtime.log.warning(
-                f"The test data is not known to be what pass {self.position.best_pass} was scored on, so "
+                f"The {role} data is not known to be what pass {self.position.best_pass} was scored on, so "
                 "early stopping starts again"
             )
 

@@ -253,3 +253,9 @@ def test_evaluators_that_log_the_same_name_are_told_apart():
 def test_a_positive_label_outside_the_prediction_is_refused():
     with pytest.raises(ConfigError, match="evaluator 'e': positive_label is 4"):
         evaluate("precision_recall", P, Y, None, positive_label=4)
+
+
+@pytest.mark.parametrize("threshold", [0.3, 0.5])
+def test_f1_of_several_labels(weights, threshold):
+    expected = metrics.f1_score(MANY, threshold < P, average="micro", sample_weight=weights)
+    assert evaluate("f1", P, MANY, weights, threshold=threshold) == {"e": pytest.approx(expected)}

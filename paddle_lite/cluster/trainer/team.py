@@ -70,7 +70,7 @@ class ClusterTeam(Team):
 
     def _part_of(self, read: Batch, reader: Reader) -> tuple[Batch, int]:
         index = self._flags.trainer_id
-        if not self._shared[reader.training]:
+        if not self._shared[reader.training or reader.part.held]:
             return read, index * reader.batch_size
         start, stop = (read.size * each // self.size for each in (index, index + 1))
         return between(read, start, stop), start

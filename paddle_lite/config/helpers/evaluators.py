@@ -10,6 +10,7 @@ __all__ = [
     "calibration_evaluator",
     "classification_error_evaluator",
     "column_sum_evaluator",
+    "f1_evaluator",
     "group_auc_evaluator",
     "log_loss_evaluator",
     "precision_recall_evaluator",
@@ -145,6 +146,21 @@ def precision_recall_evaluator(
     """
     type, inputs = "precision_recall", [input, label, weight]
     _evaluator(name, type, type, inputs, positive_label=positive_label)
+
+
+def f1_evaluator(
+    input: LayerOutput,
+    label: LayerOutput,
+    threshold: float = 0.5,
+    name: str | None = None,
+    weight: LayerOutput | None = None,
+) -> None:
+    """Logs the micro-averaged F1 of rows that may have several labels, or none.
+
+    Each column of `input` predicts its label when it is above `threshold`. `weight` is a layer of size 1 that
+    weights the rows. The low-level type is `f1`.
+    """
+    _evaluator(name, "f1", "f1", [input, label, weight], classification_threshold=threshold)
 
 
 def sum_evaluator(input: LayerOutput, name: str | None = None, weight: LayerOutput | None = None) -> None:

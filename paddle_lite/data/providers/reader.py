@@ -5,13 +5,14 @@ import random
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from paddle_lite._kernels.packing import BadSample, Packer
 from paddle_lite.compat import v1_compat
 from paddle_lite.data.batch import WEIGHT_SLOT, Batch, Slot
+from paddle_lite.data.batch_digest import digest
 from paddle_lite.data.files import entries_of
 from paddle_lite.data.prefetch import stop_if_abandoned
 from paddle_lite.data.providers.definition import whole_number
@@ -27,7 +28,7 @@ from paddle_lite.data.shuffling.pipeline import (
     pools_of,
     shuffled_batches,
 )
-from paddle_lite.errors import DataError
+from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import DataSource, Job
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,7 @@ class ProviderReader(Reader):
         self._entries = entries_of(source)
         if not self._entries:
             raise DataError(f"the data set is empty: {source.list_file or self.description} has no entries")
+        self._entry_numbers = {entry: number for number, entry in enumerate(self._entries)}
         # The same stream for the training and the test source: whichever comes first imports the module,
         # and hooks that draw, say, a random split must agree.
         with PrivateRandomState(np.random.default_rng([seed % 2**64, 2])):
@@ -71,6 +73,19 @@ class ProviderReader(Reader):
         return ordered_batches(
             self._cached() if provider.cache else self._chunks(self._entries, rng), capacity
         )
+
+    def hold_out(self, share: float) -> Self:
+        held_out = super().hold_out(share)
+        self._cache = held_out._cache = None
+        held_out._shuffles = False
+        firsts = (next(held_out._chunks(self._entries, self.generator(each)), None) for each in (0, 1))
+        if len({first and digest(first) for first in firsts}) > 1:
+            raise ConfigError(
+                f"{self.description} draws random numbers, so its samples differ from pass to pass and none "
+                "can be held out; leave the shuffling to should_shuffle, or use --early_stopping with "
+                "--test_data in place of --validation_share"
+            )
+        return held_out
 
     def every_sample(self) -> Iterator[Batch]:
         """For scoring. From here on the reader neither shuffles nor skips, whatever the provider asks for."""
@@ -124,12 +139,15 @@ class ProviderReader(Reader):
         provider, place = self._provider, f"{self.description}, entry {entry!r}"
         weigh, add = provider.weigh, packer.add
         number = skipped = 0
-        first_fault = ""
+        first_fault, part = "", self.part
+        file = self._entry_numbers[entry]
         try:
             samples: Any = provider.generate(self._settings, entry)
             if samples is None:
                 raise BadSample("the function returned None; it must yield its samples")
             for number, sample in enumerate(samples, 1):
+                if part.share and not part.has(number - 1, file):
+                    continue
                 try:
                     add(sample)
                 except BadSample as fault:

@@ -8,7 +8,7 @@ import time
 import weakref
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 from paddle_lite.data.batch import Batch
@@ -41,9 +41,8 @@ class FileCache:
 
     def chunks(self, path: str, parsed: Iterator[Batch]) -> Iterator[Batch]:
         """`parsed` is not started as long as the cache has the file."""
-        kept, spill = self._records, self._spill
-        if spill and path in kept:
-            for done, record in enumerate(kept[path]):
+        if (spill := self._spill) and path in self._records:
+            for done, record in enumerate(self._records[path]):
                 try:
                     chunk = spill.read(record)
                 except OSError as error:
@@ -54,11 +53,21 @@ class FileCache:
                     return
                 yield chunk
             return
-        records = array("q")
-        for chunk in parsed:
+        with self.keeping(path) as keep:
+            for chunk in parsed:
+                keep(chunk)
+                yield chunk
+
+    @contextmanager
+    def keeping(self, path: str) -> Iterator[Callable[[Batch], None]]:
+        """Gives a function to call with each of the file's chunks. They count once the block has ended."""
+        kept, records = self._records, array("q")
+
+        def keep(chunk: Batch) -> None:
             if self._usable and kept is self._records:
                 self._keep(chunk, records)
-            yield chunk
+
+        yield keep
         if self._usable:
             kept[path] = records
 

@@ -20,15 +20,16 @@ from paddle_lite.data.labels import Classes, shown
 from paddle_lite.data.reader import Reader
 from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.events import announce
-from paddle_lite.job import Job
+from paddle_lite.job import Holdout, Job
 from paddle_lite.log import Log
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.tables.local_store import LocalStore, check_memory
 from paddle_lite.tables.store import ParameterStore
 from paddle_lite.training.departures import log_departures
 from paddle_lite.training.diagnostics import AverageTest, GradientLog, check_diagnostics
-from paddle_lite.training.early_stopping import EarlyStopping, early_stopping_of
+from paddle_lite.training.early_stopping import early_stopping_of
 from paddle_lite.training.flags import TrainFlags
+from paddle_lite.training.holdout import hold_out
 from paddle_lite.training.hooks import check_early_stopping, counting_of, hooks_of
 from paddle_lite.training.jobs.test import log_ignored_keywords
 from paddle_lite.training.joint_batch import for_trainers, summed_trainers
@@ -41,7 +42,7 @@ from paddle_lite.training.start import data_position, saved_model
 from paddle_lite.training.start.resume import Start, check_resumable, configured_start, resumed_start
 from paddle_lite.training.step import Step, TrainingStep
 from paddle_lite.training.team import Runtime, Team
-from paddle_lite.training.validation import Validation
+from paddle_lite.training.validation import Scored, Validation
 
 
 class _Origin(NamedTuple):
@@ -60,7 +61,7 @@ def run_training_job(job: Job, config_files: Sequence[Path], runtime: Runtime) -
     """Every trainer of a cluster calls this, and they meet at the same points in it."""
     flags, _, log, team = runtime
     job = for_trainers(job, flags, team.size)
-    early_stopping = _check_job(job, runtime)
+    _check_job(job, runtime)
     copies, save_dir = config_copies(config_files, job.parameters), Path(job.save_dir)
     with ExitStack() as stack:
         folder, start = None, Start(Position(0))
@@ -68,7 +69,7 @@ def run_training_job(job: Job, config_files: Sequence[Path], runtime: Runtime) -
             folder = RunFolder(save_dir, stack.enter_context(locked(save_dir)), flags.local, log)
             start = _choose_start(job, flags, log)
         origin = _share_start(job, start, runtime)
-        trainer = _make_trainer(origin, early_stopping, folder, copies, runtime)
+        trainer = _make_trainer(origin, folder, copies, runtime)
         _compare_data(trainer, origin)
         if trainer.is_finished():
             log.info(f"Nothing is left to train: the last pass is {trainer.position.next_pass - 1}")
@@ -85,12 +86,12 @@ def run_training_job(job: Job, config_files: Sequence[Path], runtime: Runtime) -
         return result
 
 
-def _check_job(job: Job, runtime: Runtime) -> EarlyStopping | None:
-    """Refuses what can be refused before any data is read, and returns the rule for stopping early."""
+def _check_job(job: Job, runtime: Runtime) -> None:
+    """Refuses what can be refused before any data is read."""
     flags, _, log, team = runtime
     if job.train_data is None:
         raise ConfigError("there is no training data; pass --train_data, or name it in the config")
-    if early_stopping := early_stopping_of(job, flags):
+    if early_stopping_of(job, flags):
         check_early_stopping(job)
     if flags.reset_optimizer and not job.init_model_path and team.leads:
         raise ConfigError("--reset_optimizer needs --init_model_path, the model whose weights to take")
@@ -99,7 +100,6 @@ def _check_job(job: Job, runtime: Runtime) -> EarlyStopping | None:
         log.info(f"Running one trainer; `paddle-lite launch` runs the config's {job.cluster.trainers}")
     if flags.local:
         check_memory(job.parameters, device=flags.device)
-    return early_stopping
 
 
 def _choose_start(job: Job, flags: TrainFlags, log: Log) -> Start:
@@ -125,14 +125,15 @@ def _share_start(job: Job, start: Start, runtime: Runtime) -> _Origin:
 
 def _make_trainer(
     origin: _Origin,
-    early_stopping: EarlyStopping | None,
     folder: RunFolder | None,
     copies: dict[str, bytes],
     runtime: Runtime,
 ) -> Trainer:
     """Opens the data and the parameters, and puts the parts of the loop together."""
-    job, (flags, _, log, team) = origin.job, runtime
+    flags, _, log, team = runtime
     data = _open_training_data(origin, runtime)
+    job, held_out = hold_out(origin.job, data, runtime)
+    origin = origin._replace(job=job)
     test_data = _open_test_data(job, data, origin.seed, team)
     log_ignored_keywords(log, data, test_data)
     end_pass = job.start_pass + min(team.gather(_passes(job, flags, data, test_data, log)))
@@ -146,7 +147,11 @@ def _make_trainer(
     running = _load(origin.start, step, setup, flags, log)
     team.wait()  # Trainer 0 has now made and filled the servers' parameters.
     position, end_pass = counting_of(job).extent(team.own_position(origin.position), end_pass)
-    validation = Validation(runtime, test_step, test_data, early_stopping, position, Path(job.save_dir))
+    test = Scored(test_step, test_data) if test_data else None
+    held = Scored(step, held_out) if held_out else None
+    # A config's holdout can fall away, and then flags that tune it have nothing to act on.
+    rule = early_stopping_of(job, flags) if held or (test and flags.early_stopping) else None
+    validation = Validation(runtime, test, held, rule, position, Path(job.save_dir))
     spared = job.init_model_path if origin.resumed else None
     saver = Saver(runtime, step, setup, copies, folder, origin.resumed, validation.best_checkpoint(), spared)
     runs = None if hooks else _runs_of(step, runtime)
@@ -209,7 +214,7 @@ def _open_test_data(job: Job, train_data: Reader, seed: int, team: Team) -> Read
 
 
 def _passes(job: Job, flags: TrainFlags, train_data: Reader, test_data: Reader | None, log: Log) -> int:
-    passes = job.num_passes
+    passes = job.most_passes
     if train_data.one_pass_only and passes > 1:
         if flags.num_passes:
             raise ConfigError(f"standard input allows one pass, not --num_passes={passes}; train from a file")
@@ -229,6 +234,7 @@ def _open_step(origin: _Origin, data: Reader, runtime: Runtime) -> tuple[Trainin
     stored = replace(
         job, save_dir=Job.save_dir, init_model_path=None, start_pass=0, num_passes=Job.num_passes
     )
+    stored = replace(stored, holdout=job.holdout and replace(job.holdout, most_passes=Holdout.most_passes))
     stored = replace(stored, batch_size=job.batch_size * team.size)  # a cluster is one big trainer
     build = describe_build(threads) | ({"device": "cuda"} if flags.use_gpu else {})
 

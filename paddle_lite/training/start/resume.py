@@ -23,7 +23,7 @@ _FREE_IN_PARAMETER = re.compile(
     r"job\.parameters\[.*\]\.(init|optimizer\.(learning_rate|rate_scale|schedule|clip))\b"
 )
 _FIXED = re.compile(r"job\.parameters\[|tables")
-_FIXED_IN_MID_PASS = re.compile(r"seed|job\.(batch_size|evaluators)")
+_FIXED_IN_MID_PASS = re.compile(r"seed|job\.(batch_size|evaluators|holdout$|holdout\.share)")
 
 
 @dataclass(frozen=True)
