@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support import emulated_gpu
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
-LACKS_GPU = pytest.StashKey[bool]()
+emulated_gpu.install()
 
 
 @pytest.fixture(scope="session")
@@ -21,24 +22,9 @@ def shared_data():
     return folder
 
 
-@pytest.fixture
-def simulated_gpu(monkeypatch):
-    """Makes "cuda" mean the simulator."""
-    from support.simulated_gpu import SimulatedGpu
-
-    gpu = SimulatedGpu()
-    monkeypatch.setattr("paddle_lite.tables.gpu.device.open_gpu", lambda index: gpu)
-    return gpu
-
-
 @pytest.fixture(autouse=True)
 def gpu_for_cuda_tests(request):
-    if not request.node.get_closest_marker("cuda"):
-        return
-    if os.environ.get("PADDLE_LITE_SIMULATE_CARD") == "1":
-        request.getfixturevalue("simulated_gpu")
-    elif problem := why_no_gpu():
-        request.node.stash[LACKS_GPU] = True
+    if request.node.get_closest_marker("cuda") and (problem := why_no_gpu()):
         pytest.skip(problem)
 
 
@@ -54,16 +40,28 @@ def why_no_gpu():
     return None
 
 
+@pytest.fixture
+def emulator():
+    """For a test that counts the GPU's work or limits its memory, which a real one does not allow."""
+    if not emulated_gpu.is_in_use():
+        pytest.skip("there is a real GPU; set PADDLE_LITE_EMULATE_GPU=1")
+    return emulated_gpu
+
+
+@pytest.fixture
+def gpu_in_subprocesses(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(emulated_gpu.STARTUP), prepend=os.pathsep)
+
+
 def pytest_configure(config):
     # A shell's background jobs ignore Ctrl-C, and so would the commands that tests send it to.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    config.addinivalue_line("markers", "cuda: needs a GPU, and skips without one, even in CI")
+    config.addinivalue_line("markers", "cuda: runs on the GPU, which is emulated if there is none")
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
-    report = yield
-    return report if LACKS_GPU in item.stash else refuse_skip(report)
+def pytest_runtest_makereport():
+    return refuse_skip((yield))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -72,7 +70,7 @@ def pytest_make_collect_report():
 
 
 def refuse_skip(report):
-    """CI provides all that the tests need but a GPU, so a skip there means that something is broken."""
+    """CI provides all that the tests need, so a skip there means that something is broken."""
     if report.skipped and os.environ.get("PADDLE_LITE_FORBID_SKIPS") == "1":
         report.outcome = "failed"
         report.longrepr = f"skipped, which is forbidden here: {report.longrepr}"

@@ -1,4 +1,4 @@
-"""What C gives to `_kernels/portable/`, as Python that the translator and the simulator both take."""
+"""What C gives to `_kernels/portable/`, as Python that the translator takes."""
 
 from typing import Any
 

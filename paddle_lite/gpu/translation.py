@@ -2,46 +2,42 @@
 
 A kernel is a method of a frozen dataclass, whose fields become constants of the CUDA code. Its first
 parameter is the thread's number. A parameter or variable annotated with a NamedTuple becomes one for each
-field. `Record(*row)` reads such a variable from a row of an array, and `array[i] = record` writes one.
+field. Arrays are flat, but `Record(*array[i])` reads the i-th record of one, and `array[i] = record` writes it.
 """
 
 import ast
 import inspect
+import re
 import textwrap
 import warnings
-from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
 from cupyx import jit
 from cupyx.jit import _cuda_types
-from cupyx.jit._internal_types import BuiltinFunc, Constant, Data
+from cupyx.jit._compile import transpile
+from cupyx.jit._internal_types import BuiltinFunc, Data
 
 from paddle_lite.gpu import intrinsics
+from paddle_lite.gpu.launching import Signature, unbound
 from paddle_lite.gpu.portable import execute
 
+_THREAD = _cuda_types.Scalar(np.int64)
 _FLOAT_POINTER = _cuda_types.Ptr(_cuda_types.Scalar(np.float32))
-_PROLOGUE = """
-without_fusing()
-thread_ = i64(jit.blockIdx.x) * i64(jit.blockDim.x) + i64(jit.threadIdx.x)
-if thread_ >= thread_count:
-    return
-"""
 
 
-class _WithoutFusing(BuiltinFunc):  # type: ignore[misc]
-    """Rounds each product before it is added, as the CPU's loops do.
+class _Span(_cuda_types.CArray):  # type: ignore[misc]
+    """A flat array, as `launching.py` declares it."""
 
-    `jit.rawkernel` takes no compiler options, but a built-in function can add one while it is translated.
-    """
+    def __init__(self, dtype: str) -> None:
+        super().__init__(dtype, 1, True, False)
 
-    def call_const(self, env: Any) -> Any:
-        env.generated.options += ("--fmad=false",)
-        return Constant(None)
+    def __str__(self) -> str:
+        return f"Span<{self.child_type}>"
 
 
 class _LocalArray(_cuda_types.SharedMem):  # type: ignore[misc]
@@ -124,7 +120,10 @@ class _Flattened(ast.NodeTransformer):
 
 
 def _items(row: ast.expr, count: int) -> list[ast.expr]:
-    return [ast.Subscript(row, ast.Constant(index)) for index in range(count)]
+    """The elements of `array[i]`, where the flat array holds rows of that many."""
+    assert isinstance(row, ast.Subscript)
+    first = ast.BinOp(row.slice, ast.Mult(), ast.Constant(count))
+    return [ast.Subscript(row.value, ast.BinOp(first, ast.Add(), ast.Constant(i))) for i in range(count)]
 
 
 class _Constants:
@@ -141,36 +140,38 @@ def _constant(value: Any) -> Any:
     if isinstance(value, np.ufunc):
         return getattr(cupy, value.__name__)
     if inspect.isroutine(value):
-        return _BUILT_INS.get(value) or _translate(*_unbind(value), is_kernel=False)
+        return _BUILT_INS.get(value) or _as_plain_function(*unbound(value))
     return _Constants(value) if is_dataclass(value) or isinstance(value, ModuleType | tuple) else value
 
 
-def _unbind(function: Any) -> tuple[Any, object]:
-    """Equal dataclasses share a translation, though their bound methods differ."""
-    return (function.__func__, function.__self__) if inspect.ismethod(function) else (function, None)
-
-
 @cache
-def _translate(function: Any, owner: object, is_kernel: bool) -> Any:
+def _as_plain_function(function: Any, owner: object) -> Any:
     (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
     assert isinstance(definition, ast.FunctionDef)
     scope = function.__globals__ | {"self": owner}
     _Flattened(definition, scope).visit(definition)
     used = {node.id for node in ast.walk(definition) if isinstance(node, ast.Name)}
     namespace = {name: _constant(scope[name]) for name in used & scope.keys()}
-    if is_kernel:
-        definition.args.args[0] = ast.arg("thread_count")
-        definition.body[:0] = ast.parse(_PROLOGUE).body
-        namespace |= {"jit": jit, "i64": np.int64, "without_fusing": _WithoutFusing()}
-
     source = ast.unparse(ast.fix_missing_locations(definition)) + "\n"
-    name = f"<{function.__qualname__} as {'kernel' if is_kernel else 'function'} {id(function)}>"
-    execute(source, name, namespace)
+    execute(source, f"<{function.__qualname__} {id(function)}>", namespace)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # CuPy calls cupyx.jit experimental
-        return jit.rawkernel(device=not is_kernel)(namespace[definition.name])
+        return jit.rawkernel(device=True)(namespace[definition.name])
 
 
-def cuda_kernel(kernel: Callable[..., None]) -> Any:
-    """Translates a kernel. The result's first argument is the number of threads that have work."""
-    return _translate(*_unbind(kernel), is_kernel=True)
+class DeviceFunction(NamedTuple):
+    """A kernel in CUDA C++."""
+
+    name: str
+    c_types: list[str]  # of the parameters after the thread's number
+    code: str  # It includes no header.
+
+
+@cache
+def translated(signature: Signature) -> DeviceFunction:
+    """Translates a kernel for arguments of those kinds."""
+    types = [_Span(kind[0]) if "*" in kind else _cuda_types.Scalar(kind) for kind in signature.kinds]
+    function = _as_plain_function(signature.function, signature.owner)._func
+    result = transpile(function, ["__device__"], "cuda", [_THREAD, *types], _cuda_types.void)
+    code = re.sub(r"^\s*#include .*", "", result.code, flags=re.MULTILINE)
+    return DeviceFunction(result.func_name, list(map(str, types)), code)

@@ -1,33 +1,29 @@
-"""Every kernel goes through CuPy's transpiler and nvcc, neither of which needs a GPU."""
+"""Every kernel goes through NVRTC for an H100, by CuPy's own route, as it does on a user's machine."""
 
 import inspect
 import pkgutil
 import re
-import shutil
-import subprocess
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from support.operations import CALLS
-from support.simulated_gpu import FUNCTIONS, METHODS, OPERATORS, GpuArray, SimulatedGpu
 from support.workloads import OPTIMIZERS
 
 import paddle_lite as pl
 from paddle_lite._kernels.tables import SCATTER_OPERATIONS
+from paddle_lite.gpu import launching
 from paddle_lite.job import Init, Parameter
 from paddle_lite.nn.gpu.operations import Gpu
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.devices import open_device
 from paddle_lite.tables.gpu import catch_up, merging, rows
-from paddle_lite.tables.gpu.device import CudaDevice
 from paddle_lite.tables.table import Table
 
-cupy = pytest.importorskip("cupy")
-from cupyx.jit import _compile, _cuda_typerules, _cuda_types  # noqa: E402
+pytestmark = pytest.mark.cuda
 
 # Between them, these take every branch that depends on a constant.
 NAMES = "nesterov adagrad-momentum rowwise_adagrad decayed_adagrad adadelta adam-short-memory adamax"
@@ -38,30 +34,6 @@ OTHERS = [
     pl.Momentum(lazy_mode=True),
     pl.Ftrl(average=pl.ModelAverage(1)),
 ]
-
-
-class TranspilingGpu(SimulatedGpu):
-    """Uses the real `CudaDevice.launch`, up to where cupyx.jit would ask for a GPU."""
-
-    def __init__(self):
-        super().__init__()
-        self.sources, self.options = {}, set()
-
-    def launch(self, kernel, threads, *arguments):
-        self._kernel = kernel
-        super(SimulatedGpu, self).launch(kernel, threads, *arguments)
-
-    def transpile(self, jit_kernel, arguments):
-        types = tuple(
-            _cuda_types.CArray(each.dtype, each.ndim, True, True)
-            if isinstance(each, GpuArray)
-            else _cuda_typerules.get_ctype_from_scalar("cuda", each)
-            for each in arguments
-        )
-        if (jit_kernel, types) not in self.sources:
-            result = _compile.transpile(jit_kernel._func, ["__global__"], "cuda", types, _cuda_types.void)
-            self.sources[jit_kernel, types] = self._kernel, result.code
-            self.options.add(result.options)
 
 
 def use_table(gpu, optimizer, dtype="float32", dense=False):
@@ -75,129 +47,96 @@ def use_table(gpu, optimizer, dtype="float32", dense=False):
     return table
 
 
-@pytest.fixture(scope="module")
-def gpu():
-    """It has launched every kernel."""
-    gpu = TranspilingGpu()
+def launch_every_kernel(gpu):
+    for optimizer in PENALISED + OTHERS:
+        use_table(gpu, optimizer)
+    use_table(gpu, pl.RowWiseAdagrad(), dense=True)
+    table = use_table(gpu, pl.Adagrad(state_dtype="float16", l2=0.1), "float16")
+    table.read(0, 2)
+    table._kernel.sweep(1)
+    table._kernel.move_rows(*(gpu.upload(np.array([row])) for row in (0, 1)))
+    ids, values = np.zeros(1, np.int64), np.zeros((1, 3), np.float32)
+    gpu.merge(ids, values, 1)
+    for operation in SCATTER_OPERATIONS:
+        gpu.scatter(ids, values, gpu.upload(values), operation, 1)
+    for call in CALLS.values():
+        call(Gpu(gpu))
+
+
+def compiled(source, as_ptx):
+    """What CuPy would load into the driver."""
+    import cupy
+    from cupy.cuda import compiler
+
+    def compile_with_nvrtc(source, options, *, use_bundled_headers, use_toolkit_headers, **others):
+        headers = {"use_bundled_headers": use_bundled_headers, "use_toolkit_headers": use_toolkit_headers}
+        compiler._compile_with_cache_cuda(source, options, "90", cache_in_memory=True, **headers)
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            "cupyx.jit._interface._JitRawKernel.__call__",
-            lambda jit_kernel, grid, block, arguments: gpu.transpile(jit_kernel, arguments),
-        )
-        for optimizer in PENALISED + OTHERS:
-            use_table(gpu, optimizer)
-        use_table(gpu, pl.RowWiseAdagrad(), dense=True)
-        table = use_table(gpu, pl.Adagrad(state_dtype="float16", l2=0.1), "float16")
-        table.read(0, 2)
-        table._kernel.sweep(1)
-        table._kernel.move_rows(*(gpu.upload(np.array([row])) for row in (0, 1)))
-        ids, values = np.zeros(1, np.int64), np.zeros((1, 3), np.float32)
-        gpu.merge(ids, values, 1)
-        for operation in SCATTER_OPERATIONS:
-            gpu.scatter(ids, values, gpu.upload(values), operation, 1)
-        for call in CALLS.values():
-            call(Gpu(gpu))
-    return gpu
+        patch.setattr(compiler, "_compile_module_with_cache", compile_with_nvrtc)
+        patch.setattr(compiler, "function", loader := Mock())
+        if as_ptx:
+            patch.setattr(compiler, "_get_arch_for_options_for_nvrtc", lambda arch: ("-arch=compute_90", "ptx"))
+        cupy.RawModule(code=source, options=launching.OPTIONS).compile()
+    return loader.Module().load.call_args.args[0]
 
 
-@pytest.fixture(scope="module")
-def kernels(gpu):
-    """Each kernel's Python function and CUDA source."""
-    return list(gpu.sources.values())
+def as_one_file(launches):
+    """The headers take longer to compile than most kernels do."""
+    sources = [launching.source_of(chains, f"kernel{n}_") for n, chains in enumerate(launches)]
+    bodies = [f"namespace n{n} {{{each.removeprefix(launching.PRELUDE)}}}" for n, each in enumerate(sources)]
+    return "\n".join([launching.PRELUDE, *bodies])
 
 
-@pytest.fixture(scope="module")
-def assembly(gpu, kernels, tmp_path_factory):
-    """Each kernel's PTX. They are compiled as one file, since the headers take longer than they do."""
-    if not shutil.which("nvcc"):
-        pytest.skip("nvcc is not on PATH")
-    folder, include = tmp_path_factory.mktemp("cuda"), re.compile(r"^#include .*", re.MULTILINE)
-    headers = sorted({line for _, source in kernels for line in include.findall(source)})
-    bodies = [f"namespace k{n}_ {{{include.sub('', source)}}}" for n, (_, source) in enumerate(kernels)]
-    (folder / "all.cu").write_text("\n".join(["#include <cupy/carray.cuh>", *headers, *bodies]))
-    (from_jit,) = gpu.options
-    options = [*from_jit, "-arch=sm_90", "-ftz=true", "-DCUPY_JIT_NVCC", "-w"]
-    options += ["--expt-relaxed-constexpr", f"-I{Path(cupy.__file__).parent / '_core' / 'include'}"]
-    done = subprocess.run(["nvcc", *options, "--cubin", "--keep", "all.cu"], cwd=folder, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()[:4000]
-    entries = (folder / "all.ptx").read_text().split(".entry ")[1:]
-    return {int(re.search(r"k(\d+)_", entry)[1]): entry for entry in entries}
+def assembly_of(launches):
+    entries = compiled(as_one_file(launches), as_ptx=True).decode().split(".entry kernel")[1:]
+    assert len(entries) == len(launches)
+    return {launches[int(entry.split("_")[0])]: entry for entry in entries}
 
 
-def test_no_kernel_is_left_out(kernels):
+def launches_of(work):
+    """The distinct launches that `work` makes, none of which runs."""
+    launches = {}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(launching, "bound", lambda chains, device: launches.setdefault(chains, Mock()))
+        patch.setattr(launching, "_alone", launching._alone.__wrapped__)
+        work(open_device("cuda"))
+    return list(launches)
+
+
+def written_kernels():
     packages = [import_module(f"paddle_lite.{name}") for name in ("gpu", "nn.gpu", "tables.gpu")]
     found = [
         module for each in packages for module in pkgutil.iter_modules(each.__path__, f"{each.__name__}.")
     ]
     members = [member for module in found for member in vars(import_module(module.name)).values()]
     members += [method for each in members if inspect.isclass(each) for method in vars(each).values()]
-    written = {
-        each.__qualname__
-        for each in filter(inspect.isfunction, members)
-        if "thread" in inspect.signature(each).parameters
-    }
-    assert {kernel.__qualname__ for kernel, _ in kernels} == written
+    functions = filter(inspect.isfunction, members)
+    return {each for each in functions if "thread" in inspect.signature(each).parameters}
 
 
-def test_cupy_has_all_that_the_simulator_offers():
-    offered = [(getattr(cupy, name), keywords) for name, keywords in FUNCTIONS.items()]
-    offered += [(getattr(cupy.ndarray, name), keywords) for name, keywords in METHODS.items()]
-    offered += [(cupy.ndarray.set, ["stream"])]
-    for function, keywords in offered:
-        if isinstance(function, cupy.ufunc):
-            assert set(keywords) <= {"out"}
-        elif keywords:
-            assert set(keywords) <= set(parameters_of(function)), function
-    assert all(hasattr(cupy.ndarray, f"__{name}__") for name in OPERATORS)
-    gpu = SimulatedGpu()
-    assert all(hasattr(cupy, name) for name in vars(gpu.xp))
-    assert all(hasattr(cupy.cuda, name) for name in vars(gpu.xp.cuda))
-    assert "non_blocking (bool)" in cupy.cuda.Stream.__doc__
-    assert all(hasattr(cupy.cuda.Stream, name) for name in ("record", "synchronize", "wait_event"))
+# The assembler may still fuse an operation that names no rounding.
+LOOSE = re.compile(r"\b(?:(?:fma|mad)\S*|(?:add|sub|mul)(?:\.ftz)?|\w+\.(?:approx|full)\S*)\.f(?:32|64)")
 
 
-def parameters_of(function):
-    """Cython puts a compiled function's signature on the first line of its docstring."""
-    if inspect.isfunction(function):
-        return inspect.signature(function).parameters
-    return re.findall(r"\w+", function.__doc__.splitlines()[0])
-
-
-def test_only_records_and_averages_use_float64(kernels, assembly):
-    assert len(assembly) == len(kernels)
-    for number, (kernel, _) in enumerate(kernels):
-        table = getattr(kernel, "__self__", None)
-        layout = getattr(getattr(table, "rows", table), "layout", None)
-        if kernel is catch_up.work_out_gaps:
-            assert ".f64" in assembly[number]
-        elif not (layout and layout.sums):
-            assert ".f64" not in assembly[number], kernel
-
-
-def test_tables_round_as_the_cpu_does(kernels, assembly):
-    """The assembler may still fuse an operation that names no rounding. `work_out_gaps` calls `expm1`."""
-    loose = re.compile(r"\b(?:(?:fma|mad)\S*|(?:add|sub|mul)(?:\.ftz)?|\w+\.(?:approx|full)\S*)\.f(?:32|64)")
-    found = {
-        (kernel.__qualname__, operation)
-        for number, (kernel, _) in enumerate(kernels)
-        if kernel.__module__ in (rows.__name__, merging.__name__)
-        for operation in loose.findall(assembly[number])
-    }
-    assert found == set()
+def test_every_kernel_compiles_to_what_we_expect():
+    """It is one test, so that only one of pytest's workers pays for the compiler."""
+    launches = launches_of(launch_every_kernel)
+    assert {each.function for chains in launches for chain in chains for each in chain} == written_kernels()
+    assembly = assembly_of(launches)
+    for chains, text in assembly.items():
+        kernels = [each for chain in chains for each in chain]
+        assert ".local" not in text, f"{kernels} keep variables in memory, not in registers"
+        layouts = [getattr(getattr(each.owner, "rows", each.owner), "layout", None) for each in kernels]
+        if any(each.function is catch_up.work_out_gaps for each in kernels):
+            assert ".f64" in text
+        elif not any(layout and layout.sums for layout in layouts):
+            assert ".f64" not in text, f"{kernels} use float64, but not for records or averages"
+        if all(each.function.__module__ in (rows.__name__, merging.__name__) for each in kernels):
+            assert not LOOSE.findall(text), f"{kernels} do not round as the CPU does"
     assert any("mul.rn.ftz.f32" in text for text in assembly.values())
 
 
-def test_a_launch_hands_our_option_to_the_compiler(monkeypatch):
-    compile_with_cache = Mock()
-    monkeypatch.setattr("cupyx.jit._interface.core", Mock(compile_with_cache=compile_with_cache))
-    monkeypatch.setattr("cupy.cuda.get_device_id", lambda: 0)
-    CudaDevice(cupy, 0).launch(do_nothing, 1)
-    assert "--fmad=false" in compile_with_cache.call_args.kwargs["options"]
-
-
-def do_nothing(thread):
-    pass
-
-
-def test_kernels_keep_their_variables_in_registers(kernels, assembly):
-    assert [kernels[number][0] for number, text in assembly.items() if ".local" in text] == []
+def test_the_assembler_takes_a_step():
+    launches = launches_of(lambda gpu: use_table(gpu, pl.Adam(l1=0.1, l2=0.1)))
+    assert compiled(as_one_file(launches), as_ptx=False).startswith(b"\x7fELF")

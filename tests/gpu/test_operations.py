@@ -5,7 +5,6 @@ import inspect
 import numpy as np
 import pytest
 from support import operations
-from support.devices import GPUS, use_device
 from support.operations import CALLS
 
 from paddle_lite.nn.cpu import Cpu
@@ -14,9 +13,12 @@ from paddle_lite.nn.gpu.operations import Gpu
 from paddle_lite.tables.devices import open_device
 
 
-@pytest.fixture(params=GPUS)
-def gpu(request):
-    return Gpu(open_device(use_device(request)))
+pytestmark = pytest.mark.cuda
+
+
+@pytest.fixture
+def gpu():
+    return Gpu(open_device("cuda"))
 
 
 def signatures(kind):
@@ -52,22 +54,3 @@ def test_operation(gpu, name):
 def test_convolution_in_pieces(gpu, monkeypatch):
     monkeypatch.setattr("paddle_lite.nn.gpu.images._VALUES_PER_PIECE", 400)  # two images, then one
     assert_same_as_cpu(CALLS["convolution"], gpu, 2e-5)
-
-
-@pytest.mark.parametrize(
-    "mistake",
-    [
-        lambda xp, gpu, host: gpu + host,
-        lambda xp, gpu, host: host * gpu,
-        lambda xp, gpu, host: np.asarray(gpu),
-        lambda xp, gpu, host: np.exp(gpu),
-        lambda xp, gpu, host: xp.concatenate([gpu, host]),
-        lambda xp, gpu, host: xp.multiply(gpu, gpu, out=host),
-        lambda xp, gpu, host: xp.maximum.reduceat(gpu, [0]),
-        lambda xp, gpu, host: xp.errstate(all="ignore"),
-        lambda xp, gpu, host: gpu.max(initial=0),
-    ],
-)
-def test_the_simulator_refuses(simulated_gpu, mistake):
-    with pytest.raises((AssertionError, AttributeError, TypeError)):
-        mistake(simulated_gpu.xp, simulated_gpu.upload(np.ones(2)), np.ones(2))

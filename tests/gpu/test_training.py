@@ -6,10 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import simulated_gpu as simulator
 from support import singa
 from support.cluster import assert_same_model, contents
-from support.devices import GPUS, use_device
 
 from paddle_lite.errors import ResourceError
 from paddle_lite.nn.gpu.operations import Gpu
@@ -19,17 +17,14 @@ from paddle_lite.training.loop import Trainer
 CONFIG = Path(__file__).parent / "configs" / "models.py"
 SMALL = Path(__file__).parents[1] / "training" / "configs" / "small.py"
 
+pytestmark = pytest.mark.cuda
+
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("train.list").write_text("12\n")
     Path("test.list").write_text("4\n")
-
-
-@pytest.fixture(params=GPUS)
-def gpu(request):
-    use_device(request)
 
 
 def run(model, save_dir, **flags):
@@ -42,7 +37,7 @@ def assert_same_scores(found, expected):
 
 
 @pytest.mark.parametrize("model", ["clicks", "images", "text", "rbm", "pairs"])
-def test_a_model_trains_as_on_the_cpu(gpu, model):
+def test_a_model_trains_as_on_the_cpu(model):
     found, expected = run(model, "gpu", use_gpu=True), run(model, "cpu")
     assert_same_model(found.checkpoint, expected.checkpoint)
     assert_same_scores(found.train, expected.train)
@@ -51,7 +46,7 @@ def test_a_model_trains_as_on_the_cpu(gpu, model):
 
 
 @pytest.mark.parametrize(("model", "flags"), [("clicks", {}), ("text", {"prev_batch_state": True})])
-def test_resuming_in_mid_pass_on_either_device(gpu, model, flags, capsys):
+def test_resuming_in_mid_pass_on_either_device(model, flags, capsys):
     flags = flags | {"num_passes": 1, "saving_period_by_batches": 1}
     whole = {gpu: run(model, f"whole{gpu}", use_gpu=gpu, **flags).checkpoint for gpu in (0, 1)}
     for before, after in ((0, 1), (1, 0), (1, 1)):
@@ -66,7 +61,7 @@ def test_resuming_in_mid_pass_on_either_device(gpu, model, flags, capsys):
     assert contents(resumed) == contents(whole[1])
 
 
-def test_a_gpu_trainer_with_a_cpu_server(gpu, tmp_path, monkeypatch):
+def test_a_gpu_trainer_with_a_cpu_server(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))  # for the job key
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -74,7 +69,7 @@ def test_a_gpu_trainer_with_a_cpu_server(gpu, tmp_path, monkeypatch):
     assert_same_model(found.checkpoint, run("clicks", "cpu").checkpoint)
 
 
-def test_a_singa_job_with_weight_decay_and_its_own_tests(gpu, capsys):
+def test_a_singa_job_with_weight_decay_and_its_own_tests(capsys):
     random = np.random.default_rng(0)
     for name in ("train", "test"):
         singa.write_shard(name, random.integers(256, size=(8, 6, 6), dtype=np.uint8), np.arange(8) % 3)
@@ -88,7 +83,7 @@ def test_a_singa_job_with_weight_decay_and_its_own_tests(gpu, capsys):
     assert capsys.readouterr().err.count("Test ") >= 4
 
 
-def test_diagnostics_read_the_gpu(gpu, capsys):
+def test_diagnostics_read_the_gpu(capsys):
     flags = {"show_parameter_stats_period": 3, "log_clipping": True, "log_error_clipping": True}
     largest = []
     for gpu in (0, 1):
@@ -100,42 +95,37 @@ def test_diagnostics_read_the_gpu(gpu, capsys):
 
 
 @pytest.mark.parametrize(("job", "line"), [("checkgrad", "analytic_delta="), ("time", "Stat=FwdBwd")])
-def test_trial_jobs(gpu, job, line, capsys):
+def test_trial_jobs(job, line, capsys):
     run("pairs", "out", use_gpu=True, job=job, test_period=1)
     log = capsys.readouterr().err
     assert line in log
     assert "***" not in log
 
 
-def test_a_step_uploads_no_input_and_waits_only_for_the_cost_and_the_evaluated_layer(
-    simulated_gpu, monkeypatch
-):
-    step, upload, steps, uploads = Trainer._step, Gpu.upload, [], []
+def test_a_direct_step_uploads_no_input_and_waits_for_the_cost_an_output_and_a_sort(emulator, monkeypatch):
+    step, upload, waits, uploads = Trainer._step, Gpu.upload, [], []
 
     def counted_step(trainer, share):
-        assert isinstance(share.lookups[0].bags.ids, simulator.GpuArray)
-        before = simulator.waits["MainThread"]
+        assert not isinstance(share.lookups[0].bags.ids, np.ndarray)
+        before = emulator.counts()
         step(trainer, share)
-        steps.append(simulator.waits["MainThread"] - before)
+        waits.append((emulator.counts() - before).waits)
 
     monkeypatch.setattr(Trainer, "_step", counted_step)
     monkeypatch.setattr(Gpu, "upload", lambda gpu, array: uploads.append(type(array)) or upload(gpu, array))
-    train(SMALL, config_args={"samples": 24}, num_passes=1, use_gpu=True)
-    assert steps == [2, 2, 2]
-    assert set(uploads) == {simulator.GpuArray}
+    train(SMALL, config_args={"samples": 24}, num_passes=1, use_gpu=True, replay=False)
+    assert waits == [3, 3, 3]
+    assert np.ndarray not in uploads
 
 
-def test_a_model_too_large_for_the_gpu(simulated_gpu):
-    with pytest.raises(
-        ResourceError, match=r"only 256.* on cuda:0; parameter 'table' \(30000000 x 4\) takes"
-    ):
+def test_a_model_too_large_for_the_gpu(emulator):
+    refusal = r"on cuda:0; parameter 'table' \(30000000 x 4\) takes"
+    with emulator.free_memory(2**28), pytest.raises(ResourceError, match=refusal):
         train(SMALL, config_args={"rows": 30_000_000}, use_gpu=True)
 
 
-def test_a_batch_too_large_for_the_gpu(simulated_gpu, monkeypatch):
-    monkeypatch.setattr(simulator, "MEMORY", 2**24)
+def test_a_batch_too_large_for_the_gpu(emulator):
     settings = {"rows": 200, "width": 300, "batch_size": 15_000, "samples": 15_000, "optimizer": "adagrad"}
-    with pytest.raises(
-        ResourceError, match=r"cuda:0 is out of memory.*18,000,000 bytes; use a smaller batch"
-    ):
+    refusal = r"cuda:0 is out of memory.*18,000,... bytes.*; use a smaller batch"
+    with emulator.free_memory(2**24), pytest.raises(ResourceError, match=refusal):
         train(SMALL, config_args=settings, use_gpu=True)

@@ -1,8 +1,8 @@
 import pytest
-from support.devices import WITH_SIMULATOR, use_device
+from support.devices import DEVICES
 from support.networks import Model
 
 
-@pytest.fixture(params=WITH_SIMULATOR)
+@pytest.fixture(params=DEVICES)
 def each_device(request, monkeypatch):
-    monkeypatch.setattr(Model, "device", use_device(request))
+    monkeypatch.setattr(Model, "device", request.param)

@@ -6,16 +6,6 @@ import paddle_lite as pl
 from paddle_lite.tables.devices import on_host, open_device
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
-GPUS = ["simulated", DEVICES[1]]
-WITH_SIMULATOR = ["cpu", *GPUS]
-
-
-def use_device(request):
-    """The device's name, for a fixture whose parameters are among `WITH_SIMULATOR`."""
-    if request.param != "simulated":
-        return request.param
-    request.getfixturevalue("simulated_gpu")
-    return "cuda"
 
 
 def on_device(device, array):

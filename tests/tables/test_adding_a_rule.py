@@ -74,7 +74,7 @@ def python(project, *arguments):
 
 
 def test_the_recipe(tmp_path):
-    for folder in ("_kernels", "paddle_lite", "tests/support", "tests/tables", "tests/gpu"):
+    for folder in ("_kernels", "paddle_lite", "tests/support", "tests/tables"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("setup.py", "tests/conftest.py"):
         shutil.copy(ROOT / name, tmp_path / name)
@@ -88,12 +88,12 @@ def test_the_recipe(tmp_path):
 
     (tmp_path / "config.py").write_text(CONFIG)
     (tmp_path / "tests/test_further.py").write_text(FURTHER_TESTS)
-    wanted = "covers_every_rule or torch_rmsprop and (further or exact_gaps or sweeps or simulated)"
-    files = ["tables/test_dense_result.py", "gpu/test_simulated.py", "test_further.py"]
+    wanted = "covers_every_rule or torch_rmsprop and (further or exact_gaps or sweeps)"
+    files = ["tables/test_dense_result.py", "test_further.py"]
     printed = python(
-        tmp_path, "-m", "pytest", "-v", "-m", "not cuda", "-k", wanted, *(f"tests/{name}" for name in files)
+        tmp_path, "-m", "pytest", "-v", "-k", wanted, *(f"tests/{name}" for name in files)
     )
-    for test in ("covers_every_rule", "in_a_config", "no_branch", "exact_gaps", "sweeps", "test_simulated"):
+    for test in ("covers_every_rule", "in_a_config", "no_branch", "exact_gaps", "sweeps", r"exact_gaps\[cuda"):
         assert re.search(f"{test}.* PASSED", printed), printed
 
 

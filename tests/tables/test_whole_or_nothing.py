@@ -11,10 +11,11 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 from numpy.testing import assert_equal
-from support.devices import WITH_SIMULATOR, TableOn, on_device, use_device
+from support.devices import TableOn, on_device
 
 import paddle_lite as pl
 from paddle_lite.tables import memory
+from paddle_lite.tables.devices import open_device
 
 AVERAGE = pl.ModelAverage(1, 2)
 PROBE = np.arange(12)
@@ -50,11 +51,6 @@ OTHER_STATE = trained(12, pl.Adam(), 2, seed=5).state()
 @pytest.fixture(autouse=True)
 def short_period(monkeypatch):
     monkeypatch.setattr("paddle_lite.tables.table._sweep_period", lambda parameter: 3)
-
-
-@pytest.fixture(params=WITH_SIMULATOR)
-def each_device(request):
-    return use_device(request)
 
 
 def observed(table):
@@ -136,13 +132,14 @@ def test_a_failure_of_any_allocation_changes_nothing(name, monkeypatch):
     assert observed(table) == after
 
 
-def test_ctrl_c_between_two_launches_on_a_gpu(simulated_gpu, monkeypatch):
+@pytest.mark.cuda
+def test_ctrl_c_between_two_launches_on_a_gpu(monkeypatch):
     def make():
         return trained(pl.Keyed(max_age=3), pl.Adam(), device="cuda")
 
     expected, table = make(), make()
     step(expected, [8, 9])
-    launch, interrupted = simulated_gpu.launch, threading.Event()
+    launch, interrupted = open_device("cuda").launch, threading.Event()
 
     def handler(*_):
         interrupted.set()
@@ -154,7 +151,7 @@ def test_ctrl_c_between_two_launches_on_a_gpu(simulated_gpu, monkeypatch):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             interrupted.wait(1)
 
-    monkeypatch.setattr(simulated_gpu, "launch", launch_and_interrupt)
+    monkeypatch.setattr(open_device("cuda"), "launch", launch_and_interrupt)
     previous = signal.signal(signal.SIGINT, handler)
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -167,12 +164,12 @@ def test_ctrl_c_between_two_launches_on_a_gpu(simulated_gpu, monkeypatch):
 @pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, 1e39])
 @pytest.mark.parametrize("rows", [4, pl.Keyed()], ids=["fixed", "keyed"])
-def test_an_update_that_is_not_finite_is_refused(each_device, rows, bad):
-    table = TableOn(each_device, rows, 2, pl.Adam(clip=1))
+def test_an_update_that_is_not_finite_is_refused(device, rows, bad):
+    table = TableOn(device, rows, 2, pl.Adam(clip=1))
     step(table, [1])
     before = table.state()
     with pytest.raises(pl.PaddleLiteError, match=r"d_pooled\[1, 0\] is -?(nan|inf)"):
-        table.update([1, 2], on_device(each_device, np.array([[1, 1], [bad, 1]])))
+        table.update([1, 2], on_device(device, np.array([[1, 1], [bad, 1]])))
     with pytest.raises(pl.PaddleLiteError, match=r"weights\[1\] is -?(nan|inf)"):
         table.update([1, 2], np.ones((2, 2)), weights=[1, bad])
     assert_equal(table.state(), before)
@@ -189,21 +186,21 @@ def test_every_value_of_a_large_gradient_is_checked(place):
         table.update(np.zeros(len(gradient), int), gradient)
 
 
-def test_the_largest_finite_gradients_are_taken(each_device):
-    table = TableOn(each_device, 1, 3, pl.Momentum(learning_rate=1, clip=1), values=np.zeros((1, 3)))
+def test_the_largest_finite_gradients_are_taken(device):
+    table = TableOn(device, 1, 3, pl.Momentum(learning_rate=1, clip=1), values=np.zeros((1, 3)))
     largest = np.finfo(np.float32).max
-    table.update([0], on_device(each_device, np.array([[largest, largest, -largest]])))
+    table.update([0], on_device(device, np.array([[largest, largest, -largest]])))
     assert table.to_numpy().tolist() == [[-1, -1, 1]]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_initial_values_must_be_finite(each_device, dtype, monkeypatch):
+def test_initial_values_must_be_finite(device, dtype, monkeypatch):
     monkeypatch.setattr("paddle_lite.tables.sparse_table._VALUES_PER_CHECK", 4)
     values = np.arange(10.0).reshape(5, 2)
-    assert_equal(TableOn(each_device, 5, 2, pl.Adam(), dtype=dtype, values=values).to_numpy(), values)
+    assert_equal(TableOn(device, 5, 2, pl.Adam(), dtype=dtype, values=values).to_numpy(), values)
     values[3, 1] = np.nan
     with pytest.raises(pl.PaddleLiteError, match=r"values\[3, 1\] is nan"):
-        TableOn(each_device, 5, 2, pl.Adam(), dtype=dtype, values=values)
+        TableOn(device, 5, 2, pl.Adam(), dtype=dtype, values=values)
 
 
 @pytest.mark.parametrize("name", ["rows.weights", "rows.squares", "step_rates", "progress", "seed"])

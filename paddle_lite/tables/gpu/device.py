@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from paddle_lite._kernels.tables import Kernel
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import ResourceError
+from paddle_lite.gpu import launching
 from paddle_lite.machine import format_bytes
 from paddle_lite.optim.idle import IdleSteps
 from paddle_lite.tables.bags import Bags
@@ -23,7 +24,6 @@ from paddle_lite.tables.gpu import merging
 from paddle_lite.tables.gpu.kernel import GpuKernel
 from paddle_lite.tables.memory import SMALLER_TABLE
 
-_THREADS_PER_BLOCK = 256
 
 
 class GpuPages:
@@ -59,13 +59,9 @@ class CudaDevice(TableDevice):
                 ) from None
 
     def launch(self, kernel: Callable[..., None], threads: int, *arguments: Any) -> None:
-        """Queues kernel(thread, *arguments) for each thread. Scalars must be NumPy's, which have a size."""
-        from paddle_lite.gpu.translation import cuda_kernel
-
+        """Queues kernel(thread, *arguments) for each thread. Scalars must be NumPy's, and arrays are flat."""
         if threads:
-            flat = [part for each in arguments for part in (each if isinstance(each, tuple) else [each])]
-            blocks = -(-threads // _THREADS_PER_BLOCK)
-            cuda_kernel(kernel)((blocks,), (_THREADS_PER_BLOCK,), (np.int64(threads), *flat))
+            launching.launch(self.index, kernel, threads, arguments)
 
     def memory_limit(self) -> int:
         with self.xp.cuda.Device(self.index) as device:

@@ -1,4 +1,4 @@
-"""The GPU's kernels and host code, run by the simulator, against dense training and the CPU's tables."""
+"""Tables on a GPU against the CPU's. tests/tables compares those of both devices with dense training."""
 
 import pickle
 from dataclasses import replace
@@ -17,9 +17,8 @@ from paddle_lite.job import Init, Parameter
 from paddle_lite.optim import Progress
 from paddle_lite.tables.table import Table
 
-pytestmark = pytest.mark.usefixtures("simulated_gpu")
+pytestmark = pytest.mark.cuda
 
-TOLERANCE = {"atol": 2e-5, "rtol": 2e-5}
 PENALTIES = {"plain": {}, "l2": {"l2": 0.1}, "everything": {"l1": 0.05, "l2": 0.05, "clip": 0.7}}
 
 
@@ -38,27 +37,6 @@ def train(tables, steps, rows, seed=0):
 
 def on_both(*arguments, **options):
     return [TableOn(device, *arguments, **options) for device in ("cuda", "cpu")]
-
-
-@pytest.mark.parametrize("penalties", PENALTIES)
-@pytest.mark.parametrize("name", OPTIMIZERS)
-def test_rule_tracks_dense_training(name, penalties, monkeypatch):
-    monkeypatch.setattr("paddle_lite.tables.table._sweep_period", lambda parameter: 30)
-    optimizer = replace(OPTIMIZERS[name], **PENALTIES[penalties], schedule=pl.Schedule("poly", 0.02, 0.7))
-    random = np.random.default_rng(0)
-    table = TableOn("cuda", 8, 3, optimizer)
-    reference = DenseReference(table.to_numpy(), optimizer)
-    for step in range(1, 41):
-        ids, offsets, d_pooled = random_batch(random, 8, 3)
-        weights = random.uniform(0.5, 1.5, len(ids)).astype(np.float32) if step % 2 else None
-        if step % 7 == 0:
-            expected = pooled(reference.w, ids, offsets, weights)
-            assert_allclose(table.lookup(ids, offsets, weights=weights), expected, **TOLERANCE)
-            assert_allclose(table.to_numpy(), reference.w, **TOLERANCE)
-        table.update(on_device("cuda", ids), on_device("cuda", d_pooled), offsets, weights=weights)
-        rate = optimizer.learning_rate * (1 + 0.02 * 4 * step) ** -0.7
-        reference.step(dense_gradient(8, ids, offsets, d_pooled, weights), rate)
-    assert_allclose(table.to_numpy(), reference.w, **TOLERANCE)
 
 
 @pytest.mark.parametrize(
@@ -108,18 +86,6 @@ def test_lazy_mode(name):
     gpu, host = on_both(6, 2, replace(OPTIMIZERS[name], lazy_mode=True, l1=0.01, l2=0.1))
     train([gpu, host], 10, 6)
     assert_allclose(gpu.to_numpy(), host.to_numpy(), atol=1e-6)
-
-
-@pytest.mark.parametrize("name", OPTIMIZERS)
-def test_dense_parameter(name, simulated_gpu):
-    optimizer = replace(OPTIMIZERS[name], **PENALTIES["everything"])
-    parameter = Parameter("w", 2, 9, Init("normal", 0, 0.1), optimizer)
-    table = Table(parameter, dense=True, seed=1, threads=1, device=simulated_gpu)
-    reference = DenseReference(on_host(table.weights), optimizer)
-    for gradient in np.random.default_rng(3).standard_normal((10, 2, 9), np.float32):
-        table.update_dense(simulated_gpu.upload(gradient), Progress(0, 0))
-        reference.step(gradient.astype(np.float64), optimizer.learning_rate)
-    assert_allclose(on_host(table.weights), reference.w, **TOLERANCE)
 
 
 @pytest.mark.parametrize(
@@ -200,7 +166,7 @@ def test_selected_rows_on_dlpack_tensors(operation):
     rows, (value, expected) = random.integers(0, 9, 12), random.uniform(1, 2, (2, 12, 3)).astype(np.float32)
     on_gpu, target = on_device("cuda", value), on_device("cuda", expected)
     selected = pl.SelectedRows(Tensor(on_device("cuda", rows)), Tensor(on_gpu), 12)
-    assert np.shares_memory(selected.value.data, on_gpu.data)
+    assert selected.value.data.ptr == on_gpu.data.ptr
     selected.update_tensor(operation, Tensor(target))
     pl.SelectedRows(rows, value, 12).update_tensor(operation, expected)
     assert_array_equal(on_host(target), expected)
@@ -208,7 +174,7 @@ def test_selected_rows_on_dlpack_tensors(operation):
 
 def test_selected_rows_arithmetic_stays_on_the_gpu():
     x = pl.SelectedRows([2, 0, 2], on_device("cuda", [[1], [2], [3]]), 3)
-    assert (2 * (x + x * x)).merge().to_dense().data.tolist() == [[12], [0], [28]]
+    assert (2 * (x + x * x)).merge().to_dense().tolist() == [[12], [0], [28]]
     with pytest.raises(DataError, match="one side is on cuda:0, and the other on cpu"):
         x + pl.SelectedRows([2, 0, 2], [[1], [2], [3]], 3)
 
@@ -233,8 +199,9 @@ def test_a_cpu_table_refuses_arrays_on_a_gpu():
         pl.SparseTable(4, 1, pl.Adam()).lookup(on_device("cuda", [0]))
 
 
-def test_running_out_of_memory_gives_the_sizes():
-    with pytest.raises(ResourceError, match=r"cuda:0 is out of .* of 256 MiB free: .*'table' needs 512 MiB"):
-        TableOn("cuda", 2**20, 64, pl.Adagrad())
-    with pytest.raises(ResourceError, match=r"536,870,912 bytes; use a smaller batch"):
-        TableOn("cuda", 1, 2**10, pl.Adagrad()).lookup(np.zeros(2**17, int))
+def test_running_out_of_memory_gives_the_sizes(emulator):
+    with emulator.free_memory(2**28):
+        with pytest.raises(ResourceError, match=r"cuda:0 is out of .* 256 MiB of .* free: .*'table' needs 512 MiB"):
+            TableOn("cuda", 2**20, 64, pl.Adagrad())
+        with pytest.raises(ResourceError, match=r"536,870,912 bytes.*; use a smaller batch"):
+            TableOn("cuda", 1, 2**10, pl.Adagrad()).lookup(np.zeros(2**17, int))
