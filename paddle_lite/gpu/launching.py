@@ -1,8 +1,8 @@
 """Compiles one or several kernels into one CUDA function, which is bound once and then costs little to call.
 
-A *chain* is some kernels with the same threads, each of which runs them in turn. A launch runs its chains side
-by side, on blocks of their own. Its one parameter is a list of 8-byte *words*: for each chain the count of its
-threads, and then its kernels' arguments. A scalar takes one word, and an array its address and its length.
+A *chain* is some kernels with the same threads, each of which runs them in turn. A launch runs its chains
+side by side, on blocks of their own. Its one parameter is a list of 8-byte *words*: for each chain the count
+of its threads, and then its kernels' arguments. A scalar takes one word, and an array its address and length.
 """
 
 import inspect
@@ -66,7 +66,9 @@ def source_of(chains: Chains, name: str) -> str:
     """The CUDA C++ of a launch."""
     from paddle_lite.gpu.translation import translated
 
-    spaces = {each: f"k{n}" for n, each in enumerate(dict.fromkeys(each for chain in chains for each in chain))}
+    spaces = {
+        each: f"k{n}" for n, each in enumerate(dict.fromkeys(each for chain in chains for each in chain))
+    }
     lines = [f"namespace {space} {{\n{translated(each).code}\n}}" for each, space in spaces.items()]
     fields: list[str] = []
 
@@ -108,7 +110,8 @@ def format_of(kind: str) -> str:
 
 def kinds_and_values(arguments: Sequence[Any]) -> tuple[list[str], list[Any]]:
     """The kind of each NumPy scalar and contiguous CuPy array, and the values of their words."""
-    kinds, values = [], []
+    kinds: list[str] = []
+    values: list[Any] = []
     for each in arguments:
         if isinstance(each, np.generic):
             kinds.append(each.dtype.char)

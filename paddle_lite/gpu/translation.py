@@ -2,7 +2,7 @@
 
 A kernel is a method of a frozen dataclass, whose fields become constants of the CUDA code. Its first
 parameter is the thread's number. A parameter or variable annotated with a NamedTuple becomes one for each
-field. Arrays are flat, but `Record(*array[i])` reads the i-th record of one, and `array[i] = record` writes it.
+field. Arrays are flat, but `Record(*array[i])` reads the i-th record, and `array[i] = record` writes it.
 """
 
 import ast

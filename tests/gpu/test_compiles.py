@@ -76,7 +76,9 @@ def compiled(source, as_ptx):
         patch.setattr(compiler, "_compile_module_with_cache", compile_with_nvrtc)
         patch.setattr(compiler, "function", loader := Mock())
         if as_ptx:
-            patch.setattr(compiler, "_get_arch_for_options_for_nvrtc", lambda arch: ("-arch=compute_90", "ptx"))
+            patch.setattr(
+                compiler, "_get_arch_for_options_for_nvrtc", lambda arch: ("-arch=compute_90", "ptx")
+            )
         cupy.RawModule(code=source, options=launching.OPTIONS).compile()
     return loader.Module().load.call_args.args[0]
 

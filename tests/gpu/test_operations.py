@@ -12,7 +12,6 @@ from paddle_lite.nn.device import Device
 from paddle_lite.nn.gpu.operations import Gpu
 from paddle_lite.tables.devices import open_device
 
-
 pytestmark = pytest.mark.cuda
 
 

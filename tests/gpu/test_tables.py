@@ -6,16 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support.dense_reference import DenseReference, dense_gradient, pooled
+from support.dense_reference import DenseReference, dense_gradient
 from support.devices import TableOn, on_device, on_host
 from support.workloads import OPTIMIZERS, idle_step, random_batch
 
 import paddle_lite as pl
 from paddle_lite._kernels.tables import SCATTER_OPERATIONS
 from paddle_lite.errors import DataError, ResourceError
-from paddle_lite.job import Init, Parameter
-from paddle_lite.optim import Progress
-from paddle_lite.tables.table import Table
 
 pytestmark = pytest.mark.cuda
 
@@ -201,7 +198,9 @@ def test_a_cpu_table_refuses_arrays_on_a_gpu():
 
 def test_running_out_of_memory_gives_the_sizes(emulator):
     with emulator.free_memory(2**28):
-        with pytest.raises(ResourceError, match=r"cuda:0 is out of .* 256 MiB of .* free: .*'table' needs 512 MiB"):
+        with pytest.raises(
+            ResourceError, match=r"cuda:0 is out of .* 256 MiB of .* free: .*'table' needs 512 MiB"
+        ):
             TableOn("cuda", 2**20, 64, pl.Adagrad())
         with pytest.raises(ResourceError, match=r"536,870,912 bytes.*; use a smaller batch"):
             TableOn("cuda", 1, 2**10, pl.Adagrad()).lookup(np.zeros(2**17, int))

@@ -16,7 +16,11 @@ def pytest_collection_modifyitems(config, items):
         return
     grids = {}
     for item in items:
-        if item.get_closest_marker("cuda") and item.path.parent.name == "tables" and hasattr(item, "callspec"):
+        if (
+            item.get_closest_marker("cuda")
+            and item.path.parent.name == "tables"
+            and hasattr(item, "callspec")
+        ):
             grids.setdefault(item.function, []).append(item)
     left_out = [item for grid in grids.values() for item in _beyond_a_cover(grid)]
     config.hook.pytest_deselected(items=left_out)
@@ -29,7 +33,9 @@ def _beyond_a_cover(grid):
     values = {item: {(name, repr(value)) for name, value in item.callspec.params.items()} for item in grid}
     unused, uses = set().union(*values.values()), Counter()
     while unused:
-        best = min(values, key=lambda item: (-len(values[item] & unused), sum(map(uses.__getitem__, values[item]))))
+        best = min(
+            values, key=lambda item: (-len(values[item] & unused), sum(map(uses.__getitem__, values[item])))
+        )
         uses.update(values[best])
         unused -= values.pop(best)
     return list(values)

@@ -90,10 +90,15 @@ def test_the_recipe(tmp_path):
     (tmp_path / "tests/test_further.py").write_text(FURTHER_TESTS)
     wanted = "covers_every_rule or torch_rmsprop and (further or exact_gaps or sweeps)"
     files = ["tables/test_dense_result.py", "test_further.py"]
-    printed = python(
-        tmp_path, "-m", "pytest", "-v", "-k", wanted, *(f"tests/{name}" for name in files)
-    )
-    for test in ("covers_every_rule", "in_a_config", "no_branch", "exact_gaps", "sweeps", r"exact_gaps\[cuda"):
+    printed = python(tmp_path, "-m", "pytest", "-v", "-k", wanted, *(f"tests/{name}" for name in files))
+    for test in (
+        "covers_every_rule",
+        "in_a_config",
+        "no_branch",
+        "exact_gaps",
+        "sweeps",
+        r"exact_gaps\[cuda",
+    ):
         assert re.search(f"{test}.* PASSED", printed), printed
 
 

@@ -25,7 +25,6 @@ from paddle_lite.tables.gpu.kernel import GpuKernel
 from paddle_lite.tables.memory import SMALLER_TABLE
 
 
-
 class GpuPages:
     """`Pages` on a GPU."""
 

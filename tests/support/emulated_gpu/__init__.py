@@ -48,7 +48,7 @@ def is_in_use():
 
 
 def install():
-    """Unless there is a real GPU, starts the emulator when CuPy is first imported, which most tests never do."""
+    """Unless there is a real GPU, starts the emulator when CuPy is imported, which most tests never do."""
     sys.meta_path.insert(0, _CupyFinder())
 
 
