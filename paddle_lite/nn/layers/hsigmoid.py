@@ -34,7 +34,8 @@ def _ancestors(place: str, label: Slot, classes: int) -> Array:
 
 def path_rows(place: str, label: Slot, classes: int) -> Array:
     """The weight's rows that decide each label, from its leaf up. A short path names the root twice."""
-    return (_ancestors(place, label, classes).ravel() >> 1).clip(min=1) - 1
+    parents: Array = np.maximum(_ancestors(place, label, classes).ravel() >> 1, 1)
+    return parents - 1
 
 
 def _turns(place: str, label: Slot, classes: int) -> Array:
