@@ -27,4 +27,4 @@ def train(config: str | None, **flags: Any) -> None:
         let_idle_threads_sleep()
     from paddle_lite import run
 
-    run.train(config or "", **given(flags))
+    run.run_job(config or "", given(flags))

@@ -1,19 +1,25 @@
 """`train`: loads a config and flags, and runs the job that --job names."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from paddle_lite import machine
-from paddle_lite.config.load import load_config
+from paddle_lite.checkpoint.choice import Chosen
+from paddle_lite.config.load import LoadedConfig, load_config
+from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job
-from paddle_lite.job.checks import parameter_name
-from paddle_lite.log import Log
+from paddle_lite.job.checks import boolean, parameter_name
+from paddle_lite.job.entries import InMemory
+from paddle_lite.log import Callback, Log
 from paddle_lite.nn.blas_threads import single_threaded_blas
+from paddle_lite.serving.model import Model, load
 from paddle_lite.tables.devices import open_device
 from paddle_lite.training.flags import TrainFlags, read_flags
 from paddle_lite.training.holdout import holdout_of
@@ -25,28 +31,82 @@ from paddle_lite.training.jobs.trial import run_trial
 from paddle_lite.training.results import Result
 from paddle_lite.training.team import Runtime, Team
 
+# Flags that have a meaning only where there is a save_dir.
+_SAVING = ("resume", "start_pass", "saving_period", "saving_period_by_batches", "save_only_one")
 
-def train(config: str | os.PathLike[str], **flags: object) -> Result:
-    """Does what `paddle-lite train` does. Keywords are its flags; `config_args` may be a dict.
+Config = str | os.PathLike[str] | Callable[[], object]
 
-        result = train("sparse_mlp", config_args={"optimizer": "adam"}, num_passes=2, save_dir="model")
-        result.checkpoint, result.train.cost, result.test.evaluators["auc"]
+
+@dataclass(frozen=True)
+class Trained(Result):
+    """What `train` returns. `checkpoint` is None if nothing was saved."""
+
+    _chosen: Chosen | None = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def model(self) -> Model:
+        """The model, ready to predict. With early stopping it is that of the best pass."""
+        if self._chosen is None:
+            raise ConfigError("this job has no model; only job='train' and job='test' give one")
+        with self._chosen.staying():
+            return load(self._chosen.path)
+
+
+def train(config: Config, *, verbose: bool = True, callback: Callback | None = None, **flags: Any) -> Trained:
+    """Does what `paddle-lite train` does, but saves only if it is given a `save_dir`. Keywords are its flags.
+
+        result = train("sparse_mlp", config_args={"optimizer": "adam"}, num_passes=2)
+        result.model, result.train.cost, result.test.evaluators["auc"]
+
+    - `config` may be a function with no arguments, which makes the calls of a config file.
+    - `train_data` and `test_data` may be what `Model.predict` takes, with the labels in it, or `(X, y)`.
+    - `init_model_path` may be a `Model`, and `config_args` a dict.
+    - `verbose=False` writes nothing to stderr, and leaves the log to the standard logger `paddle_lite`.
+    - `callback` is called with each record of `metrics.jsonl`, as a dict.
 
     A mistake raises a PaddleLiteError. On the main thread, SIGTERM and Ctrl-C save the current state and
     raise `Stopped`, a KeyboardInterrupt.
     """
-    checked, ignored_flags = read_flags({"config": config} | flags)
+    if not (callback is None or callable(callback)):
+        raise ConfigError(f"callback must be a function of one record, not {callback!r}")
+    result = run_job(config, flags, boolean("verbose", verbose), callback, always_saves=False)
+    if isinstance(checkpoint := result.checkpoint, Path):
+        return Trained(**vars(result), _chosen=Chosen.at(checkpoint.absolute()))
+    unsaved = replace(result, checkpoint=None)
+    return Trained(**vars(unsaved), _chosen=Chosen.at(checkpoint) if checkpoint else None)
+
+
+def run_job(
+    config: Config,
+    flags: Mapping[str, Any],
+    verbose: bool = True,
+    callback: Callback | None = None,
+    always_saves: bool = True,
+) -> Result:
+    """The command. Unless it `always_saves`, a job that nothing gives a save_dir stays in memory."""
+    held = _held_in_memory(flags)
+    named = {"config": "a function" if callable(config) else config}
+    checked, ignored_flags = read_flags({**named, **flags, **dict.fromkeys(held)})
+    checked = replace(checked, **held)
     open_device(checked.device)  # names what is missing before anything is read
     loaded = load_config(
-        checked.config, checked.config_arguments(), train_data=checked.train_data, test_data=checked.test_data
+        config if callable(config) else checked.config,
+        checked.config_arguments(),
+        train_data=checked.train_data,
+        test_data=checked.test_data,
     )
     counting_of(loaded.job).check_flags(checked)
     job = _with_flags(loaded.job, checked)
+    if not (always_saves or _saves(loaded, job, checked, flags)):
+        job = replace(job, save_dir="")
     checked = _with_defaults(checked, job, given=[name for name, value in flags.items() if value is not None])
     for parameter in job.parameters:
         parameter_name(parameter.name)
     check_output_files(job)
-    log = Log(checked.dot_period)
+    log = Log(checked.dot_period, verbose, callback)
+    if not job.save_dir:
+        log.info("There is no save_dir, so the model stays in memory")
+    ignored_flags += ["callback"] if callback and checked.job != "train" else []
     if ignored_flags:
         log.info(f"These flags have no effect: {', '.join(f'--{name}' for name in ignored_flags)}")
     if loaded.ignored:
@@ -65,6 +125,33 @@ def train(config: str | os.PathLike[str], **flags: object) -> Result:
         if checked.job == "test":
             return run_test_job(job.with_net(job.test_net), runtime)
         return run_training_job(job, loaded.files, runtime)
+
+
+def _held_in_memory(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that are given an object, where the command line has a path."""
+    held: dict[str, Any] = {}
+    for name in ("train_data", "test_data"):
+        data = flags.get(name)
+        items = data if isinstance(data, list | tuple) else [data]
+        if data is not None and not all(isinstance(each, str | os.PathLike) for each in items):
+            held[name] = (InMemory.of(name, data),)
+    if isinstance(model := flags.get("init_model_path"), Model):
+        held["init_model_path"] = model.as_start()
+    return held
+
+
+def _saves(loaded: LoadedConfig, job: Job, flags: TrainFlags, given: Mapping[str, Any]) -> bool:
+    """Whether a flag or the config asks for a save_dir. `save_dir=None` overrules the config."""
+    if flags.save_dir or flags.job != "train":
+        return True
+    needs = [name for name in _SAVING if given.get(name)] + ["local=0"] * flags.uses_servers
+    if "save_dir" not in given:
+        return bool(needs or job.start_pass or loaded.names_save_dir)
+    if needs or job.start_pass:
+        raise ConfigError(
+            f"{[*needs, 'start_pass'][0]} needs a save_dir, but save_dir is {given['save_dir']!r}"
+        )
+    return False
 
 
 def _team(job: Job, flags: TrainFlags, log: Log) -> AbstractContextManager[Team]:

@@ -17,6 +17,7 @@ import xxhash
 from numpy.lib import format as npy
 
 from paddle_lite.arrays import Array
+from paddle_lite.checkpoint.held import is_held
 from paddle_lite.errors import CheckpointError
 
 CHUNK_BYTES = 4 << 20
@@ -63,14 +64,23 @@ def row_ranges(rows: int, row_bytes: int) -> Iterator[tuple[int, int]]:
     return ((start, min(start + step, rows)) for start in range(0, rows, step))
 
 
+def _bytes_of(piece: bytes | Array) -> bytes | memoryview:
+    return piece if isinstance(piece, bytes) else np.ascontiguousarray(piece).reshape(-1).view("u1").data
+
+
+def join_file(pieces: Iterable[bytes | Array]) -> tuple[bytes, Checksum]:
+    """What `write_file` would write, and return."""
+    file = io.BytesIO()
+    file.writelines(map(_bytes_of, pieces))
+    data = file.getvalue()
+    return data, Checksum(len(data), xxhash.xxh3_64_hexdigest(data))
+
+
 def write_file(path: Path, pieces: Iterable[bytes | Array]) -> Checksum:
     """Returns once the file is on the disk."""
     checksum, size = xxhash.xxh3_64(), 0
     with path.open("xb") as file:
-        for piece in pieces:
-            data = (
-                piece if isinstance(piece, bytes) else np.ascontiguousarray(piece).reshape(-1).view("u1").data
-            )
+        for data in map(_bytes_of, pieces):
             checksum.update(data)
             written = file.write(data)
             if written >= _EARLY_WRITE_BYTES and hasattr(os, "posix_fadvise"):
@@ -140,8 +150,8 @@ def open_npy(path: Path) -> Iterator[tuple[BinaryIO, np.dtype[Any], tuple[int, .
 
 def read_values(file: BinaryIO, dtype: np.dtype[Any], count: int) -> Array:
     """Reads exactly `count` values from where the file stands, or reports it as damaged."""
-    values = np.fromfile(file, dtype, count)
-    if len(values) < count:  # NumPy takes a read error for the end of the file
+    values = np.empty(count, dtype)
+    if file.readinto(values.view(np.uint8)) < values.nbytes:  # type: ignore[attr-defined]
         raise DamagedCheckpoint(Path(file.name), "it could not be read to its end")
     return values
 
@@ -157,6 +167,8 @@ def mapped(path: Path, start: int) -> Array:
 
     It calls libc because, before Python 3.13, `mmap` would keep a descriptor open for each map.
     """
+    if is_held(path):
+        return np.frombuffer(path.read_bytes(), np.uint8)[start:]
     with reporting("map", path), path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         if (address := _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)) == -1:

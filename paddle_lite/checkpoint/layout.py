@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import Parameter
+from paddle_lite.job import Job
 from paddle_lite.job.checks import RESERVED_NAMES
+from paddle_lite.job.entries import unmasked
 
 METRICS = "metrics.jsonl"  # beside the checkpoints
 STEP_FILES = "checkpoint"  # the folder of SINGA's files, also beside them
@@ -70,15 +71,24 @@ def evaluation_stem(number: int) -> str:
     return f"{STATE}/evaluation-{number}"
 
 
-def config_copies(files: Sequence[Path], parameters: Sequence[Parameter]) -> dict[str, bytes]:
-    """The config and what it imports from its own folder, by name in the checkpoint, as they are now."""
+def config_copies(files: Sequence[Path], job: Job) -> dict[str, bytes]:
+    """The config and what it imports from its own folder, by name in the checkpoint, as they are now.
+
+    The credentials of the job's URLs are masked in them.
+    """
+    if not files:  # The config is a function.
+        return {}
     folder = Path(os.path.abspath(files[0])).parent
-    taken = {*RESERVED_NAMES, *(parameter.name for parameter in parameters)}
+    taken = {*RESERVED_NAMES, *(parameter.name for parameter in job.parameters)}
+    entries = [entry for source in (job.train_data, job.test_data) if source for entry in source.files]
     copies = {}
     for file in (Path(os.path.abspath(file)) for file in files):
         if file.is_relative_to(folder):
             name = file.relative_to(folder)
             if name.parts[0] in taken:
                 raise ConfigError(f"a checkpoint needs the name {name.parts[0]!r} for itself; rename {file}")
-            copies[name.as_posix()] = file.read_bytes()
+            text = file.read_bytes()
+            for entry in entries:
+                text = text.replace(os.fsencode(unmasked(entry)), os.fsencode(entry))
+            copies[name.as_posix()] = text
     return copies | {CONFIG_POINTER: os.fsencode(files[0].name)}

@@ -4,21 +4,34 @@ Under --save_only_one, a note names what a save replaces, in case the job dies b
 """
 
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from paddle_lite.arrays import Array
 from paddle_lite.checkpoint import layout, manifest
-from paddle_lite.checkpoint.files import RESUME_LATER, npy_header, reporting, row_ranges, sync, write_file
+from paddle_lite.checkpoint.files import (
+    CHUNK_BYTES,
+    RESUME_LATER,
+    join_file,
+    npy_header,
+    reporting,
+    row_ranges,
+    sync,
+    write_file,
+)
+from paddle_lite.checkpoint.held import held_path
 from paddle_lite.checkpoint.lock import check_still_ours
 from paddle_lite.checkpoint.parameter_file import parameter_pieces
 from paddle_lite.checkpoint.position import Position
 from paddle_lite.tables.store import CheckpointStore, StoredKeyedTable, StoredParameter, state_sections
 
 _NOTE = ".superseded-by-"
+Pieces = Iterable[bytes | Array]
 
 
 def save_checkpoint(
@@ -31,7 +44,43 @@ def save_checkpoint(
     recurrent_state: Mapping[str, Array] = {},
 ) -> None:
     """Streams the parameters from the store, so that a save does not double memory."""
-    contents: dict[str, Iterable[bytes | Array]] = {name: [text] for name, text in config_copies.items()}
+    contents, record = _contents(store, setup, position, evaluations, config_copies, recurrent_state)
+    with reporting("save", path, RESUME_LATER), _folder_of(path, contents) as beside:
+        for name, pieces in contents.items():
+            record.files[name] = write_file(beside / name, pieces)
+            check_still_ours()
+        write_file(beside / layout.MANIFEST, [manifest.manifest_bytes(record)])
+        with suppress(FileNotFoundError):  # a resumed run does not write its past lines again
+            sync(path.parent / layout.METRICS)
+
+
+def hold_checkpoint(title: str, *state: Any) -> Path:
+    """Takes what `save_checkpoint` does, and keeps the files in memory."""
+    contents, record = _contents(*state)
+    files = {}
+    for name, pieces in contents.items():
+        files[name], record.files[name] = join_file(pieces)
+    return held_path(title, [*files.items(), (layout.MANIFEST, manifest.manifest_bytes(record))])
+
+
+def copy_checkpoint(source: Path, names: Collection[str], path: Path) -> None:
+    """Writes those files of a checkpoint, which may be held in memory, to a new folder."""
+    with reporting("save", path), _folder_of(path, names) as beside:
+        for name in names:
+            with (source / name).open("rb") as file:
+                write_file(beside / name, iter(partial(file.read, CHUNK_BYTES), b""))
+
+
+def _contents(
+    store: CheckpointStore,
+    setup: manifest.Setup,
+    position: Position,
+    evaluations: Sequence[Mapping[str, Array]],
+    config_copies: Mapping[str, bytes],
+    recurrent_state: Mapping[str, Array],
+) -> tuple[dict[str, Pieces], manifest.Manifest]:
+    """The files, which are made as they are read, and a manifest that awaits their checksums."""
+    contents: dict[str, Pieces] = {name: [text] for name, text in config_copies.items()}
     scalars = {}
     for parameter in setup.job.parameters:
         name, stored = parameter.name, store.parameter(parameter.name)
@@ -49,22 +98,20 @@ def save_checkpoint(
         for index, array in enumerate(arrays.values()):
             contents[f"{stem}-{index}.npy"] = _array_pieces(array)
     contents[layout.DONE] = [f"paddle-lite {setup.build['paddle-lite']}\n".encode()]
+    return contents, manifest.Manifest(setup, position, scalars, [list(arrays) for arrays in evaluations], {})
 
-    with reporting("save", path, RESUME_LATER), new_folder(path) as beside:
+
+@contextmanager
+def _folder_of(path: Path, names: Iterable[str]) -> Iterator[Path]:
+    """A `new_folder`, with the folders that those files lie in."""
+    with new_folder(path) as beside:
         # Made once, so that a save fails if its files are deleted under it.
-        folders = sorted({beside / folder for name in contents for folder in Path(name).parents[:-1]})
+        folders = sorted({beside / folder for name in names for folder in Path(name).parents[:-1]})
         for folder in folders:
             folder.mkdir()
-        files = {}
-        for name, pieces in contents.items():
-            files[name] = write_file(beside / name, pieces)
-            check_still_ours()
-        record = manifest.Manifest(setup, position, scalars, [list(arrays) for arrays in evaluations], files)
-        write_file(beside / layout.MANIFEST, [manifest.manifest_bytes(record)])
+        yield beside
         for folder in folders:
             sync(folder)
-        with suppress(FileNotFoundError):  # a resumed run does not write its past lines again
-            sync(path.parent / layout.METRICS)
 
 
 @contextmanager

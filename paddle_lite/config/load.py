@@ -3,8 +3,9 @@
 import keyword
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
@@ -28,6 +29,7 @@ class LoadedConfig:
     job: Job
     files: tuple[Path, ...]  # the config, then what it Import-ed
     ignored: tuple[str, ...]  # accepted settings with no effect
+    names_save_dir: bool = True
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -37,16 +39,23 @@ def shipped_configs() -> dict[str, Path]:
 
 
 def load_config(
-    config: str,
+    config: str | Callable[[], object],
     arguments: Mapping[str, str],
     *,
     train_data: Sequence[str] = (),
     test_data: Sequence[str] = (),
 ) -> LoadedConfig:
-    """`config` is a path or the name of a shipped config. `train_data` and `test_data` replace its files."""
-    path, shipped = Path(config), shipped_configs()
+    """`config` is a path, the name of a shipped config, or a function that makes a config's calls.
+
+    `train_data` and `test_data` replace its files.
+    """
+    # A function has no file, so its name stands in messages.
+    path = Path(config if isinstance(config, str) else f"{getattr(config, '__name__', 'config')}()")
+    shipped = shipped_configs()
     is_shipped = config in shipped and not path.is_file()
-    if is_shipped:
+    if callable(config):
+        pass
+    elif is_shipped:
         path = shipped[config]
     elif _is_text_format(path):
         return _load_singa_job(path, arguments, train_data, test_data)
@@ -56,7 +65,7 @@ def load_config(
         advice = suggest_or_list(config, shipped, "the shipped configs are")
         raise ConfigError(f"there is no config file {config!r}{advice}")
 
-    draft = _run(path, arguments)
+    draft = _run(path, config if callable(config) else partial(run_file, path), arguments)
     for key in (key for key in arguments if key not in draft.arguments_read | _FLAG_ARGUMENTS):
         suggestion = did_you_mean(key, draft.arguments_read)
         if is_shipped:
@@ -66,7 +75,8 @@ def load_config(
     job = build_job(draft, train_data, test_data)
     for finish in draft.finishers:
         job = finish(job)
-    return LoadedConfig(job, tuple(draft.files), tuple(dict.fromkeys(draft.ignored)))
+    own_files = () if callable(config) else tuple(draft.files)
+    return LoadedConfig(job, own_files, tuple(dict.fromkeys(draft.ignored)), "save_dir" in draft.settings)
 
 
 def launch_defaults(config: str) -> dict[str, int]:
@@ -100,13 +110,14 @@ def _load_singa_job(
     return LoadedConfig(job, (path,), tuple(ignored))
 
 
-def _run(path: Path, arguments: Mapping[str, str]) -> Draft:
+def _run(path: Path, program: Callable[[], object], arguments: Mapping[str, str]) -> Draft:
     v1_compat.install()
     predefined = {name: getattr(low_level, name) for name in low_level.__all__}
     draft = Draft(arguments, namespace={"__name__": "__config__", "__file__": str(path), **predefined})
+    draft.files.append(path)
     try:
         with drafting(draft):
-            run_file(path)
+            program()
     except (Exception, SystemExit) as error:
         parts = [v1_compat.error_place(error), mistakes.explain(error, draft.namespace)]
         raise ConfigError(": ".join(filter(None, parts))) from error

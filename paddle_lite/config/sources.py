@@ -4,12 +4,15 @@ import glob
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from paddle_lite.config.draft import Draft, blaming
-from paddle_lite.config.low_level.data_sources import LibsvmData, has_samples
-from paddle_lite.errors import ConfigError
+from paddle_lite.config.low_level.data_sources import CsvData, LibsvmData, has_samples
+from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import DataSource, checks
 from paddle_lite.job.columns import from_json
+from paddle_lite.job.entries import InMemory, Url, as_entry
+from paddle_lite.nn.layer import type_of
 
 
 def resolve_sources(
@@ -20,6 +23,11 @@ def resolve_sources(
     for role, other, files in (("train", "test", train_data), ("test", "train", test_data)):
         declared = other if files and role not in draft.sources else role
         source = draft.sources.get(declared)
+        is_held = any(isinstance(each, InMemory) for each in files)
+        if source is None and files and any("columns" in each.options for each in draft.layers.values()):
+            source = CsvData()
+        if is_held and not (source and source.format in ("table", "libsvm", "generated_clicks")):
+            source = _array_source(draft)
         if source is None:
             if files:
                 raise ConfigError(
@@ -27,6 +35,8 @@ def resolve_sources(
                     "add a source, such as TrainData(LibsvmData())"
                 )
             continue
+        if is_held and source.format == "table":
+            files = [_table_of(files[0], draft)]
         # Real and made-up samples never meet in one job.
         if source.format == "generated_clicks" and (train_data or test_data):
             source = LibsvmData(None, source.options["features"], source.options["label"])
@@ -34,16 +44,45 @@ def resolve_sources(
             entries = _expanded(files, role) if source.format.endswith("provider") else tuple(files)
             source = replace(source, files=entries, list_file=None)
         if has_samples(source):
-            with blaming(draft.places[declared]):
+            with blaming(draft.places.get(declared, str(draft.files[0]))):
                 resolved[role] = _bound_to_layers(source, draft)
     return resolved
+
+
+def _array_source(draft: Draft) -> DataSource:
+    """The label is what the first cost compares its prediction with."""
+    for cost in (layer for layer in draft.layers.values() if type_of(layer).is_cost):
+        if cost.references and (label := draft.layer(cost.references[0])).is_data:
+            # v1's label layers often have size 1, whatever the number of classes.
+            classes = max(label.size, draft.layer(cost.prediction).size)
+            return DataSource(
+                "arrays", options={"label": label.name, "classes": classes if classes > 1 else 0}
+            )
+    return DataSource("arrays", options={"label": None, "classes": 0})
+
+
+def _table_of(entry: Any, draft: Draft) -> InMemory:
+    """Converts the data once for all passes. Of `(X, y)`, y becomes the label's column."""
+    from paddle_lite.data.tabular.arrow import as_table, with_column
+
+    data = entry.contents
+    try:
+        if not (isinstance(data, tuple) and len(data) == 2):
+            return InMemory.of(entry, as_table(data))
+        declared = (from_json(x.options["columns"]) for x in draft.layers.values() if "columns" in x.options)
+        label = next((each.names[0] for each in declared if each.role == "label"), "label")
+        return InMemory.of(entry, with_column(as_table(data[0]), label, data[1]))
+    except DataError as error:
+        raise DataError(f"{entry}: {error}") from None
 
 
 def _expanded(patterns: Sequence[str], role: str) -> tuple[str, ...]:
     """Readers of files expand globs themselves, but a provider gets each entry as it stands."""
     entries: list[str] = []
-    for pattern in patterns:
-        is_glob = glob.escape(pattern) != pattern and not os.path.exists(pattern)
+    for pattern in map(as_entry, patterns):
+        is_glob = glob.escape(pattern) != pattern and not (
+            isinstance(pattern, Url) or os.path.exists(pattern)
+        )
         matches = sorted(glob.glob(pattern, recursive=True)) if is_glob else [pattern]
         if not matches:
             raise ConfigError(f"--{role}_data: no file matches {pattern!r}")

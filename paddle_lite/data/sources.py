@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from paddle_lite.data.array_reader import ArrayReader
 from paddle_lite.data.bad_lines import Report
 from paddle_lite.data.bosen import BinaryRowsReader, LabelledRowsReader, PairsReader
 from paddle_lite.data.file_reader import FileReader, Reading
@@ -17,9 +18,11 @@ from paddle_lite.data.text.libsvm import LibsvmReader
 from paddle_lite.data.text.simple import SimpleReader
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource, Job
+from paddle_lite.job.entries import InMemory
 
 _FILE_READERS: dict[str, Callable[[DataSource, Job, Reading], FileReader]] = {
     "table": TabularReader,
+    "arrays": ArrayReader,
     "libsvm": LibsvmReader,
     "libffm": LibsvmReader,
     "simple": SimpleReader,
@@ -47,7 +50,8 @@ def open_source(
         reading = Reading(
             training, seed, classes, adds_classes=adds_classes, exchange_labels=exchange_labels, layout=layout
         )
-        reader = _FILE_READERS[source.format](source, job, reading)
+        is_array = source.format != "table" and any(isinstance(each, InMemory) for each in source.files)
+        reader = (ArrayReader if is_array else _FILE_READERS[source.format])(source, job, reading)
     elif source.format in ("provider", "legacy_provider"):
         reader = ProviderReader(source, job, training=training, seed=seed)
     elif source.format == "generated_clicks":
@@ -103,7 +107,7 @@ def open_for_checking(
 
 
 def _readable(source: DataSource | None) -> DataSource:
-    if source is None or source.format not in _FILE_READERS:
+    if source is None or source.format not in _FILE_READERS.keys() - {"arrays"}:
         raise ConfigError("this model's data does not come from CSV, Parquet, libsvm or SimpleData files")
     return source
 

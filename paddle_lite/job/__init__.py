@@ -6,6 +6,7 @@ Nothing after `config/` knows which dialect a job came from, so every default is
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from paddle_lite.job.entries import as_entry
 from paddle_lite.optim import Optimizer
 from paddle_lite.optim.ranges import check_count
 
@@ -113,11 +114,14 @@ class DataSource:
     """Where samples come from, and the options of the reader that reads them."""
 
     format: str  # names a reader in `paddle_lite.data`
-    files: tuple[str, ...] = ()  # paths or globs; for a provider, its entries
+    files: tuple[str, ...] = ()  # paths, URLs or globs; for a provider, its entries
     list_file: str | None = None  # a file of further entries, one a line
     options: dict[str, Any] = field(default_factory=dict)  # JSON values
     # What a Python provider's hook is given. It can be any object, so it is never stored.
     provider_args: Any = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "files", tuple(map(as_entry, self.files)))
 
 
 @dataclass(frozen=True)

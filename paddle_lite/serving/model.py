@@ -3,20 +3,26 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from paddle_lite.arrays import Array
+from paddle_lite.checkpoint.held import held_path, is_held
+from paddle_lite.checkpoint.layout import Place
+from paddle_lite.checkpoint.save import copy_checkpoint
+from paddle_lite.data.arrays import batch_of_arrays, sample_of_record
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.sources import open_for_tables
 from paddle_lite.data.tabular.reader import TabularReader
-from paddle_lite.errors import ConfigError, DataError
+from paddle_lite.errors import CheckpointError, ConfigError, DataError
 from paddle_lite.job.columns import columns_of
+from paddle_lite.job.entries import InMemory
 from paddle_lite.serving.jobs import run_config
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.serving.scorer import Scorer
-from paddle_lite.serving.sources import batch_of_arrays, rows_to_score, sample_of_record
+from paddle_lite.serving.sources import rows_to_score
 from paddle_lite.tables.arguments import thread_count
 
 
@@ -38,12 +44,15 @@ def load(
 
 
 class Model:
-    """A trained model, which `load` opens. Its weights are mapped from the checkpoint's files."""
+    """A trained model, from `load` or from the result of `train`. It can be pickled.
+
+    Its weights are mapped from the files of `checkpoint`. That is None if the model was never saved.
+    """
 
     def __init__(self, saved: SavedModel, threads: int) -> None:
         self._saved, self._threads = saved, threads
         self._scorers: dict[tuple[str, ...], Scorer] = {(): Scorer(saved, (), threads)}
-        self.checkpoint = saved.path
+        self.checkpoint = None if is_held(saved.path) else saved.path
         numbers = list(range(self._scorers[()].class_count))
         self.classes: Sequence[float | str] | None = saved.setup.classes or numbers or None
 
@@ -75,6 +84,27 @@ class Model:
         scorer.finish()
         return scores.item() if len(scores) == 1 else scores
 
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes a checkpoint in a new folder, for `load`, the commands and `--init_model_path`."""
+        if os.path.lexists(folder):
+            raise CheckpointError(f"{folder} exists already, and a model replaces nothing; name a new folder")
+        with self._saved.chosen.staying():
+            copy_checkpoint(self._saved.path, self._saved.file_names(), Path(folder))
+
+    def as_start(self) -> str:
+        """The `init_model_path` of a run that continues this model."""
+        with self._saved.chosen.staying():
+            return InMemory.of(str(self._saved.path), self._saved.path)
+
+    def __getstate__(self) -> tuple[str, list[tuple[str, bytes]]]:
+        saved = self._saved
+        with saved.chosen.staying():
+            files = [(name, (saved.path / name).read_bytes()) for name in saved.file_names()]
+        return Place(saved.manifest.position.pass_id).name, files
+
+    def __setstate__(self, state: tuple[str, list[tuple[str, bytes]]]) -> None:
+        Model.__init__(self, SavedModel(held_path(*state)), thread_count(None))
+
     @cached_property
     def _sample_of(self) -> Callable[[Mapping[str, Any]], Batch]:
         scorer = self._scorers[()]
@@ -91,7 +121,7 @@ class Model:
         return self._scorers[texts]
 
     def __repr__(self) -> str:
-        return f"<paddle_lite.Model from {self.checkpoint}>"
+        return f"<paddle_lite.Model from {self._saved.path}>"
 
 
 def _batches(scorer: Scorer, data: Any) -> Iterable[Batch]:
@@ -99,8 +129,6 @@ def _batches(scorer: Scorer, data: Any) -> Iterable[Batch]:
         return (rows.batch for rows in rows_to_score(scorer, [os.fsdecode(data)]))
     if not columns_of(scorer.job):
         return [batch_of_arrays(data, scorer.slots)]
-    if isinstance(data, np.ndarray) and data.dtype.names:
-        data = {name: data[name] for name in data.dtype.names}
     return (rows.batch for rows in _table_reader(scorer).rows_of_table(data))
 
 

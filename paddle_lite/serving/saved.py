@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.checkpoint import layout
 from paddle_lite.checkpoint.choice import Chosen, read_chosen
 from paddle_lite.checkpoint.files import DamagedCheckpoint, mapped, verify
+from paddle_lite.checkpoint.held import is_held
 from paddle_lite.checkpoint.layout import keys_file
 from paddle_lite.checkpoint.load import read_keys
 from paddle_lite.checkpoint.manifest import read_manifest
@@ -35,18 +37,22 @@ class SavedModel:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if not isinstance(path, str | os.PathLike):
+        if not (isinstance(path, str | os.PathLike) or is_held(path)):
             raise ConfigError(f"the model must be the path of a checkpoint or a save_dir, not {path!r}")
-        read_chosen(Path(path), self._open)
+        read_chosen(cast(Path, path) if is_held(path) else Path(path), self._open)
 
     def _open(self, chosen: Chosen) -> None:
-        self.path = chosen.path
+        self.path, self.chosen = chosen.path, chosen
         if not (manifest := read_manifest(self.path)):
             raise _no_manifest(self.path)
         self.manifest, self.setup, self.job = manifest, manifest.setup, manifest.setup.job
         self._parameters = {parameter.name: parameter for parameter in self.job.parameters}
         self._values = {name: self._map_values(name) for name in self._parameters}
         self._keys = {name: self._map_keys(name) for name, each in self._parameters.items() if each.keyed}
+
+    def file_names(self) -> list[str]:
+        """The checkpoint's files. A model may be shipped without its optimizer state."""
+        return [name for name in (*self.manifest.files, layout.MANIFEST) if (self.path / name).is_file()]
 
     def parameter(self, name: str) -> Parameter:
         if name not in self._parameters:

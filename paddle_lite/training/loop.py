@@ -67,7 +67,7 @@ class Trainer:
     def train(self) -> Result:
         """Runs the remaining passes. A signal saves the current state, and raises `Stopped`."""
         position, validation, folder = self.position, self.validation, self.saver.folder
-        self.metrics = Metrics((lambda: folder.path) if folder else None)
+        self.metrics = Metrics((lambda: folder.path) if folder else None, self.log.callback)
         with self._team.stop.listening():
             is_in_place = self.saver.newest == Path(self.step.job.save_dir) / Place(position.pass_id).name
             if is_in_place and validation.awaits_verdict() and position.next_pass < self.end_pass:
@@ -83,10 +83,10 @@ class Trainer:
                     self.save()
                 self._stop_if_requested()
         self.saver.finish()
-        result = replace(self._latest, checkpoint=self.saver.newest)
-        if best := validation.best_checkpoint():
-            self.log.info(f"The best pass is {best}: {position.best_metric}={position.best_score:g}")
-            result = replace(self._best, checkpoint=best)
+        kept = self.saver.kept(best := validation.best_checkpoint())
+        if best:
+            self.log.info(f"The best pass is {kept}: {position.best_metric}={position.best_score:g}")
+        result = replace(self._best if best else self._latest, checkpoint=kept)
         for hook in self.hooks:
             hook.after_training(self)
         return result
@@ -239,4 +239,4 @@ class Trainer:
         if self._team.stop_signal:
             if not self.is_saved:
                 self.save(moves_in=False)
-            raise Stopped(self._team.stop_signal, self.saver.newest)
+            raise Stopped(self._team.stop_signal, self.saver.kept())

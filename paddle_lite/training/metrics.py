@@ -13,22 +13,21 @@ from paddle_lite.checkpoint.files import RESUME_LATER, reporting
 from paddle_lite.checkpoint.layout import METRICS
 from paddle_lite.checkpoint.lock import check_still_ours
 from paddle_lite.checkpoint.position import Position
+from paddle_lite.log import Callback
 from paddle_lite.training.results import Scores
 
 
 class Metrics:
     """Appends a run's records, and leaves out those that it wrote before it was resumed."""
 
-    def __init__(self, folder: Callable[[], Path] | None) -> None:
+    def __init__(self, folder: Callable[[], Path] | None, callback: Callback | None = None) -> None:
         """`folder` says where the file is now, which holds this run alone. Without it, nothing is written."""
-        self._folder = folder
+        self._folder, self._callback = folder, callback
         self._began = time.perf_counter()
         # A report that comes before a step is made again by the run that resumes at that step.
         self._already_recorded = _of_last_step(folder() / METRICS) if folder else []
 
     def record(self, event: str, position: Position, scores: Scores, **more: float) -> None:
-        if self._folder is None:
-            return
         record = {
             "event": event,
             "pass": position.pass_id,
@@ -43,9 +42,12 @@ class Metrics:
         } | more
         if _identity(record) in self._already_recorded:
             return
-        path = self._folder() / METRICS
-        with reporting("write", path, RESUME_LATER):
-            _append(path, f"{json.dumps(record)}\n".encode())
+        if self._folder:
+            path = self._folder() / METRICS
+            with reporting("write", path, RESUME_LATER):
+                _append(path, f"{json.dumps(record)}\n".encode())
+        if self._callback:
+            self._callback(record)
 
 
 def _identity(record: dict[str, Any]) -> tuple[object, ...]:

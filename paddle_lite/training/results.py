@@ -43,7 +43,7 @@ def shown(value: float | None) -> float | _Undefined:
 
 @dataclass(frozen=True)
 class Result:
-    """What `train` returns: a checkpoint's path, and its scores."""
+    """A job's outcome: a checkpoint's path, and its scores."""
 
     checkpoint: Path | None  # the last one saved, resumed from or tested; with early stopping, the best
     train: Scores | None  # of the last pass that this job trained

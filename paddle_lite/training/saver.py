@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from paddle_lite.checkpoint.layout import Place
 from paddle_lite.checkpoint.manifest import Setup
 from paddle_lite.checkpoint.position import Position
-from paddle_lite.checkpoint.save import finish_superseding, save_checkpoint, superseding
+from paddle_lite.checkpoint.save import finish_superseding, hold_checkpoint, save_checkpoint, superseding
 from paddle_lite.data.shuffling.cache import with_room_from_caches
 from paddle_lite.events import announce
 from paddle_lite.nn.evaluators import Evaluation
@@ -40,9 +42,7 @@ class Saver:
             destination = folder.destination(moves_in) / place.name
             announce("saving", str(destination))
             log.info(f"Saving parameters to {destination}")
-            path, states = folder.path / place.name, [evaluation.state() for evaluation in running]
-            recurrent = {layer: on_host(state) for layer, state in self.step.recurrent_state.items()}
-            contents = self.step.store, self.setup, position, states, self.config_copies, recurrent
+            path, contents = folder.path / place.name, self._contents(position, running)
             older = filter(None, {self.newest, self.best} - {best}) if flags.save_only_one else ()
             with superseding(path, older, self.spared):
                 with_room_from_caches(partial(save_checkpoint, path, *contents))
@@ -57,3 +57,29 @@ class Saver:
             if self.folder:
                 self.folder.settle(moves_in=True)
             self.newest = Path(self.step.job.save_dir) / self.newest.name
+
+    def kept(self, best: Path | None = None) -> Path | None:
+        """The checkpoint to hand to the caller, right after a save. `best` is the one that is marked."""
+        return best or self.newest
+
+    def _contents(self, position: Position, running: Sequence[Evaluation]) -> tuple[Any, ...]:
+        states = [evaluation.state() for evaluation in running]
+        recurrent = {layer: on_host(state) for layer, state in self.step.recurrent_state.items()}
+        return self.step.store, self.setup, position, states, self.config_copies, recurrent
+
+
+class MemorySaver(Saver):
+    """For a run with no save_dir. It copies only the best pass, or else the state in which the run ends."""
+
+    _position: Position | None = None  # of the last save
+
+    def save(self, own: Position, running: Sequence[Evaluation], best: Path | None, moves_in: bool) -> None:
+        self._position = own
+        if best and own.end_of_pass and own.best_pass == own.pass_id:
+            self.best = None  # Its memory is free before the next copy is made.
+            self.best = self.kept()
+
+    def kept(self, best: Path | None = None) -> Path | None:
+        if self.best or not self._position:
+            return self.best
+        return hold_checkpoint(Place(self._position.pass_id).name, *self._contents(self._position, ()))

@@ -15,9 +15,12 @@ class Stopped(KeyboardInterrupt):
     """A signal ended training, after its state was saved. `except Exception` does not swallow it."""
 
     def __init__(self, signal_number: int, checkpoint: Path | None) -> None:
-        saved = (
-            f"saved to {checkpoint}; add --resume to continue" if checkpoint else "nothing was trained yet"
-        )
+        if checkpoint is None:
+            saved = "nothing was trained yet"
+        elif isinstance(checkpoint, Path):
+            saved = f"saved to {checkpoint}; add --resume to continue"
+        else:
+            saved = "there is no save_dir, but pl.load opens the model so far from this error's .checkpoint"
         super().__init__(f"stopped by {signal.Signals(signal_number).name}: {saved}")
         self.signal_number = signal_number
         self.checkpoint = checkpoint

@@ -126,7 +126,7 @@ def test_the_pair_cost_against_finite_differences():
 
 
 def test_the_dnn_learns_and_writes_its_model_and_predictions(capsys):
-    pl.train("bosen_dnn", config_args=DNN | {"predict": 1})
+    pl.train("bosen_dnn", config_args=DNN | {"predict": 1}, save_dir="output/model")
     assert re.findall(r"\] client 0 worker 0 iter (\d+) loss is 0\.\d+\n", capsys.readouterr().err) == [
         "70",
         "140",

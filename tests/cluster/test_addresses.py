@@ -42,4 +42,4 @@ def test_a_job_over_both_kinds_of_address(cluster, model):
     servers = cluster.servers(1, host="::1") + cluster.servers(1, host="localhost")
     assert [server.address.rpartition(":")[0] for server in servers] == ["[::1]", "127.0.0.1"]
     cluster.train_each(1, servers, [{"config": model, "save_dir": "out"}])
-    assert_same_model("out/pass-00001", train(model).checkpoint)
+    assert_same_model("out/pass-00001", train(model, save_dir="local").checkpoint)

@@ -35,7 +35,9 @@ def test_a_trainer_of_another_job_is_refused_and_the_first_job_goes_on(cluster, 
     assert f"another job, with --save_dir={Path.cwd()}/ours, but this trainer has" in refusal
     trainer(1, Path.cwd() / "ours").ends()
     first.ends()
-    assert_same_model("ours/pass-00001", train(model, config_args="batch_size=8").checkpoint)
+    assert_same_model(
+        "ours/pass-00001", train(model, config_args="batch_size=8", save_dir="local").checkpoint
+    )
 
 
 @pytest.mark.parametrize(

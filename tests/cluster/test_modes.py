@@ -58,7 +58,7 @@ def test_one_asynchronous_or_averaging_trainer_learns_what_it_would_locally(clus
     jobs = [{"config": model, "config_args": mode, "save_dir": str(each)} for each, mode in enumerate(modes)]
     halves = [jobs[1] | {"save_dir": "2"} | half for half in ({"num_passes": 1}, {"resume": 1})]
     cluster.train_each(1, cluster.servers(1), jobs + halves)
-    local = weights(train(model).checkpoint)
+    local = weights(train(model, save_dir="local").checkpoint)
     for folder in "012":
         for name, values in weights(f"{folder}/pass-00001").items():
             np.testing.assert_allclose(values, local[name], atol=2e-5, err_msg=f"{folder}: {name}")

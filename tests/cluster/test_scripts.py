@@ -36,7 +36,10 @@ def test_v1_command_lines_in_any_order(inside, model, more):
     for trainer in trainers:
         trainer.ends()
     assert " Pass=2 samples=50 " in tester.ends()
-    assert_same_model("output/pass-00002", train(model, config_args="batch_size=8", num_passes=3).checkpoint)
+    assert_same_model(
+        "output/pass-00002",
+        train(model, config_args="batch_size=8", num_passes=3, save_dir="local").checkpoint,
+    )
     if server:
         server.popen.terminate()
         assert "Server ready on 127.0.0.1:7164, 127.0.0.1:7165" in server.ends()
@@ -69,7 +72,9 @@ def test_ranks_come_from_mpirun(inside, model):
     )
     mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", "3"]
     assert "3 trainer(s) and 2 server(s)" in inside(*mpirun, COMMAND, "train", *flags).ends()
-    assert_same_model("out/pass-00001", train(model, config_args="batch_size=12").checkpoint)
+    assert_same_model(
+        "out/pass-00001", train(model, config_args="batch_size=12", save_dir="local").checkpoint
+    )
 
 
 def test_ranks_come_from_sruns_variables(cluster, model):

@@ -46,7 +46,7 @@ def test_the_mpirun_recipe(on, model):
     flags = f"--local=0 --start_pserver --pservers=a,b --nics=eth0 --config={model} --start_timeout=60"
     log = on("a", *mpirun.split(), COMMAND, "train", *flags.split(), "--save_dir=out").ends()
     assert "2 trainer(s) and 2 server(s)" in log
-    assert_same_model("out/pass-00001", train(model, config_args="batch_size=8").checkpoint)
+    assert_same_model("out/pass-00001", train(model, config_args="batch_size=8", save_dir="local").checkpoint)
 
 
 def test_servers_started_by_hand(on, model):

@@ -116,7 +116,7 @@ def test_the_cache_gives_the_same_bytes_without_parsing(write, open_table, monke
     reader = open_table("CsvData()", LAYERS, *paths, training=training)
     next(reader.batches(0))  # a pass that is left unfinished must not be taken for a whole one
     assert digests(reader, 0) == expected[0]
-    monkeypatch.delattr(table_reader, "read_delimited")
+    monkeypatch.delattr(table_reader, "read_cells")
     assert [digests(reader, pass_id) for pass_id in range(3)] == expected
 
 

@@ -201,7 +201,7 @@ def test_formats(reader):
 
     sample_files.visits("visits.csv")
     Path("model.py").write_text(block_with("columns", "key_columns").text)
-    checkpoint = pl.train("model.py", train_data="visits.csv").checkpoint
+    checkpoint = pl.train("model.py", train_data="visits.csv", save_dir="visits").checkpoint
     (keys,) = map(np.load, Path(checkpoint, "keys").iterdir())
     functions = reader.python("xxh64_intdigest")
     site, device = functions["key"]("site", "a.org"), functions["key"]("device", "phone")

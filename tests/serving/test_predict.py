@@ -113,7 +113,7 @@ def test_memory_does_not_grow_with_rows_times_classes():
     Path("new.txt").write_text("".join(f"w{i % 2000}\n" for i in range(20_000)))
     arguments = {"classes": 2000, "width": 4}
     model = pl.train(
-        "text_classifier", config_args=arguments, train_data="train.tsv", num_passes=1
+        "text_classifier", config_args=arguments, train_data="train.tsv", num_passes=1, save_dir="model"
     ).checkpoint
     scorer = Scorer(SavedModel(model), (), 1)
     tracemalloc.start()

@@ -67,7 +67,7 @@ def test_clipping_is_logged_when_it_acts(capsys, threshold, acts):
 
 
 def test_feat_file_gets_what_is_predicted():
-    train("quick_start.py", config_args="model=cnn", num_passes=1)
+    train("quick_start.py", config_args="model=cnn", num_passes=1, save_dir="output/model")
     for _ in range(2):
         flags = {"job": "test", "feat_file": "features", "predict_output_dir": "."}
         train("quick_start.py", config_args="model=cnn,is_predict=1", **flags)
@@ -129,6 +129,9 @@ def test_moving_statistics_decay_by_the_fraction():
         "settings(160, learning_method=AdamOptimizer(), regularization=L2Regularization(1))\n"
         "outputs(mse_cost(batch_norm_layer(data_layer('x', 1), name='n'), data_layer('y', 1)))\n"
     )
-    saved, x = weights(train("steady.py", num_passes=3).checkpoint), np.random.default_rng(160).random(160)
+    saved, x = (
+        weights(train("steady.py", num_passes=3, save_dir="out").checkpoint),
+        np.random.default_rng(160).random(160),
+    )
     expected = (1 - 0.9**3) * np.array([x.mean(), x.var()])
     np.testing.assert_allclose([saved["_n.w1"].item(), saved["_n.w2"].item()], expected, rtol=1e-5)

@@ -12,7 +12,7 @@ from paddle_lite.run import train
 def run(name, provider, config):
     Path(f"{name}_data.py").write_text(provider)
     Path("model.py").write_text(f"from paddle_lite.config import *\nsettings(4, 1.0)\n{config}")
-    return train("model.py", num_passes=1)
+    return train("model.py", num_passes=1, save_dir="out")
 
 
 def test_empty_inner_sequences_pool_to_zeros_and_shares_are_logged():

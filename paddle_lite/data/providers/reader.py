@@ -30,6 +30,7 @@ from paddle_lite.data.shuffling.pipeline import (
 )
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import DataSource, Job
+from paddle_lite.job.entries import unmasked
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,9 @@ class ProviderReader(Reader):
         with PrivateRandomState(np.random.default_rng([seed % 2**64, 2])):
             provider = self._provider = import_provider(module, function)
         with PrivateRandomState(np.random.default_rng([seed % 2**64, 3])):
-            self._settings = run_hook(provider, self.description, source, job, self._entries, training)
+            self._settings = run_hook(
+                provider, self.description, source, job, list(map(unmasked, self._entries)), training
+            )
         types = declared_types(self._settings)
         self.slots = slot_types(provider, self.description, types, job)
         self.ignored = provider.ignored
@@ -142,7 +145,7 @@ class ProviderReader(Reader):
         first_fault, part = "", self.part
         file = self._entry_numbers[entry]
         try:
-            samples: Any = provider.generate(self._settings, entry)
+            samples: Any = provider.generate(self._settings, unmasked(entry))
             if samples is None:
                 raise BadSample("the function returned None; it must yield its samples")
             for number, sample in enumerate(samples, 1):

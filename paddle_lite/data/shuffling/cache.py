@@ -1,8 +1,7 @@
-"""Keeps parsed files on disk, for later passes."""
+"""Keeps parsed files on disk, for later passes. What was parsed from memory stays in memory."""
 
 import errno
 import logging
-import os
 import threading
 import time
 import weakref
@@ -12,9 +11,10 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 
 from paddle_lite.data.batch import Batch
-from paddle_lite.data.files import changed_error
-from paddle_lite.data.shuffling.spill import Spill, spill_folder
+from paddle_lite.data.files import changed_error, version
+from paddle_lite.data.shuffling.spill import HeldChunks, Spill, spill_folder
 from paddle_lite.errors import CheckpointError
+from paddle_lite.job.entries import InMemory, unmasked
 
 log = logging.getLogger(__name__)
 
@@ -26,28 +26,33 @@ class FileCache:
     """Gives back the very chunks that a file was parsed into, so a pass is the same with or without it."""
 
     def __init__(self) -> None:
-        self._spill: Spill | None = None
+        self._spill: Spill | HeldChunks | None = None
         self._records: dict[str, Sequence[int]] = {}  # of each file that was read to its end
-        self._versions: dict[str, tuple[int, ...] | None] = {}
+        self._versions: dict[str, tuple[object, ...] | None] = {}
         self._usable = True
 
     def check(self, paths: list[str]) -> None:
         """Starts again if a file has changed since the last call."""
-        versions = {path: _version(path) for path in paths}
-        if changed := [path for path, version in self._versions.items() if version != versions[path]]:
+        # Two URLs may differ only in what their names mask.
+        versions = {unmasked(path): version(path) for path in paths}
+        if self._versions and (
+            changed := [x for x in paths if versions[unmasked(x)] != self._versions[unmasked(x)]]
+        ):
             log.warning("%s has changed since the last pass, so the data is read again", changed[0])
             self._spill, self._records = None, {}
         self._versions = versions
+        if self._spill is None and isinstance(paths[0], InMemory):
+            self._spill = HeldChunks()
 
     def chunks(self, path: str, parsed: Iterator[Batch]) -> Iterator[Batch]:
         """`parsed` is not started as long as the cache has the file."""
-        if (spill := self._spill) and path in self._records:
-            for done, record in enumerate(self._records[path]):
+        if (spill := self._spill) and unmasked(path) in self._records:
+            for done, record in enumerate(self._records[unmasked(path)]):
                 try:
                     chunk = spill.read(record)
                 except OSError as error:
                     self._give_up(error)
-                    if _version(path) != self._versions[path]:
+                    if version(path) != self._versions[unmasked(path)]:
                         raise changed_error(path) from None
                     yield from islice(parsed, done, None)
                     return
@@ -69,7 +74,7 @@ class FileCache:
 
         yield keep
         if self._usable:
-            kept[path] = records
+            kept[unmasked(path)] = records
 
     def _keep(self, chunk: Batch, records: "array[int]") -> None:
         try:
@@ -126,10 +131,3 @@ def _watched(spill: Spill) -> Spill:
     _SPILLS.add(spill)
     threading.Thread(target=watch, args=[weakref.ref(spill)], name="paddle-lite cache", daemon=True).start()
     return spill
-
-
-def _version(path: str) -> tuple[int, ...] | None:
-    with suppress(OSError):  # reading the file will say what is wrong
-        status = os.stat(path)
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return None

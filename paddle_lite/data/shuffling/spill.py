@@ -88,3 +88,18 @@ class Spill:
             flat = words[at:].view(np.int64 if i % 3 else np.float32)[: rows * max(columns, 1)]
             at += (flat.nbytes + 7) // 8
             yield flat.reshape(rows, columns) if columns else flat
+
+
+class HeldChunks:
+    """A Spill that writes nothing."""
+
+    def __init__(self) -> None:
+        self._chunks: list[Batch] = []
+        self.read, self.discard = self._chunks.__getitem__, self._chunks.clear
+
+    def crowds_the_disk(self) -> bool:
+        return False
+
+    def append(self, chunk: Batch) -> int:
+        self._chunks.append(chunk)
+        return len(self._chunks) - 1

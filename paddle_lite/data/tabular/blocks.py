@@ -1,4 +1,4 @@
-"""Rows of text cells: the form that CSV, Parquet and Arrow data share."""
+"""Rows of text cells: the form that every table's format shares."""
 
 import heapq
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,6 +25,12 @@ class CellBlock:
     unsplit: Iterable[BadLine] = ()  # the lines between the rows
     unit: str = "line"
     by_position: bool = False  # no header says which column is which
+
+    @classmethod
+    def empty(cls, source: str, columns: Sequence[str]) -> "CellBlock":
+        """A block with no rows, to carry bad lines."""
+        none, places = np.empty(0, np.int64), {name: place for place, name in enumerate(columns)}
+        return cls(source, b"\n", np.empty((0, 2), np.int32), none, len(columns), places, none)
 
     def cells(self, missing: Sequence[str] = ()) -> Cells:
         return Cells(self.text, self.bounds, self.firsts, missing)

@@ -17,7 +17,7 @@ from paddle_lite.data.tabular.layout import MOST_FIELDS, TOP_ROWS, FileLayout, F
 from paddle_lite.data.tabular.odd_rows import Form, form_of, is_heading, is_total
 from paddle_lite.data.tabular.quotes import quotes_everything, swallows_rows
 from paddle_lite.data.tabular.shifted_columns import check_label_is_absent
-from paddle_lite.data.text.lines import Parsed, parse_file
+from paddle_lite.data.text.lines import Parsed, is_utf8, parse_file
 from paddle_lite.errors import DataError
 
 # The layout is found from this much of a file, whatever the size of its blocks.
@@ -31,11 +31,12 @@ _SUMMED_ROWS = 200  # those that a total is compared with
 OnLayout = Callable[[str, FileLayout, str, str | None], None]
 
 
-def read_delimited(path: str, spec: FileSpec, on_layout: OnLayout | None = None) -> Iterator[CellBlock]:
+def read_delimited(
+    path: str, spec: FileSpec, on_layout: OnLayout | None = None, chunks: Iterator[bytes] | None = None
+) -> Iterator[CellBlock]:
     """Streams the rows below the file's header. Each block also carries the bad lines among its rows."""
     file = _DelimitedFile(display_name(path), spec, on_layout)
-    # Python's work on a block grows with its columns, so a wide file needs more rows than a mebibyte holds.
-    parsed = parse_file(path, file.parse, enlarged=min(1 + len(spec.columns) // 48, 8))
+    parsed = parse_file(path, file.parse, blocks=chunks)
     with prefetched(parsed, ahead=2) as blocks:  # It splits while the caller hashes.
         yield from file.with_last_row_checked(filter(None, blocks))
 
@@ -90,10 +91,6 @@ class _DelimitedFile:
 
     def _find_layout(self, top: bytes) -> FileLayout:
         spec = self._spec
-        if top.startswith(b"PAR1") and b"\0" in top:
-            raise DataError(
-                f"{self._source} is Parquet, which cannot be read from a pipe or compressed again"
-            )
         if b"\0" in top[:200]:
             raise DataError(f"{self._source} holds NUL bytes; if it is UTF-16 text, save it again as UTF-8")
         layout = find_layout(top, spec, self._source)
@@ -132,7 +129,7 @@ class _DelimitedFile:
         def bad_line(row: int) -> BadLine:
             values, line = raw(row), int(lines[row])
             for place, value in enumerate(values, 1):
-                if not _is_utf8(value):
+                if not is_utf8(value):
                     problem = f"{value[:60]!r} is not UTF-8; save the file as UTF-8"
                     return BadLine(source, line, place, problem)
             joined = layout.separator.encode().join(values[:61]).decode()
@@ -149,8 +146,8 @@ class _DelimitedFile:
             return BadLine(source, line, None, problem)
 
         good = counts == width
-        if not _is_utf8(text):
-            good &= [all(map(_is_utf8, raw(row))) for row in range(len(good))]
+        if not is_utf8(text):
+            good &= [all(map(is_utf8, raw(row))) for row in range(len(good))]
         if layout.quoting and b'"' in text:
             long_rows = [
                 (row, values)
@@ -223,10 +220,3 @@ def _filled(block: CellBlock, rows: range, most: int = _NEIGHBOURS + 1) -> list[
 def _without_blank_end(text: bytes) -> bytes:
     end = len(text.rstrip(b" \t\r\n"))
     return text[:end] + b"".join(text[end:].splitlines(keepends=True)[:1]) if end else b""
-
-
-def _is_utf8(text: bytes) -> bool:
-    try:
-        return text.isascii() or bool(text.decode())
-    except UnicodeDecodeError:
-        return False

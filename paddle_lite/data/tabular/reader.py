@@ -1,4 +1,4 @@
-"""CSV, TSV and Parquet files and Arrow tables, read as the config's columns say."""
+"""Tables in any format, read as the config's columns say."""
 
 import logging
 import os
@@ -15,12 +15,13 @@ import numpy as np
 from paddle_lite.data.bad_lines import Report, Skipper
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.file_reader import FileReader, Reading, Rows
-from paddle_lite.data.files import display_name, is_stream, starts_with
+from paddle_lite.data.files import display_name, is_stream
 from paddle_lite.data.labels import Labeller, canonical
 from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.column_names import folded
-from paddle_lite.data.tabular.delimited import read_delimited, read_layout
+from paddle_lite.data.tabular.delimited import read_layout
 from paddle_lite.data.tabular.encoding import Encoder, label_codes, slot_type
+from paddle_lite.data.tabular.formats import format_at, read_cells
 from paddle_lite.data.tabular.known_layout import KnownLayout, add_to
 from paddle_lite.data.tabular.layout import FileLayout, FileSpec
 from paddle_lite.data.tabular.records import block_of_record
@@ -34,12 +35,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_PARQUET = b"PAR1"
 _COMPRESSION_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|lz4)$")
 
 
 class TabularReader(FileReader):
-    """Tells Parquet from text by a file's first bytes, and encodes both in the same way."""
+    """Encodes the cells of every format in the same way."""
 
     def __init__(self, source: DataSource, job: Job, reading: Reading, *, has_files: bool = True) -> None:
         super().__init__(source, job, reading, has_files=has_files)
@@ -69,7 +69,7 @@ class TabularReader(FileReader):
         if reading.labelled and self._options["names"]:
             spec = self._spec()
             for path in self.paths:
-                if not is_stream(path) and not starts_with(path, _PARQUET):
+                if not is_stream(path) and format_at(path, spec) is None:
                     read_layout(path, spec, self._remember)
 
     def read_file(self, path: str, report: Report) -> Iterator[Rows]:
@@ -158,12 +158,8 @@ class TabularReader(FileReader):
             ]
 
     def _blocks(self, path: str) -> Iterator[CellBlock]:
-        if starts_with(path, _PARQUET):
-            from paddle_lite.data.tabular.arrow import read_parquet
-
-            return read_parquet(path, self._arrow_columns())
         learns_now = self.reading.labelled and is_stream(path)
-        return read_delimited(path, self._spec(), self._remember if learns_now else None)
+        return read_cells(path, self._spec(), self._arrow_columns, self._remember if learns_now else None)
 
     def _remember(self, source: str, layout: FileLayout, skipped_digest: str, decimal: str | None) -> None:
         if decimal == ",":

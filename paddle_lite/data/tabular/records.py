@@ -15,7 +15,8 @@ class _NotPlain(ValueError):
     """Only Arrow knows the value's text."""
 
 
-def _text_of(value: Any) -> str:
+def plain_text(value: Any) -> str:
+    """A plain number as Arrow writes it, and nothing for a missing one. Any other raises ValueError."""
     if type(value) is int:
         return str(value)
     if value is None or (type(value) is float and value != value):
@@ -35,7 +36,7 @@ def block_of_record(
         return None
     try:
         values = map(record.__getitem__, names)
-        text, bounds = join_cells([each if type(each) is str else _text_of(each) for each in values])
+        text, bounds = join_cells([each if type(each) is str else plain_text(each) for each in values])
     except ValueError:
         return None
     return CellBlock("the record", text, bounds, _FIRST_CELL, len(names), places, _ROW_NUMBER, unit="row")

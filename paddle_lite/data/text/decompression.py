@@ -8,7 +8,7 @@ from functools import partial
 from itertools import chain
 from typing import IO, Any
 
-from paddle_lite.data.files import STANDARD_INPUT, display_name, unchanged
+from paddle_lite.data.files import display_name, opened
 from paddle_lite.errors import DataError
 
 _MARKS = {
@@ -29,10 +29,7 @@ def read_blocks(path: str, size: int) -> Iterator[bytes]:
     """The decompressed bytes, about `size` at a time. Truncation and damage raise DataError."""
     name, method = display_name(path), None
     try:
-        with (
-            open(0 if path == STANDARD_INPUT else path, "rb", closefd=path != STANDARD_INPUT) as file,
-            unchanged(file.fileno(), path) as check,
-        ):
+        with opened(path) as (file, check):
             start = file.read(_MARK_BYTES)
             while _SKIPPABLE_FRAME.match(start):
                 method = "zstd"

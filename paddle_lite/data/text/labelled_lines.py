@@ -16,6 +16,7 @@ from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.data.file_reader import Rows
 from paddle_lite.data.files import display_name, is_stream
 from paddle_lite.data.samples import take
+from paddle_lite.data.text.formats import format_of, refusal
 from paddle_lite.data.text.lines import Parsed, parse_file
 from paddle_lite.errors import DataError
 
@@ -66,6 +67,8 @@ def read_lines(path: str, syntax: Syntax) -> Iterator[Lines]:
     needed = cache(lambda: _features_needed(path, syntax))
 
     def parse(text: bytes, first_line: int, last: bool) -> Parsed[Lines]:
+        if first_line == 1 and (format := format_of(text)):
+            raise refusal(source, format)
         labels, lines, offsets, ids, values, line_count, groups, fields, faults = libsvm.parse(
             text, syntax.last_index, syntax.width, syntax.fields, syntax.needs_label, syntax.keys_by_field
         )

@@ -30,11 +30,11 @@ def parse_file(
     parse: Callable[[bytes, int, bool], Parsed[Result]],
     block_bytes: int | None = None,
     *,
-    enlarged: int = 1,
+    blocks: Iterator[bytes] | None = None,
 ) -> Iterator[Result]:
     """Calls `parse(whole lines, the first one's number, whether it must use them all)`.
 
-    Another thread reads and decompresses meanwhile.
+    Another thread reads and decompresses meanwhile. `blocks` are the file's, if it is open already.
     """
     line, unused, unfinished = 1, b"", b""
 
@@ -45,8 +45,8 @@ def parse_file(
         line, unused = line + parsed.lines, text[parsed.used :]
         return parsed
 
-    with prefetched(read_blocks(path, block_bytes or enlarged * BLOCK_BYTES), ahead=2) as blocks:
-        for block in blocks:
+    with prefetched(blocks or read_blocks(path, block_bytes or BLOCK_BYTES), ahead=2) as ready:
+        for block in ready:
             # A CR ends a line by itself, but the last byte's LF may be in the next block.
             end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
             if len(unfinished) + len(block) > LONGEST_LINE:
@@ -58,6 +58,33 @@ def parse_file(
             yield run(text, len(unused) > LONGEST_LINE).result
     if unused or unfinished:
         yield run(unused + unfinished, True).result
+
+
+def peek(path: str, count: int, enlarged: int = 1) -> tuple[bytes, Iterator[bytes]]:
+    """At least `count` bytes if the file has them, and all its blocks, since a pipe is read only once."""
+    blocks, first = read_blocks(path, enlarged * BLOCK_BYTES), list[bytes]()
+    while sum(map(len, first)) < count and (block := next(blocks, None)) is not None:
+        first.append(block)
+
+    def again() -> Iterator[bytes]:
+        yield from first
+        yield from blocks
+
+    return b"".join(first), again()
+
+
+def with_line_feeds(text: bytes) -> bytes:
+    """Each line, the last too, ends in a line feed alone."""
+    text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    return text if text.endswith(b"\n") else text + b"\n"
+
+
+def is_utf8(text: bytes) -> bool:
+    """Whether the bytes are text."""
+    try:
+        return text.isascii() or bool(text.decode())
+    except UnicodeDecodeError:
+        return False
 
 
 def _check_length(text: bytes, path: str, line: int) -> None:

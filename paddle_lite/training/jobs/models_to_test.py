@@ -8,6 +8,7 @@ from pathlib import Path
 
 from paddle_lite.checkpoint.choice import choose
 from paddle_lite.checkpoint.files import reporting
+from paddle_lite.checkpoint.held import path_of
 from paddle_lite.checkpoint.layout import DONE, Place, place_of, saved_places
 from paddle_lite.checkpoint.lock import run_status
 from paddle_lite.errors import CheckpointError, ConfigError, TrainingError
@@ -27,7 +28,7 @@ def models_to_test(job: Job, flags: TrainFlags, log: Log) -> Iterator[tuple[int 
     if flags.model_list:
         yield from enumerate(_listed(Path(flags.model_list)))
     elif job.init_model_path and (flags.init_model_path or not by_pass):
-        yield 0, Path(job.init_model_path)
+        yield 0, path_of(job.init_model_path)
     elif by_pass:
         yield from _saved_passes(save_dir, flags, log)
     elif place_of(choose(save_dir).path):

@@ -37,7 +37,7 @@ from paddle_lite.training.loop import Trainer
 from paddle_lite.training.results import Result
 from paddle_lite.training.run_folder import RunFolder
 from paddle_lite.training.runs import Runs
-from paddle_lite.training.saver import Saver
+from paddle_lite.training.saver import MemorySaver, Saver
 from paddle_lite.training.start import data_position, saved_model
 from paddle_lite.training.start.resume import Start, check_resumable, configured_start, resumed_start
 from paddle_lite.training.step import Step, TrainingStep
@@ -58,15 +58,19 @@ class _Origin(NamedTuple):
 
 
 def run_training_job(job: Job, config_files: Sequence[Path], runtime: Runtime) -> Result:
-    """Every trainer of a cluster calls this, and they meet at the same points in it."""
+    """Every trainer of a cluster calls this, and they meet at the same points in it.
+
+    A job whose save_dir is empty writes nothing, and its result's checkpoint is held in memory.
+    """
     flags, _, log, team = runtime
     job = for_trainers(job, flags, team.size)
     _check_job(job, runtime)
-    copies, save_dir = config_copies(config_files, job.parameters), Path(job.save_dir)
+    copies, save_dir = config_copies(config_files, job), Path(job.save_dir)
     with ExitStack() as stack:
         folder, start = None, Start(Position(0))
         if team.leads:
-            folder = RunFolder(save_dir, stack.enter_context(locked(save_dir)), flags.local, log)
+            if job.save_dir:
+                folder = RunFolder(save_dir, stack.enter_context(locked(save_dir)), flags.local, log)
             start = _choose_start(job, flags, log)
         origin = _share_start(job, start, runtime)
         trainer = _make_trainer(origin, folder, copies, runtime)
@@ -153,7 +157,8 @@ def _make_trainer(
     rule = early_stopping_of(job, flags) if held or (test and flags.early_stopping) else None
     validation = Validation(runtime, test, held, rule, position, Path(job.save_dir))
     spared = job.init_model_path if origin.resumed else None
-    saver = Saver(runtime, step, setup, copies, folder, origin.resumed, validation.best_checkpoint(), spared)
+    kind = Saver if job.save_dir else MemorySaver
+    saver = kind(runtime, step, setup, copies, folder, origin.resumed, validation.best_checkpoint(), spared)
     runs = None if hooks else _runs_of(step, runtime)
     return Trainer(runtime, step, data, position, end_pass, validation, saver, hooks, runs, *running)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from paddle_lite.checkpoint.choice import Chosen, read_chosen
 from paddle_lite.checkpoint.files import DamagedCheckpoint
+from paddle_lite.checkpoint.held import path_of
 from paddle_lite.checkpoint.layout import STOPPED_RUN, Place, place_of, saved_places
 from paddle_lite.checkpoint.load import open_model, open_whole
 from paddle_lite.checkpoint.manifest import Manifest, Setup
@@ -76,7 +77,9 @@ def configured_start(job: Job, log: Log) -> Start:
     """The start that --init_model_path or --start_pass names, or else a fresh one."""
     save_dir, before = Path(job.save_dir), Place(job.start_pass - 1)
     if job.init_model_path:
-        chosen, manifest = read_chosen(Path(job.init_model_path), lambda each: (each, open_model(each.path)))
+        chosen, manifest = read_chosen(
+            path_of(job.init_model_path), lambda each: (each, open_model(each.path))
+        )
         path, place = chosen.path, place_of(chosen.path.resolve())
         is_past = place is not None and place <= before and path.resolve().parent == save_dir.resolve()
         place = place if is_past else None

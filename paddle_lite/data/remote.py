@@ -1,0 +1,116 @@
+"""Files at URLs, through fsspec. No message from here holds a URL's credentials."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import unquote
+
+from paddle_lite.errors import DataError, ResourceError
+from paddle_lite.job.entries import USER, Url, as_entry, masked, unmasked
+
+REQUEST_BYTES = 8 << 20
+_VERSION_FIELDS = ("size", "ETag", "etag", "generation", "mtime")  # each file system has some of them
+
+
+def is_file(url: Url) -> bool:
+    """False for a folder. If there is neither, that is an error."""
+    return bool(_info(url)["type"] != "directory")
+
+
+def version(url: Url) -> tuple[Any, ...]:
+    """The file's size, then what else changes when it is replaced."""
+    return tuple(map(_info(url).get, _VERSION_FIELDS))
+
+
+def matches(url: Url) -> list[str]:
+    """The URLs that a glob stands for. A web server lists nothing, and its `?` begins a query."""
+    if _is_web(url) or not set("*?[") & set(url.partition("***@")[2] or url):
+        return []
+    with _reaching(url) as (system, path):
+        return _beside(url, path, system.glob(path))
+
+
+def files_below(url: Url) -> list[str]:
+    """Those of a folder, at any depth."""
+    with _reaching(url) as (system, path):
+        return _beside(url, path, system.find(path))
+
+
+class RemoteFile(io.RawIOBase):
+    """Each read is a request for a range of bytes, and anything less than that range is an error."""
+
+    def __init__(self, url: Url) -> None:
+        self._url, self.version, self._place = url, version(url), 0
+        if self.version[0] is None:
+            raise DataError(f"{url} has no known size, so a read that is cut short would not show; copy it")
+        self._size: int = self.version[0]
+        self._whole = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._place = offset + (0, self._place, self._size)[whence]
+        return self._place
+
+    def readinto(self, buffer: Any) -> int:
+        start, stop = self._place, min(self._place + len(buffer), self._size)
+        if start >= stop:
+            return 0
+        data = self._whole
+        if not data:
+            with _reaching(self._url) as (system, path):
+                data = system.cat_file(path, start=start, end=stop)
+        if len(data) == self._size:  # Some web servers answer every request with the whole file.
+            self._whole, data = data, data[start:stop]
+        if len(data) != stop - start:
+            raise DataError(
+                f"the read of {self._url} was cut short: it has {self._size:,} bytes, but {len(data):,} came "
+                f"for the {stop - start:,} from byte {start:,}; try again"
+            )
+        buffer[: len(data)], self._place = data, stop
+        return len(data)
+
+
+def _is_web(url: Url) -> bool:
+    return url.lower().startswith(("http://", "https://"))
+
+
+def _info(url: Url) -> Any:
+    with _reaching(url) as (system, path):
+        return system.info(path)
+
+
+def _beside(url: Url, path: str, found: list[str]) -> list[str]:
+    """A file system's paths lack the scheme, and may lack the host."""
+    start = url.address.rstrip("/").removesuffix(path.rstrip("/"))
+    return [as_entry(start + each) for each in sorted(found)]
+
+
+@contextmanager
+def _reaching(url: Url) -> Iterator[tuple[Any, str]]:
+    """Gives the file system and the path in it, and puts the block's failures in our words."""
+    address, user = unmasked(url), USER.search(url.address)
+    options: dict[str, Any] = {"use_listings_cache": False}
+    if _is_web(url):
+        options["headers"] = {"Accept-Encoding": "identity"}  # Sizes and ranges are those of the file itself.
+    elif user and url.startswith(("s3://", "s3a://")):  # s3fs would take them for the bucket's name.
+        key, _, secret = map(unquote, user[1].partition(":"))
+        address, options = address.replace(user[0], "", 1), options | {"key": key, "secret": secret}
+    try:
+        import fsspec
+
+        yield fsspec.url_to_fs(address, **options)
+    except ImportError as error:
+        advice = "pip install 'paddle-lite[remote]'" if error.name == "fsspec" else error
+        raise ResourceError(f"reading {url} needs a package that is missing: {advice}") from None
+    except Exception as error:  # Each file system has its own kinds.
+        cause = error.__cause__ or error
+        reason = masked(f"{type(cause).__name__}: {cause}")
+        for part in filter(None, user[1].split(":") if user else ()):
+            reason = reason.replace(part, "***").replace(unquote(part), "***")
+        raise DataError(f"cannot read {url} ({reason})") from None
