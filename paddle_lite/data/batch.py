@@ -1,6 +1,6 @@
 """What readers produce and networks consume."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
 from paddle_lite.arrays import Floats, Indices
@@ -40,6 +40,22 @@ class Slot:
 
 
 @dataclass(frozen=True, slots=True)
+class SharedSlot(Slot):
+    """Values that belong to a whole batch and to none of its samples, as sampled negatives do.
+
+    It holds `size` entries for each `batch_size` samples, laid out as those of that many samples would be.
+    """
+
+    size: int = field(kw_only=True)
+    batch_size: int = field(kw_only=True)
+
+    @classmethod
+    def of(cls, slot: Slot, size: int, batch_size: int) -> "SharedSlot":
+        """With that slot's arrays."""
+        return cls(*(getattr(slot, each.name) for each in fields(Slot)), size=size, batch_size=batch_size)
+
+
+@dataclass(frozen=True, slots=True)
 class Batch:
     """Some samples, as the values of each data layer."""
 
@@ -51,3 +67,7 @@ class Batch:
         """What the log counts as its samples."""
         shares = self.slots.get(WEIGHT_SLOT)
         return self.size if shares is None or shares.ids is None else int(shares.ids.sum())
+
+    def own_slots(self) -> dict[str, Slot]:
+        """Those that hold the samples themselves, and not what was drawn for them."""
+        return {name: slot for name, slot in self.slots.items() if name == WEIGHT_SLOT or "@" not in name}

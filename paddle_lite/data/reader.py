@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from copy import copy
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from paddle_lite.data.sampling import Part
 from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.errors import DataError
 from paddle_lite.job import Job
+
+if TYPE_CHECKING:
+    from paddle_lite.data.negatives import Negatives
 
 
 class Reader(ABC):
@@ -26,6 +29,7 @@ class Reader(ABC):
     reads_whole_pass_first: bool = False  # before it gives a batch
     ignored: tuple[str, ...] = ()  # provider keywords with no effect
     part = Part()  # of the source's samples, which it gives
+    negatives: "Negatives | None" = None  # The job that opens the reader sets this, if its costs draw any.
 
     def __init__(self, job: Job, *, training: bool, seed: int) -> None:
         self.batch_size = job.batch_size
@@ -40,14 +44,26 @@ class Reader(ABC):
 
     def batches(self, pass_id: int) -> Iterator[Batch]:
         """One pass, which depends on the seed and `pass_id` alone. The last batch may be short."""
-        return self._not_empty(self.read_pass(self.generator(pass_id)))
+        return self._not_empty(self.batches_if_any(pass_id))
+
+    def batches_if_any(self, pass_id: int) -> Iterator[Batch]:
+        """Unlike `batches`, it allows a pass with no samples."""
+        return self._with_negatives(self.read_pass(self.generator(pass_id)), None, pass_id)
+
+    def _with_negatives(
+        self, pieces: Iterator[Batch], batch_size: int | None, pass_id: int
+    ) -> Iterator[Batch]:
+        if not self.negatives:
+            return pieces
+        return self.negatives.added(pieces, batch_size, [self.seed % 2**64, self.training, pass_id])
 
     def runs(self, pass_id: int, count: int) -> Iterator[tuple[Batch, int]]:
         """The same pass in pieces of up to `count` batches, each with the size of a whole one."""
         joined = self.read_joined(self.generator(pass_id), count)
         if joined is None:
             return ((batch, batch.size) for batch in self.batches(pass_id))
-        return ((piece, self.batch_size) for piece in self._not_empty(joined))
+        pieces = self._not_empty(self._with_negatives(joined, self.batch_size, pass_id))
+        return ((piece, self.batch_size) for piece in pieces)
 
     def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch] | None:
         """The batches of `read_pass`, with up to `count` in one piece. None if they cannot be joined."""

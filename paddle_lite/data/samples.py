@@ -7,7 +7,7 @@ import numpy as np
 
 from paddle_lite._kernels.gather import gather_rows, join_bounds, join_bytes, rebased
 from paddle_lite.arrays import Array, Indices
-from paddle_lite.data.batch import Batch, Slot
+from paddle_lite.data.batch import Batch, SharedSlot, Slot
 from paddle_lite.data.shuffling.pool_memory import pool_memory
 
 _OWN_PAGES_BYTES = 4 << 20
@@ -38,7 +38,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
 def numbers_before(batch: Batch, sample: int) -> int:
     """The ids and dense values of the samples before this one, counting a sparse row's offset as one."""
     total = 0
-    for slot in batch.slots.values():
+    for slot in batch.own_slots().values():
         rows = sample if slot.starts is None else slot.starts.item(sample)
         if slot.offsets is not None:
             total += slot.offsets.item(rows) + rows
@@ -83,6 +83,13 @@ def _take_rows(slot: Slot, rows: Indices) -> Slot:
 
 
 def _slice_samples(slot: Slot, start: int, stop: int) -> Slot:
+    if not isinstance(slot, SharedSlot):
+        return _slice_entries(slot, start, stop)
+    first, end = start // slot.batch_size, -(-stop // slot.batch_size)  # A part of a batch keeps all of its.
+    return SharedSlot.of(_slice_entries(slot, first * slot.size, end * slot.size), slot.size, slot.batch_size)
+
+
+def _slice_entries(slot: Slot, start: int, stop: int) -> Slot:
     starts, sub_starts, sub_offsets, offsets = slot.starts, slot.sub_starts, slot.sub_offsets, slot.offsets
     if sub_starts is not None and sub_offsets is not None:
         sub_offsets, first, last = rebased(sub_offsets, start, stop)

@@ -13,6 +13,7 @@ from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Evaluator, Job
 from paddle_lite.nn import chunks as chunks  # It declares its evaluator.
 from paddle_lite.nn.metrics import EVALUATOR_TYPES, Metric
+from paddle_lite.nn.ranking import Catalogue, Retrieval
 from paddle_lite.nn.slots import check_aligned, label_matrix
 
 
@@ -34,6 +35,11 @@ def metric_of(evaluator: Evaluator) -> Metric:
     return EVALUATOR_TYPES[evaluator.type](evaluator)
 
 
+def ranks_all_items(evaluator: Evaluator) -> bool:
+    """Whether it needs a catalogue, which only tests have."""
+    return isinstance(metric_of(evaluator), Retrieval)
+
+
 @lru_cache(maxsize=1)
 def _ones(count: int) -> Array:
     return np.ones(count)
@@ -42,16 +48,23 @@ def _ones(count: int) -> Array:
 class Evaluation:
     """The samples, cost and evaluators' totals over some batches. Two of them merge exactly."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, catalogue: Catalogue | None = None) -> None:
+        """Without a `catalogue`, the evaluators that rank all items are left out once there are samples."""
         self.job = job
         self.samples = 0
         self.cost = 0.0  # the total
         self._metrics = [metric_of(evaluator) for evaluator in job.evaluators]
+        for metric in self._metrics:
+            if isinstance(metric, Retrieval):
+                metric.catalogue = catalogue
 
     def add(self, run: Evaluated) -> None:
         self.samples += run.samples
         self.cost += run.cost
         for metric in self._metrics:
+            if isinstance(metric, Retrieval) and not metric.catalogue:
+                metric.is_left_out = True
+                continue
             if run.training:
                 metric.expect_frequent_results()
             names = metric.evaluator.inputs

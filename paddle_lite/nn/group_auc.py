@@ -16,11 +16,12 @@ _NARROWING_LEVELS = 11  # each halves the bins that a group may have, from MAX_E
 _WIDENING_LEVELS_WITHOUT_DOUBLINGS = 15  # in a saved state that has none, these levels dropped no group
 
 
-def _scrambled(groups: Indices) -> Array:
+def scrambled(groups: Indices) -> Array:
+    """A hash of each group, which no two share."""
     return mix_bits(groups.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15))
 
 
-def _changes(*columns: Array) -> Array:
+def changes(*columns: Array) -> Array:
     """Marks each row that differs from the one before it."""
     marks = np.ones(len(columns[0]), bool)
     marks[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
@@ -37,7 +38,7 @@ class _Entries(NamedTuple):
 def _order(entries: _Entries) -> Array:
     """By group, then by bin. Unlike lexsort, this takes linear time over the entries that are in order."""
     order: Array = entries.groups.argsort(kind="stable")
-    ranks = _changes(entries.groups[order]).cumsum()
+    ranks = changes(entries.groups[order]).cumsum()
     within_groups: Indices = ((ranks << _BIN_BITS) + entries.bins[order]).argsort(kind="stable")
     return order[within_groups]
 
@@ -76,7 +77,7 @@ class GroupHistograms:
     def add(self, groups: Indices, scores: Array, positive: Array, weights: Array) -> None:
         by_class = np.stack([weights * ~positive, weights * positive])
         self._parts.append(
-            _Entries(_scrambled(groups), narrow_bins(scores), np.zeros(len(scores), np.uint8), by_class)
+            _Entries(scrambled(groups), narrow_bins(scores), np.zeros(len(scores), np.uint8), by_class)
         )
         self._waiting_count += len(scores)
         if self._waiting_count > MAX_ENTRIES:
@@ -90,7 +91,7 @@ class GroupHistograms:
     def area(self) -> float:
         """Over the groups that have both classes, each counting by its weight; NaN if there is none."""
         groups, _, _, (negatives, positives) = self._settle()
-        is_first = _changes(groups)
+        is_first = changes(groups)
         owner = is_first.cumsum() - 1
         below = negatives.cumsum() - negatives
         wins = np.bincount(owner, positives * (below - below[is_first][owner] + negatives / 2))
@@ -122,10 +123,10 @@ class GroupHistograms:
     def _reduced(self, entries: _Entries) -> _Entries:
         order = _order(entries)
         groups, bins = entries.groups[order], entries.bins[order]
-        begins_group = _changes(groups)
+        begins_group = changes(groups)
         starts, owner = np.flatnonzero(begins_group), begins_group.cumsum() - 1
         doublings = np.maximum.reduceat(entries.doublings[order], starts)
-        sizes = np.add.reduceat(begins_group | _changes(bins), starts, dtype=np.int64)
+        sizes = np.add.reduceat(begins_group | changes(bins), starts, dtype=np.int64)
         sizes[doublings > 0] = _FEWEST_BINS << _NARROWING_LEVELS  # they had more than any later level allows
         self._level, kept_groups, most_bins = _level_for(self._level, groups[starts], sizes)
 
@@ -134,7 +135,7 @@ class GroupHistograms:
         while True:
             shifts = doublings[owner]
             bins = bins >> shifts << shifts
-            is_first = begins_group[:kept] | _changes(bins)
+            is_first = begins_group[:kept] | changes(bins)
             crowded = np.bincount(owner[is_first], minlength=len(starts)) > most_bins
             if not crowded.any():
                 break

@@ -61,7 +61,8 @@ class Metric(ABC):
             label = types[names[1]]
             if not (self.takes_grades and label.kind == "dense" and label.dim == 1):
                 check_label_type(place, names[1], label, output.dim)
-            if evaluator.options.get("top_k", 1) > 1 and (label.kind != "index" or output.dim == 1):
+            ranks_classes = evaluator.options.get("top_k", 1) > 1 and not self.takes_grades
+            if ranks_classes and (label.kind != "index" or output.dim == 1):
                 raise ConfigError(f"{place}: top_k needs an integer label and a column for each class")
         for group in names[2:required]:
             if types[group].kind == "dense":

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from paddle_lite.data.batch import SlotType
+from paddle_lite.data.negatives import drawn_types
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job, Layer
 from paddle_lite.nn.activations import check_finish
@@ -26,6 +27,7 @@ def make_plan(job: Job, slots: Mapping[str, SlotType]) -> NetworkPlan:
     """Checks each layer against its inputs' types, and turns products with sparse data into lookups."""
     parameters = {parameter.name: parameter for parameter in job.parameters}
     watched = {*job.outputs, *(name for evaluator in job.evaluators for name in evaluator.inputs)}
+    slots = {**slots, **drawn_types(job, slots)}
     types = dict(slots)
     layers = []
     for declared in _fed_layers(job, slots, watched):

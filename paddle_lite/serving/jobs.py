@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from paddle_lite.errors import ConfigError, suggest_or_list
 from paddle_lite.job import DataSource, Job, Layer
+from paddle_lite.job.matching import layers_for
 from paddle_lite.nn.layer import is_built_in, type_of
 from paddle_lite.training.flags import TrainFlags
 
@@ -43,17 +44,14 @@ def scoring_job(job: Job, outputs: Sequence[str]) -> Job:
         if name not in known:
             hint = suggest_or_list(name, known, "it has")
             raise ConfigError(f"the model computes no layer {name!r}{hint}")
-    needed = set(outputs)
     job = replace(
         job,
         layers=tuple(
             stand_in(each) if (stand_in := type_of(each).scored_as) else each for each in job.layers
         ),
     )
-    for layer in reversed(job.layers):
-        if layer.name in needed:
-            needed.update(source.layer for source in layer.inputs)
-    layers = tuple(layer for layer in job.layers if layer.name in needed)
+    layers = tuple(layers_for(job, outputs))
+    needed = {layer.name for layer in layers}
     used = {name for layer in layers for name in layer.parameter_names}
     return replace(
         job,

@@ -9,7 +9,7 @@ from paddle_lite.data.batch import WEIGHT_SLOT, Batch
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.samples import between, numbers_before
 from paddle_lite.data.shuffling.pipeline import batch_between
-from paddle_lite.nn.evaluators import Evaluation
+from paddle_lite.nn.evaluators import Evaluation, ranks_all_items
 from paddle_lite.optim import Progress
 from paddle_lite.tables.local_store import LocalStore
 from paddle_lite.tape import NotRecordable
@@ -65,7 +65,7 @@ class Runs:
     def _record(self, example: Batch) -> None:
         if self._replay or not self._may_record:
             return
-        evaluated = [name for evaluator in self._step.job.evaluators for name in evaluator.inputs]
+        evaluated = [name for x in self._step.job.evaluators if not ranks_all_items(x) for name in x.inputs]
         try:
             if WEIGHT_SLOT in example.slots:
                 raise NotRecordable("batches whose size a provider calculates")

@@ -1,10 +1,11 @@
 """The trainers of a job, as the loop sees them. This is the team of one; a cluster's is a subclass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
+from paddle_lite.arrays import Array
 from paddle_lite.checkpoint.manifest import Setup
 from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.batch import Batch
@@ -32,6 +33,7 @@ class Team:
 
     size = 1
     leads = True
+    shares_training_data = True  # Every trainer reads all of it.
 
     def __init__(self, device: str = "cpu") -> None:
         self._device = device  # of a local store
@@ -65,6 +67,10 @@ class Team:
     def gather(self, value: Item) -> list[Item]:
         """Every trainer's value, which must be JSON."""
         return [value]
+
+    def gather_arrays(self, arrays: Mapping[str, Array]) -> list[Mapping[str, Array]]:
+        """Every trainer's arrays."""
+        return [arrays]
 
     def agree_on_stop(self) -> None:
         """Sets `stop_signal` for all, if `until_stopped` ended early for any."""

@@ -14,6 +14,7 @@ from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.data.reader import Reader
 from paddle_lite.nn.evaluators import Evaluation
+from paddle_lite.training.catalogues import Catalogues
 from paddle_lite.training.early_stopping import EarlyStopping
 from paddle_lite.training.results import Scores
 from paddle_lite.training.step import TrainingStep
@@ -27,6 +28,7 @@ class Scored(NamedTuple):
 
     step: TrainingStep
     data: Reader
+    catalogues: Catalogues | None = None
 
 
 @dataclass
@@ -58,9 +60,12 @@ class Validation:
 
     def score(self, scored: Scored, stop_if_requested: Callable[[], None]) -> Scores:
         """Scores all of the test data, or of the held-out samples. A request to stop cuts it short."""
-        (step, data), team = scored, self.runtime.team
-        evaluation, fingerprint = Evaluation(step.job), Fingerprint()
+        (step, data, catalogues), team = scored, self.runtime.team
         team.wait()  # so that all test one model
+        evaluation, fingerprint = (
+            Evaluation(step.job, catalogues.now(step) if catalogues else None),
+            Fingerprint(),
+        )
         read = team.test_batches(data)
         read = fingerprint.adding(read) if scored is self._judged else read
         with team.read_ahead(step.staged(read)) as batches:
@@ -119,7 +124,7 @@ class Fingerprint:
     def adding(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
             hashes = np.ones(batch.size, np.uint64)
-            for _, slot in sorted(batch.slots.items()):
+            for _, slot in sorted(batch.own_slots().items()):
                 hashes = mix_bits(hashes + _sample_hashes(slot))
             self.value = (self.value + int(hashes.sum())) % MODULUS
             yield batch

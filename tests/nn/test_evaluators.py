@@ -204,9 +204,10 @@ def test_a_figure_that_needs_the_other_class_is_nan(kind, label):
     assert np.isnan(evaluate(kind, P[:, :1], np.full(300, label), None, groups=groups)["e"])
 
 
-@pytest.mark.parametrize(
-    "kind", [kind for kind in EVALUATOR_TYPES if kind != "chunk"]
-)  # It takes no weights.
+UNWEIGHTED = ("chunk", "ndcg", "retrieval")
+
+
+@pytest.mark.parametrize("kind", [kind for kind in EVALUATOR_TYPES if kind not in UNWEIGHTED])
 def test_every_figure_is_nan_when_no_row_has_weight(kind):
     y, groups = None if kind.endswith("sum") else Y, Y if kind == "group_auc" else None
     assert np.isnan([*evaluate(kind, P, y, np.zeros(300, np.float32), groups=groups).values()]).all()

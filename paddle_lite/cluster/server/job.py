@@ -107,7 +107,7 @@ class ServedJob:
             request.answer(Message())
 
     def _gather(self, requests: list[Request]) -> None:
-        """Everyone gets every value. Only trainer 0 gets the arrays."""
+        """Everyone gets every value. The arrays go to trainer 0, and to those that ask for them."""
         values = {"values": [request.message.fields.get("value") for request in requests]}
         arrays = {
             f"{request.trainer}/{name}": array
@@ -115,7 +115,8 @@ class ServedJob:
             for name, array in request.message.arrays.items()
         }
         for request in requests:
-            request.answer(Message(values, {} if request.trainer else arrays))
+            wants_arrays = not request.trainer or request.message.fields.get("wants_arrays")
+            request.answer(Message(values, arrays if wants_arrays else {}))
 
     def _leave(self, requests: list[Request]) -> None:
         for request in requests:

@@ -61,11 +61,11 @@ class ClusterTeam(Team):
         return (self.stop.signal_number or signal.SIGTERM) if self._agreed_to_stop else 0
 
     def shares(self, reader: Reader, pass_id: int, step: TrainingStep) -> Iterator[Share]:
-        for read in _read_pass(reader, pass_id):
+        for read in reader.batches_if_any(pass_id):
             yield step.prepare(read, *self._part_of(read, reader))
 
     def test_batches(self, reader: Reader) -> Iterator[Batch]:
-        parts = (self._part_of(read, reader)[0] for read in _read_pass(reader, 0))
+        parts = (self._part_of(read, reader)[0] for read in reader.batches_if_any(0))
         return (part for part in parts if part.size)
 
     def _part_of(self, read: Batch, reader: Reader) -> tuple[Batch, int]:
@@ -116,12 +116,17 @@ class ClusterTeam(Team):
             return replace(joint)
         return replace(joint, **dict.fromkeys(Position.DATA_COUNTS, 0))  # type: ignore[arg-type]
 
-    def _meet(self, value: Any, arrays: Mapping[str, Array] = {}) -> Message:
+    def _meet(self, value: Any, arrays: Mapping[str, Array] = {}, **fields: Any) -> Message:
         with self._talking:
-            return self._connections.ask(0, Message({"op": "gather", "value": value}, dict(arrays)))
+            return self._connections.ask(0, Message({"op": "gather", "value": value, **fields}, dict(arrays)))
 
     def gather(self, value: Item) -> list[Item]:
         return self._meet(value).value("values", list)
+
+    def gather_arrays(self, arrays: Mapping[str, Array]) -> list[Mapping[str, Array]]:
+        answer = self._meet(list(arrays), arrays, wants_arrays=True)
+        everyones = enumerate(answer.value("values", list))
+        return [{name: answer.arrays[f"{trainer}/{name}"] for name in names} for trainer, names in everyones]
 
     def broadcast(self, value: Item) -> Item:
         first: Item = self._meet(value if self.leads else None).fields["values"][0]
@@ -139,6 +144,7 @@ class ClusterTeam(Team):
             checksums = self.gather(_checksums(source, reader, self))
             shared = is_shared([each and DataChecksums(*each) for each in checksums], split, role)
         self._shared[training] = shared
+        self.shares_training_data = self._shared.get(True, False)
         if shared:
             reader.batch_size *= self.size
             self._log.info(f"All trainers have the same {role} data, so each takes a share")
@@ -221,14 +227,9 @@ class ClusterTeam(Team):
         return scores
 
 
-def _read_pass(reader: Reader, pass_id: int) -> Iterator[Batch]:
-    """Unlike `reader.batches`, it allows a pass with no samples."""
-    return reader.read_pass(reader.generator(pass_id))
-
-
 def _checksums(source: DataSource, reader: Reader, team: Team) -> DataChecksums | None:
     """Returns None for a stream, which cannot be read twice."""
     if reader.one_pass_only:
         return None
-    with team.read_ahead(_read_pass(reader, 0), ahead=1) as batches:
+    with team.read_ahead(reader.batches_if_any(0), ahead=1) as batches:
         return DataChecksums.of(source, next(batches, _NO_BATCH))

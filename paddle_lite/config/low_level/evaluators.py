@@ -31,15 +31,15 @@ def Evaluator(
     |---|---|---|
     | `classification_error` | `classification_error_evaluator` | prediction, label |
     | `last-column-auc` | `auc_evaluator` | prediction, label |
-    | `group_auc` | `group_auc_evaluator` | prediction, label, group |
+    | `group_auc`, `ndcg` | `group_auc_evaluator`, `ndcg_evaluator` | prediction, label, group |
     | `log_loss`, `calibration`, `rmse`, `f1` | `log_loss_evaluator` and so on | prediction, label |
     | `precision_recall` | `precision_recall_evaluator` | prediction, label |
     | `chunk` | `chunk_evaluator` | tags, label |
     | `sum`, `last-column-sum` | `sum_evaluator`, `column_sum_evaluator` | any layer |
 
     One more input, of size 1, weights the rows. `classification_error` reads `top_k`, `precision_recall`
-    reads `positive_label`, and they and `f1` read `classification_threshold`. `chunk` reads the last three
-    keywords.
+    reads `positive_label`, and they and `f1` read `classification_threshold`. `ndcg` reads `top_k` too, and
+    `chunk` the last three keywords.
 
     A repeated name gets the suffix `_1`, `_2` and so on. If two evaluators would log the same key, each is
     logged as `<name>.<key>`. A figure whose denominator is 0 is logged as `nan`.

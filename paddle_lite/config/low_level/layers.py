@@ -69,7 +69,7 @@ def Layer(
             raise ConfigError(f"size is {declaration.size}, but its inputs make it {final_size}")
         final_size = checks.whole("size", final_size, least=0 if options.get("keyed") else 1)
         drop_rate = fraction("drop_rate", drop_rate or 0)
-        if (kind.is_cost or not kind.activates) and (activation != "linear" or drop_rate):
+        if (kind.is_cost or not kind.activates) and (declaration.activation != "linear" or drop_rate):
             raise ConfigError(f"a {type} layer takes no activation or dropout")
         if drop_rate and not ACTIVATIONS[activation].takes_dropout:
             raise ConfigError(f"dropout cannot follow {activation}; put it on the layer before")

@@ -131,15 +131,19 @@ def _sum_of_parts(context: Context, whole: Floats, count: int) -> Floats:
     return total
 
 
+def scores_of_all_rows(context: Context, node: Node, inputs: Sequence[Slot]) -> Floats:
+    """Σ xᵢ·wᵢ + bias, with a column for each row of the weights."""
+    weights = [context.weights[str(source.parameter)] for source in node.layer.inputs]
+    first, *others = (context.device.product(dense(x), w.T) for x, w in zip(inputs, weights, strict=True))
+    biases = [context.weights[name].T for name in node.layer.parameters.values()]
+    return sum([*others, *biases], first)
+
+
 @layer_type("hsigmoid_classes", define=None)
 def class_scores(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
     """The logarithm of every class's probability, for scoring."""
-    device, xp, classes = context.device, context.device.xp, node.layer.size
-    weights = [context.weights[str(source.parameter)] for source in node.layer.inputs]
-    scores = sum(device.product(dense(slot), w.T) for slot, w in zip(inputs, weights, strict=True))
-    if bias := node.layer.parameters.get("bias"):
-        scores += context.weights[bias].T
-    scores = xp.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE)
+    xp, classes = context.device.xp, node.layer.size
+    scores = xp.clip(scores_of_all_rows(context, node, inputs), -_LARGEST_SCORE, _LARGEST_SCORE)
     logarithms = xp.zeros((len(scores), 2 * classes), np.float32)  # by node
     for level in range(_depth(classes)):
         first, end = 1 << level, min(2 << level, classes)

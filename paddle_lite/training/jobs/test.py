@@ -15,17 +15,22 @@ from paddle_lite.checkpoint.choice import Chosen, read_chosen
 from paddle_lite.checkpoint.files import reporting
 from paddle_lite.checkpoint.layout import place_of
 from paddle_lite.checkpoint.load import left_blank, load_weights, open_model
+from paddle_lite.checkpoint.manifest import Manifest
 from paddle_lite.data.labels import Classes
+from paddle_lite.data.negatives import Negatives
 from paddle_lite.data.reader import Reader
 from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.job import Job, Parameter
+from paddle_lite.job.matching import matching_of
 from paddle_lite.log import Log
-from paddle_lite.nn.evaluators import Evaluation
+from paddle_lite.nn.evaluators import Evaluation, ranks_all_items
 from paddle_lite.nn.network import Run
 from paddle_lite.tables.local_store import LocalStore
+from paddle_lite.training.catalogues import Catalogues, catalogues_for
 from paddle_lite.training.hooks.output_files import write_output_files
 from paddle_lite.training.jobs.models_to_test import models_to_test
 from paddle_lite.training.results import Result, Scores
+from paddle_lite.training.start.items import saved_items
 from paddle_lite.training.start.saved_model import meet_saved
 from paddle_lite.training.step import Step, TrainingStep
 from paddle_lite.training.team import Runtime
@@ -48,6 +53,7 @@ class _Tester:
         self._reader: Reader | None = None
         self._opened_for: tuple[Job, Classes | None] | None = None
         self._has_tested = False
+        self._catalogues: Catalogues | None = None
 
     def load(self, chosen: Chosen) -> tuple[Path, TrainingStep]:
         flags, _, log, team = self._runtime
@@ -63,11 +69,30 @@ class _Tester:
             )
             self._opened_for = job, classes
             log_ignored_keywords(log, self._reader)
+        self._catalogues = self._meet_items(job, self._reader, chosen.path, manifest)
         step = local_step(job, self._reader, self._parameters, seed, flags.device, self._runtime)
         log.info(f"Loading parameters from {chosen.path}")
         missing = flags.load_missing_parameter_strategy
         load_weights(chosen.path, manifest, step.store, self._parameters, missing, log)
         return chosen.path, step
+
+    def _meet_items(
+        self, job: Job, reader: Reader, path: Path, manifest: Manifest | None
+    ) -> Catalogues | None:
+        """Has the reader draw from the saved model's items, and opens the pairs that a ranking leaves out."""
+        items = saved_items(job, reader, path, manifest)
+        if matching_of(job) and not items:
+            raise CheckpointError(
+                f"{path} lists no items with the config's columns; use the model's own config"
+            )
+        reader.negatives = Negatives(job, items)
+        if not any(map(ranks_all_items, job.evaluators)):
+            return None
+        if job.train_data is None:
+            raise ConfigError("retrieval_evaluator leaves out what each user has seen; pass --train_data too")
+        known = {"seed": reader.seed, "classes": reader.classes, "layout": reader.layout}
+        seen = self._runtime.team.open_data(job.train_data, job, training=True, **known)
+        return catalogues_for(job, items, [seen], self._runtime)
 
     def test(self, step: TrainingStep, predictions: BinaryIO | None) -> Scores:
         flags, _, log, team = self._runtime
@@ -75,7 +100,7 @@ class _Tester:
         if self._reader.one_pass_only and self._has_tested:
             raise ConfigError("standard input can test only one model; put the test data in a file")
         self._has_tested = True
-        evaluation = Evaluation(self._job)
+        evaluation = Evaluation(self._job, self._catalogues.now(step) if self._catalogues else None)
         with team.read_ahead(step.staged(team.test_batches(self._reader))) as batches:
             for number, run in enumerate(step.score(batches), 1):
                 evaluation.add(run)

@@ -9,6 +9,7 @@ import numpy as np
 from paddle_lite.checkpoint.load import load_weights
 from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.batch import Batch
+from paddle_lite.data.negatives import Negatives
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.sources import open_source
@@ -20,6 +21,7 @@ from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.jobs.checkgrad import check_gradients
 from paddle_lite.training.jobs.test import local_step, log_ignored_keywords
 from paddle_lite.training.results import Result
+from paddle_lite.training.start.items import items_for_training
 from paddle_lite.training.start.resume import configured_start
 from paddle_lite.training.start.saved_model import inherited_classes, meet_saved
 from paddle_lite.training.step import StepObserver, TrainingStep
@@ -48,6 +50,9 @@ def run_trial(job: Job, runtime: Runtime) -> Result:
         job.train_data, job, training=True, seed=seed, classes=classes, layout=saved.layout if saved else None
     )
     log_ignored_keywords(log, reader)
+    reader.negatives = Negatives(
+        job, items_for_training(job, reader, start.checkpoint, start.manifest, runtime)
+    )
     store_device = "cpu" if flags.job == "checkgrad" else flags.device  # the check moves weights on the host
     step = local_step(job, reader, job.parameters, seed, store_device, runtime)
     if start.checkpoint:

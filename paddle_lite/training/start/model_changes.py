@@ -76,6 +76,8 @@ def _sources_by_parameter(job: Job, shared: Collection[str]) -> dict[str, set[tu
     for layer in job.layers:
         if layer.name in declared:
             behind[layer.name] = _described(declared[layer.name], ordered=bool(layer.options.get("fields")))
+        elif layer.is_data and (original := layer.options.get("like") or layer.options.get("drawn_for")):
+            behind[layer.name] = behind[original]
         elif layer.is_data:  # a name that only one job has may be a new name for the same data
             behind[layer.name] = (f"data layer {layer.name!r}" if layer.name in shared else "a data layer",)
         else:
@@ -85,7 +87,8 @@ def _sources_by_parameter(job: Job, shared: Collection[str]) -> dict[str, set[tu
         for each in layer.inputs:
             if each.parameter:
                 # A table finds a key's row wherever the key stands.
-                reads_keys = each.layer in declared and declared[each.layer].role == "keys"
+                source = each.layer.partition("@")[0]  # Negatives are read as the items are.
+                reads_keys = source in declared and declared[source].role == "keys"
                 parts = tuple(sorted(behind[each.layer])) if reads_keys else behind[each.layer]
                 found.setdefault(each.parameter, set()).add(parts)
     return found
