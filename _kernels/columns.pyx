@@ -15,14 +15,14 @@ from text.decimals cimport above_nine, digit_values, is_digit, join_digits, read
 from text.xxh64 cimport xxh64
 
 cdef enum Kind:
-    CATEGORICAL, BUCKETED, MULTI_VALUED, NGRAMS, CROSSED
+    CATEGORICAL, BUCKETED, MULTI_VALUED, NGRAMS, CROSSED, CHAR_NGRAMS
 
 cdef enum:
     SMALL_NUMBERS = 2048  # the keys of whole numbers below this are worked out in advance
     LONGEST_NGRAM = 8
     LONGEST_ROW = 1 << 24  # bytes, in `join_cells`
 
-KINDS = ["categorical", "bucketed", "multi_valued", "ngrams", "crossed"]
+KINDS = ["categorical", "bucketed", "multi_valued", "ngrams", "crossed", "char_ngrams"]
 
 
 cdef struct Text:
@@ -34,8 +34,8 @@ cdef struct Step:
     Kind kind
     int64_t column
     uint64_t seed, empty_key
-    int64_t count  # of boundaries, of the separator's bytes, of words in an n-gram, or of a cross's parts
-    int64_t per_doubling
+    int64_t count  # of boundaries, of the separator's bytes, of an n-gram's words or characters, or of a cross's parts
+    int64_t per_doubling, shortest
     const double* boundaries
     const char* separator
     uint64_t* small_keys
@@ -151,6 +151,24 @@ cdef uint8_t[256] LOWER_CASE = list(bytes(range(256)).lower())
 cdef uint8_t[256] IN_WORD = [byte > 127 or bytes([byte]).isalnum() for byte in range(256)]
 
 
+cdef uint64_t* add_char_ngrams(const Step* step, char* start, char* end, uint64_t* keys) noexcept nogil:
+    """Puts < and > around the word, and hashes the runs that end with each character. Their seed is not the words'."""
+    cdef char* starts[LONGEST_NGRAM]
+    cdef char* at = start - 1
+    cdef int64_t count = 0, size
+    at[0], end[0] = c'<', c'>'
+    while at <= end:
+        starts[count % LONGEST_NGRAM] = at
+        at, count = at + 1, count + 1
+        while at <= end and <uint8_t>at[0] & 0xC0 == 0x80:
+            at += 1
+        for size in range(step.shortest, min(count, step.count) + 1):
+            start = starts[(count - size) % LONGEST_NGRAM]
+            keys[0] = xxh64(start, at - start, step.seed + 1)
+            keys += 1
+    return keys
+
+
 cdef uint64_t* add_ngrams(const Step* step, Text text, char* words, uint64_t* keys) noexcept nogil:
     """Writes the words to `words` with one space between them, and hashes the runs that end with each."""
     cdef char* starts[LONGEST_NGRAM]
@@ -169,6 +187,9 @@ cdef uint64_t* add_ngrams(const Step* step, Text text, char* words, uint64_t* ke
             words[0] = text.at[0]
             words += 1
             text.at += 1
+        if step.kind == CHAR_NGRAMS:
+            keys, words = add_char_ngrams(step, start, words, keys), start
+            continue
         for back in range(min(count + 1, step.count)):
             start = starts[(count - back) % LONGEST_NGRAM]
             keys[0] = xxh64(start, words - start, step.seed)
@@ -218,7 +239,7 @@ cdef class Recipe:
             step.seed = key_of(feature.key_space.encode())
             step.empty_key = key_of(b"", step.seed)
             step.count = len(feature.boundaries or separator or feature.parts) or min(feature.longest, LONGEST_NGRAM)
-            step.per_doubling = feature.per_doubling
+            step.per_doubling, step.shortest = feature.per_doubling, feature.shortest
             step.separator = <char*>self.keep(np.frombuffer(separator, np.uint8))
             step.boundaries = <double*>self.keep(np.array(feature.boundaries, np.float64))
             if step.kind == BUCKETED:
@@ -309,15 +330,15 @@ cdef class Cells:
         cdef const Step* step
         for i in range(recipe.count):
             step = recipe.steps + i
-            if step.kind == MULTI_VALUED or step.kind == NGRAMS:
+            if step.kind == MULTI_VALUED or step.kind == NGRAMS or step.kind == CHAR_NGRAMS:
                 for row in range(rows):
                     bounds = &self.bounds[self.firsts[row] + step.column, 0]
                     length = bounds[1] - bounds[0]
-                    most += length * (step.count if step.kind == NGRAMS else 1)
+                    most += length * (1 if step.kind == MULTI_VALUED else step.count if step.kind == NGRAMS else 3 * step.count)
                     longest = max(longest, length)
         ids, offsets = np.empty(most + 1, np.int64), np.zeros(rows + 1, np.int64)
         cdef int64_t[::1] id_view = ids, offset_view = offsets
-        cdef uint8_t[::1] words = np.empty(2 * longest + 1, np.uint8)
+        cdef uint8_t[::1] words = np.empty(2 * longest + 2, np.uint8)
         state = release_gil_for(8 * most)
         self.write_keys(recipe.steps, recipe.count, words, id_view, offset_view)
         reclaim_gil(state)
@@ -383,7 +404,7 @@ cdef uint64_t* add_keys(
             keys -= step.count
             keys[0] = xxh64(<const char*>keys, 8 * step.count, 0)
         else:
-            keys = add_ngrams(step, text, words, keys) if step.kind == NGRAMS else add_parts(step, text, keys)
+            keys = add_parts(step, text, keys) if step.kind == MULTI_VALUED else add_ngrams(step, text, words + 1, keys)
             continue
         keys += 1
     return keys

@@ -52,6 +52,19 @@ def gather_rows(const int64_t[::1] offsets, const int64_t[::1] ids, const float[
     return out_offsets, out_ids, out_values
 
 
+def offsets_of_means(const float[::1] weights):
+    """The offsets of bags that are not empty, in which each of n ids has the weight 1/n."""
+    result = np.empty(weights.shape[0] + 1, np.int64)
+    cdef int64_t[::1] offsets = result
+    cdef Py_ssize_t count = 0, position = 0, size = weights.shape[0]
+    while position < size:
+        offsets[count] = position
+        position += 1 if weights[position] == 1 else max(1, <Py_ssize_t>(1 / <double>weights[position] + 0.5))
+        count += 1
+    offsets[count] = size
+    return result[: count + 1]
+
+
 # NumPy lets go of the GIL in every call on more than 500 numbers, and for each part that it joins. A reader that does
 # so often takes it back from the training loop as often, and each time both may sleep.
 

@@ -9,7 +9,7 @@ from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from common.bags cimport BagList, add_scaled, bag_list, bag_start, weight_at
+from common.bags cimport BagList, add_scaled, assign_scaled, bag_list, bag_start, weight_at
 from common.calls cimport Call
 from common.intrinsics cimport const_lanes, f32, flush_denormals, lanes, larger, set_float_mode
 from common.parallel cimport run_sized, share_start, team_for
@@ -188,6 +188,62 @@ def pair_products_backward(
         for row in range(starts[group], starts[group + 1]):
             _others(&out[row, 0], &sums[group, 0], &vectors[row, 0], d[group, 0], width)
     return result
+
+
+# Products of each sample's own matrix, whose `steps` vectors of `width` values lie side by side in its row.
+
+cdef enum:
+    DOTS, BLEND, OUTER
+
+SAMPLE_PRODUCTS = {"dots": DOTS, "blend": BLEND, "outer": OUTER}
+
+
+cdef inline float _dot(const_lanes a, const_lanes b, Py_ssize_t width) noexcept nogil:
+    """Eight running sums vectorise, and still round alike on every processor."""
+    cdef float sums[8]
+    cdef Py_ssize_t j, k
+    for k in range(8):
+        sums[k] = 0
+    for j in range(width // 8):
+        for k in range(8):
+            sums[k] += a[8 * j + k] * b[8 * j + k]
+    for k in range(width % 8):
+        sums[k] += a[width - width % 8 + k] * b[width - width % 8 + k]
+    return ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]))
+
+
+cdef void _multiply_samples(int form, const Matrix* operands, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    """The operands are contiguous: the two factors, then the result."""
+    cdef Py_ssize_t row, step, steps = operands[2 if form == DOTS else 0].columns
+    cdef Py_ssize_t width = operands[2 if form == BLEND else 1].columns
+    cdef float* a
+    cdef float* b
+    cdef float* out
+    for row in range(first, stop):
+        a, b = operands[0].first + row * operands[0].columns, operands[1].first + row * operands[1].columns
+        out = operands[2].first + row * operands[2].columns
+        if form == BLEND:
+            memset(out, 0, 4 * width)
+        for step in range(steps):
+            if form == DOTS:
+                out[step] = _dot(a + step * width, b, width)
+            elif form == BLEND:
+                add_scaled(out, b + step * width, a[step], width)
+            else:
+                assign_scaled(out + step * width, b, a[step], width)
+
+
+def sample_product(int form, const float[:, ::1] a, const float[:, ::1] b, float[:, ::1] out, int threads):
+    cdef Py_ssize_t rows = out.shape[0], part
+    if not rows:
+        return
+    cdef Matrix operands[3]
+    operands[0] = Matrix(<float*>&a[0, 0], rows, a.shape[1], a.shape[1], 1)
+    operands[1] = Matrix(<float*>&b[0, 0], rows, b.shape[1], b.shape[1], 1)
+    operands[2] = Matrix(&out[0, 0], rows, out.shape[1], out.shape[1], 1)
+    cdef int team = team_for(rows * max(a.shape[1], b.shape[1], out.shape[1]), threads)
+    for part in prange(team, nogil=True, schedule="static", num_threads=team):
+        _multiply_samples(form, operands, share_start(rows, part, team), share_start(rows, part + 1, team))
 
 
 # A layer's bias and activation, forwards and backwards.
@@ -392,7 +448,13 @@ cdef bint replay_pair_products_backward(const Call* call) noexcept nogil:
     return True
 
 
+cdef bint replay_sample_product(const Call* call) noexcept nogil:
+    _multiply_samples(call.number, &call.operands[0], 0, call.operands[2].rows)
+    return True
+
+
 OPERATIONS = {
+    "sample_product": <size_t>&replay_sample_product,
     "activate": <size_t>&replay_activate, "slope": <size_t>&replay_slope,
     "column_sums": <size_t>&replay_column_sums, "dropout": <size_t>&replay_dropout,
     "pair_products": <size_t>&replay_pair_products, "pair_products_backward": <size_t>&replay_pair_products_backward,

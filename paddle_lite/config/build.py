@@ -1,6 +1,7 @@
 """Turns the draft of a config that has run to its end into a Job."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from paddle_lite.config.draft import Draft
 from paddle_lite.config.graph import input_names, output_names
@@ -11,6 +12,7 @@ from paddle_lite.config.optimizers import SettingsReader, optimizer_of
 from paddle_lite.config.sources import resolve_sources
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import ClusterSettings, Init, Job, Keyed, Parameter
+from paddle_lite.nn.layer import parameters_in_roles
 from paddle_lite.optim import Ftrl
 
 
@@ -45,11 +47,23 @@ def build_job(draft: Draft, train_data: Sequence[str], test_data: Sequence[str])
         init_model_path=settings["init_model_path"],
         start_pass=settings["start_pass"],
     )
+    if limit := settings["gradient_clipping_norm"]:
+        job = _with_clip_norm(job, limit)
     check_key_spaces(job, draft)
     draft.ignored += settings.unread()
     draft.ignored += [f"data layer {name} (nothing reads it)" for name in unused]
     draft.ignored += [f"default_{key} (no later parameter takes it)" for key in sorted(draft.unused_defaults)]
     return job
+
+
+def _with_clip_norm(job: Job, limit: float) -> Job:
+    """Moving statistics and sampled states are updated as if by gradients, but have none."""
+    states = parameters_in_roles(job.layers, lambda kind: (*kind.statistics, *kind.per_trainer))
+    parameters = (
+        replace(each, clip_norm=limit) if each.optimizer and each.name not in states else each
+        for each in job.parameters
+    )
+    return replace(job, parameters=tuple(parameters))
 
 
 def _parameter(name: str, draft: Draft, settings: SettingsReader, is_linear: bool) -> Parameter:

@@ -20,6 +20,7 @@ from paddle_lite.job.columns import LONGEST_NGRAM, MOST_PER_DOUBLING, Columns, F
 __all__ = [
     "bucketed",
     "categorical",
+    "char_ngrams",
     "crossed",
     "group_column",
     "key_columns",
@@ -27,6 +28,7 @@ __all__ = [
     "multi_valued",
     "ngrams",
     "numeric_columns",
+    "sequence_column",
     "weight_column",
 ]
 
@@ -101,25 +103,37 @@ def key_columns(features: Any, fields: bool = False, combine: str = "sum", name:
 
         keys = key_columns(["site", bucketed("price"), ngrams("query", 2), crossed("site", "device")])
 
-    - `features` lists `categorical`, `bucketed`, `multi_valued`, `ngrams` and `crossed` features. A plain
-      string is a categorical one.
+    - `features` lists `categorical`, `bucketed`, `multi_valued`, `ngrams`, `char_ngrams` and `crossed`
+      features. A plain string is a categorical one.
     - A row's keys form a bag, whose table rows `fc_layer` sums. `combine="mean"` divides that sum by the
       number of keys, and `combine="sqrt"` by its root.
-    - With `fields=True`, each feature must give exactly one key, and `embedding_layer` lays their vectors
-      side by side. Fields take no `combine`.
+    - With `fields=True`, `embedding_layer` lays a vector for each feature side by side. One with several
+      keys gives their mean, and one with none has the key of the empty text. Fields take no `combine`.
 
     Put all the features that share a table in one call: one large lookup is faster than many small ones.
     """
     listed = tuple(map(_feature, checks.as_list(features)))
     if not listed:
         raise ConfigError("key_columns needs at least one feature")
+    how: Any = checks.one_of("combine", combine, ("sum", "mean", "sqrt"))
     if checks.boolean("fields", fields):
-        _require_one_key(listed, "a field")
         if combine != "sum":
             raise ConfigError("fields are not combined; leave out either fields or combine")
-    how: Any = checks.one_of("combine", combine, ("sum", "mean", "sqrt"))
+        how = "sum" if all(each.gives_one_key for each in listed) else "fields"
     declared = Columns("keys", features=listed, combine=how)
     return _declare(name, declared, keyed=True, fields=len(listed) if fields else 0)
+
+
+def sequence_column(
+    column: str, separator: str = "|", longest: int = 50, space: str | None = None, name: str = "sequence"
+) -> LayerOutput:
+    """Reads a list such as `i3|i7|i2` as a sequence of keys, oldest first. Only the last `longest` are kept.
+
+    Pass it to `attention_layer`. Or `embedding_layer` gives a sequence of vectors, for pooling or a recurrent
+    layer. The keys, and `space`, are those of `multi_valued`.
+    """
+    features, steps = (multi_valued(column, separator, space),), checks.whole("longest", longest)
+    return _declare(name, Columns("keys", features=features, steps=steps), keyed=True)
 
 
 def categorical(column: str, space: str | None = None) -> Feature:
@@ -165,7 +179,7 @@ def multi_valued(column: str, separator: str = "|", space: str | None = None) ->
     """A feature for `key_columns` with a key for each part of a value such as `Crime|Drama`.
 
     Spaces around a part are dropped. Empty parts and missing values give no key. Since the number of keys
-    varies, this cannot be a field or part of a cross.
+    varies, this cannot be part of a cross.
 
     `space` is as for `categorical`, so `multi_valued("history", space="item")` gives the keys of items.
     """
@@ -184,12 +198,25 @@ def ngrams(column: str, longest: int = 1, space: str | None = None) -> Feature:
     So `It's OK, 很好!` has the words `it`, `'`, `s`, `ok`, `,`, `很`, `好` and `!`.
 
     The text that is hashed is the run's words, joined by single spaces. A missing value gives no key. Since
-    the number of keys varies, this cannot be a field or part of a cross. `space` is as for `categorical`.
+    the number of keys varies, this cannot be part of a cross. `space` is as for `categorical`.
     """
     (name,) = _names(column)
     if checks.whole("longest", longest) > LONGEST_NGRAM:
         raise ConfigError(f"longest must be at most {LONGEST_NGRAM}, not {longest}")
     return Feature("ngrams", name, longest=int(longest), space=_space(space))
+
+
+def char_ngrams(column: str, shortest: int = 3, longest: int = 5, space: str | None = None) -> Feature:
+    """A feature for `key_columns` with a key for each run of `shortest` to `longest` characters in a word.
+
+    They let a model recognise other forms and misspellings of the words that it knows. The words are those of
+    `ngrams`, each between `<` and `>`, so the runs of 3 in `Cats` are `<ca`, `cat`, `ats` and `ts>`. Their
+    keys differ from those of words. `longest` is at most 8, and `space` is as for `categorical`.
+    """
+    if not checks.whole("shortest", shortest) <= checks.whole("longest", longest) <= LONGEST_NGRAM:
+        raise ConfigError(f"longest must be from shortest to {LONGEST_NGRAM}, not {longest}")
+    (name,) = _names(column)
+    return Feature("char_ngrams", name, shortest=int(shortest), longest=int(longest), space=_space(space))
 
 
 def crossed(*features: str | Feature) -> Feature:
@@ -202,7 +229,10 @@ def crossed(*features: str | Feature) -> Feature:
     parts = tuple(part for each in map(_feature, features) for part in each.parts or (each,))
     if len(parts) < 2:
         raise ConfigError("crossed needs two or more features, as in crossed('site', 'hour')")
-    _require_one_key(parts, "part of a cross")
+    if many := next((part for part in parts if not part.gives_one_key), None):
+        raise ConfigError(
+            f"{many.kind}({many.column!r}) gives any number of keys, so it cannot be part of a cross"
+        )
     return Feature("crossed", parts=parts)
 
 
@@ -218,15 +248,6 @@ def _feature(value: Any) -> Feature:
     if isinstance(value, str):
         return categorical(value)
     return checks.instance("a feature", value, Feature, "categorical('site')")
-
-
-def _require_one_key(features: tuple[Feature, ...], use: str) -> None:
-    for feature in features:
-        if not feature.gives_one_key:
-            raise ConfigError(
-                f"{feature.kind}({feature.column!r}) gives any number of keys, so it cannot be {use}; "
-                "put it in a key_columns of its own"
-            )
 
 
 def _declare(name: str, columns: Columns, **shape: Any) -> LayerOutput:

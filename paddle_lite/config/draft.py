@@ -19,12 +19,40 @@ class LayerOutput:
 
     It has the layer's `name` and `size`. `keyed` says that it holds any 64-bit keys, and then its size is 0.
     `fields` is the number of keys in each row, if that is fixed.
+
+    `+`, `-` and `*` combine a layer with a number, or element by element with a layer of its size or of
+    size 1. The low-level types are `plus`, `minus` and `times`.
     """
 
     name: str
     size: int
     keyed: bool = False  # it holds any 64-bit keys, and has size 0
     fields: int = 0  # it holds exactly this many keys a row, each with a meaning of its own
+
+    __array_ufunc__ = None  # makes a NumPy number before an operator call the layer's method
+
+    def __add__(self, other: object) -> "LayerOutput":
+        return _arithmetic("plus", self, other)
+
+    def __sub__(self, other: object) -> "LayerOutput":
+        return _arithmetic("minus", self, other)
+
+    def __rsub__(self, other: object) -> "LayerOutput":
+        return _arithmetic("minus", other, self)
+
+    def __mul__(self, other: object) -> "LayerOutput":
+        return _arithmetic("times", self, other)
+
+    def __neg__(self) -> "LayerOutput":
+        return self * -1
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def _arithmetic(type: str, left: object, right: object) -> LayerOutput:
+    from paddle_lite.config.helpers.interactions import arithmetic  # It imports this module.
+
+    return arithmetic(type, left, right)
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ class Parameter:
     dtype: Literal["float32", "float16"] = "float32"
     keyed: Keyed | None = None  # then `rows` is 0
     weight_decay: float = 0.0  # times the weights, joins a dense parameter's gradient whatever its rule
+    clip_norm: float = 0.0  # the most for the norm of the gradients of all the parameters that have one
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Layer:
     options: dict[str, Any] = field(default_factory=dict)  # JSON values
     # The parameters that belong to no one input, by their role in the layer, such as batch norm's "mean".
     parameters: dict[str, str] = field(default_factory=dict)
+    training_offset: float = 0.0  # joins the last column before the activation, in training alone
 
     @property
     def is_data(self) -> bool:

@@ -18,14 +18,15 @@ LONGEST_NGRAM, MOST_PER_DOUBLING = 8, 1000
 class Feature:
     """One source of keys."""
 
-    kind: Literal["categorical", "bucketed", "multi_valued", "ngrams", "crossed"]
+    kind: Literal["categorical", "bucketed", "multi_valued", "ngrams", "crossed", "char_ngrams"]
     column: str = ""  # a cross has none
     boundaries: tuple[float, ...] = ()  # bucketed; with none, the buckets are logarithmic
     per_doubling: int = 0  # bucketed
     separator: str = ""  # multi_valued
-    longest: int = 0  # ngrams
+    longest: int = 0  # ngrams and char_ngrams
     parts: tuple["Feature", ...] = ()  # crossed
     space: str = ""  # the key space that it hashes into, if the config names one
+    shortest: int = 0  # char_ngrams
 
     def __post_init__(self) -> None:
         """The kernel sizes its arrays by these, and a checkpoint may hold any."""
@@ -35,6 +36,7 @@ class Feature:
             "bucketed": self.boundaries or 0 < self.per_doubling <= MOST_PER_DOUBLING,
             "multi_valued": self.separator,
             "ngrams": 0 < self.longest <= LONGEST_NGRAM,
+            "char_ngrams": 0 < self.shortest <= self.longest <= LONGEST_NGRAM,
             "crossed": self.parts and all(part.gives_one_key and not part.parts for part in self.parts),
         }[self.kind]
         if not has_its_own or sum(map(bool, settings)) != (self.kind != "categorical"):
@@ -42,7 +44,11 @@ class Feature:
 
     @property
     def gives_one_key(self) -> bool:
-        return self.kind not in ("multi_valued", "ngrams")
+        return self.kind != "multi_valued" and not self.reads_words
+
+    @property
+    def reads_words(self) -> bool:
+        return self.kind in ("ngrams", "char_ngrams")
 
     @property
     def key_space(self) -> str:
@@ -65,12 +71,20 @@ class Columns:
     log: bool = False  # numeric
     fill: float = 0.0  # numeric: what a missing value becomes
     features: tuple[Feature, ...] = ()  # keys
-    combine: Literal["sum", "mean", "sqrt"] = "sum"  # keys: each of a sample's n has weight 1, 1/n or 1/√n
+    # keys: each of a sample's n has the weight 1, 1/n or 1/√n. With "fields", each of a feature's n has 1/n.
+    combine: Literal["sum", "mean", "sqrt", "fields"] = "sum"
+    steps: int = 0  # keys: they form a sequence, of which this many at the end are kept
+    separator: str = ""  # label: a row has any number of classes, with this between them
 
     def __post_init__(self) -> None:
         columns, others = (self.features, self.names) if self.role == "keys" else (self.names, self.features)
         has_classes = self.class_count or self.class_names
-        if not columns or others or self.class_count < 0 or (has_classes and self.role != "label"):
+        if (
+            not columns
+            or others
+            or min(self.class_count, self.steps) < 0
+            or (has_classes and self.role != "label")
+        ):
             raise ConfigError(f"{self!r:.200} is not a valid declaration of columns")
 
     @property

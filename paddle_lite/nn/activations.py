@@ -100,6 +100,8 @@ def finish(context: Context, layer: Layer, linear: Slot) -> tuple[Slot, FinishBa
     fused = "linear" if apply else layer.activation
     bias = context.weights[layer.bias] if layer.bias else None
     sharers = 1 if bias is None else values.shape[1] // bias.shape[1]  # a channel's pixels may share a bias
+    if layer.training_offset and context.training:
+        device.xp.add(last := values[:, -1:], layer.training_offset, out=last)
     device.activate(values, bias if sharers == 1 else device.xp.repeat(bias, sharers, axis=1), fused)
     output, backwards = linear, []
     if apply:

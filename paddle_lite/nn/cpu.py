@@ -13,6 +13,7 @@ from paddle_lite.data.batch import Batch
 from paddle_lite.machine import safe_threads
 from paddle_lite.nn.blas_threads import single_threaded_blas
 from paddle_lite.nn.cell import Cell
+from paddle_lite.nn.device import SampleProduct, sample_product_shape
 from paddle_lite.nn.windows import Windows
 from paddle_lite.tables.bags import Bags, Lookup, pool, with_distinct_ids
 
@@ -113,6 +114,11 @@ class Cpu:
 
     def pair_products_backward(self, d: Floats, vectors: Floats, sums: Floats, starts: Indices) -> Floats:
         return kernels.pair_products_backward(d, vectors, sums, starts, self._threads)
+
+    def sample_product(self, form: SampleProduct, a: Floats, b: Floats) -> Floats:
+        out = np.empty(sample_product_shape(form, a, b), np.float32)
+        kernels.sample_product(kernels.SAMPLE_PRODUCTS[form], a, b, out, self._threads)
+        return out
 
     def recur(
         self, cell: Cell, x: Floats, starts: Indices, weight: Floats, bias: Floats, states: Floats

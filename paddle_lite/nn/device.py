@@ -2,13 +2,21 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Batch
 from paddle_lite.nn.cell import Cell
 from paddle_lite.nn.windows import Windows
 from paddle_lite.tables.bags import Bags, Lookup
+
+SampleProduct: TypeAlias = Literal["dots", "blend", "outer"]
+
+
+def sample_product_shape(form: SampleProduct, a: Floats, b: Floats) -> tuple[int, int]:
+    """The shape of what `Device.sample_product` gives."""
+    (rows, first), second = a.shape, b.shape[1]
+    return rows, {"dots": first // second, "blend": second // first, "outer": first * second}[form]
 
 
 class Device(Protocol):
@@ -67,6 +75,13 @@ class Device(Protocol):
 
     def pair_products_backward(self, d: Floats, vectors: Floats, sums: Floats, starts: Indices) -> Floats:
         """The gradient of `vectors`."""
+
+    def sample_product(self, form: SampleProduct, a: Floats, b: Floats) -> Floats:
+        """A product for each sample, whose matrix H has its rows side by side in one row of an array.
+
+        "dots" maps H and a vector q to H·q, "blend" maps weights w and H to wᵀ·H, and "outer" maps w and q
+        to w·qᵀ.
+        """
 
     def recur(
         self, cell: Cell, x: Floats, starts: Indices, weight: Floats, bias: Floats, states: Floats

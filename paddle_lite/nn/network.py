@@ -186,8 +186,10 @@ class Network:
         """A forward pass on a device that only records it, and so gives no cost."""
         for layer in (node.layer for node in self._plan.nodes):
             # A user's layer may depend on more than its inputs, which a replay would never notice.
-            if not is_built_in(layer.type) or any(each.projection == "each" for each in layer.inputs):
+            if not is_built_in(layer.type):
                 raise NotRecordable(f"layer {layer.name!r}")
+            if self._plan.types[layer.name].depth or any(each.projection == "each" for each in layer.inputs):
+                raise NotRecordable(f"layer {layer.name!r}, whose number of rows varies")
         return self._run(recorder, batch, weights, pooled, training, 0, 0)
 
     def _run(

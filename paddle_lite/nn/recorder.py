@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -14,6 +14,7 @@ from paddle_lite._kernels import sparse_product
 from paddle_lite._kernels.executor import Sharing
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Batch, Slot
+from paddle_lite.nn.device import SampleProduct, sample_product_shape
 from paddle_lite.nn.layer import RandomKey
 from paddle_lite.nn.slots import FedSlot, dense
 from paddle_lite.nn.tracing import Traced, Tracer
@@ -52,11 +53,11 @@ class Recorder:
             self.feeds.from_data[self.tracer.operand(fed).feed] = partial(_from_slot, compute, name)
             return fed
 
-        if slot.starts is not None:
-            raise NotRecordable("sequences")
         if slot.ids is None:
+            if slot.starts is not None:
+                raise NotRecordable("sequences of vectors")
             return Slot(feed(dense))
-        return FedSlot(slot.values, slot.ids, slot.offsets, feed=feed)
+        return FedSlot(**{each.name: getattr(slot, each.name) for each in fields(Slot)}, feed=feed)
 
     def computing(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -119,6 +120,11 @@ class Recorder:
     def pair_products_backward(self, d: Traced, vectors: Traced, sums: Traced, starts: Indices) -> Floats:
         out = self.tracer.empty(vectors.shape)
         self._kernel("pair_products_backward", [d, vectors, sums, out], [out])
+        return out
+
+    def sample_product(self, form: SampleProduct, a: Traced, b: Traced) -> Floats:
+        out = self.tracer.empty(sample_product_shape(form, a, b))
+        self._kernel("sample_product", [a, b, out], [out], number=kernels.SAMPLE_PRODUCTS[form])
         return out
 
 

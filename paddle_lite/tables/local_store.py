@@ -11,6 +11,7 @@ from paddle_lite.machine import format_bytes
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags, Lookup, join
 from paddle_lite.tables.changes import commit
+from paddle_lite.tables.clipping import norm_limit, row_gradients, scale_within, sum_of_squares
 from paddle_lite.tables.devices import HOST, open_device
 from paddle_lite.tables.keyed_table import KeyedTable, make_table
 from paddle_lite.tables.shards import WHOLE, Shard
@@ -23,6 +24,14 @@ _NO_BAGS = Bags(np.empty(0, np.int64))
 def _count_keyed(parameters: Sequence[Parameter]) -> int:
     """Every server holds a shard of each keyed table, so all count the same number."""
     return sum(parameter.keyed is not None for parameter in parameters)
+
+
+def _uses_by_table(lookups: Sequence[Lookup], d_pooled: RowGradients) -> dict[str, list[tuple[Bags, Floats]]]:
+    uses: dict[str, list[tuple[Bags, Floats]]] = {}
+    for (name, bags), gradient in zip(lookups, d_pooled, strict=True):
+        if gradient is not None:
+            uses.setdefault(name, []).append((bags, gradient))
+    return uses
 
 
 def check_memory(
@@ -95,6 +104,7 @@ class LocalStore:
         self._averaged_dense = [p for p in dense if p.optimizer and p.optimizer.average]
         self._trained_dense = [p for p in dense if p.optimizer]
         self._trained_tables = [p for p in parameters if p.name in tables and p.optimizer]
+        self._norm_limit, self._clipped = norm_limit(parameters), [p.name for p in parameters if p.clip_norm]
 
     def weights(self, training: bool) -> Mapping[str, Floats]:
         if training:
@@ -111,17 +121,35 @@ class LocalStore:
         return [self._tables[name].lookup(bags, scoring=not training) for name, bags in lookups]
 
     def update(
-        self, lookups: Sequence[Lookup], d_pooled: RowGradients, d_weights: DenseGradients, progress: Progress
+        self,
+        lookups: Sequence[Lookup],
+        d_pooled: RowGradients,
+        d_weights: DenseGradients,
+        progress: Progress,
+        squares: float | None = None,
     ) -> None:
+        """A shard that clips by norm must be given the `squares` of all the shards together."""
         with self._device.active():
-            self._update_tables(lookups, d_pooled, progress)
+            if self._norm_limit:
+                squares = self.squares(lookups, d_pooled, d_weights) if squares is None else squares
+                scales = dict.fromkeys(self._clipped, scale_within(self._norm_limit, squares))
+                d_weights = {name: d * scales.get(name, 1) for name, d in d_weights.items()}
+                uses = zip(lookups, d_pooled, strict=True)
+                d_pooled = [d if d is None else d * scales.get(name, 1) for (name, _), d in uses]
+            self._update_tables(_uses_by_table(lookups, d_pooled), progress)
             self._update_dense(d_weights, progress)
 
-    def _update_tables(self, lookups: Sequence[Lookup], d_pooled: RowGradients, progress: Progress) -> None:
-        uses: dict[str, list[tuple[Bags, Floats]]] = {}
-        for (name, bags), gradient in zip(lookups, d_pooled, strict=True):
-            if gradient is not None:
-                uses.setdefault(name, []).append((bags, gradient))
+    def squares(self, lookups: Sequence[Lookup], d_pooled: RowGradients, d_weights: DenseGradients) -> float:
+        """The sum of the squares of a step's gradients, over the parameters that are clipped by norm."""
+        download, gradients = self._device.download, dict(d_weights)
+        for name, uses in _uses_by_table(lookups, d_pooled).items():
+            bags, gradient = join(uses, self._device.xp)
+            offsets, weights = (x if x is None else download(x) for x in (bags.offsets, bags.weights))
+            on_host = Bags(download(bags.ids), offsets, weights)
+            gradients[name] = row_gradients(on_host, download(gradient), self._tables[name].threads)
+        return sum(sum_of_squares(gradients[name]) for name in self._clipped if name in gradients)
+
+    def _update_tables(self, uses: Mapping[str, Sequence[tuple[Bags, Floats]]], progress: Progress) -> None:
         for parameter in self._trained_tables:
             parts = uses.get(parameter.name) or [(_NO_BAGS, np.empty((0, parameter.width), np.float32))]
             self._tables[parameter.name].update(*join(parts, self._device.xp), progress)

@@ -13,11 +13,12 @@ from support.data_jobs import samples_of, slot_samples
 from support.keys import cross, key
 from xxhash import xxh64_intdigest
 
-from paddle_lite._kernels.columns import key_of
+from paddle_lite._kernels.columns import Cells, Recipe, join_cells, key_of
 from paddle_lite.data.labels import find_classes
 from paddle_lite.data.sources import open_for_checking, open_for_scoring, open_for_tables
 from paddle_lite.data.tabular import arrow as arrow_tables
 from paddle_lite.errors import ConfigError, DataError
+from paddle_lite.job.columns import Feature
 from paddle_lite.job.json import job_from_json, job_to_json
 
 
@@ -46,6 +47,36 @@ def test_each_kind_of_feature(write, open_table):
     first += [cross(key("a", "x"), key("n", 2)), *(key("text", word) for word in words)]
     second = [key("a", ""), key("n", ""), cross(key("a", ""), key("n", ""))]
     assert samples_of(open_table("CsvData()", f"key_columns([{features}])", path)) == [(first,), (second,)]
+
+
+def test_character_ngrams(write, open_table):
+    path = write("text\nCats é!\na\n")
+    reader = open_table("CsvData()", 'key_columns(char_ngrams("text", 3, 4))', path)
+    runs = [["<ca", "cat", "<cat", "ats", "cats", "ts>", "ats>", "<é>", "<!>"], ["<a>"]]
+    seed = xxh64_intdigest(b"text") + 1
+    expected = [np.array([xxh64_intdigest(x.encode(), seed) for x in row], np.uint64) for row in runs]
+    assert samples_of(reader) == [(row.view(np.int64).tolist(),) for row in expected]
+
+
+@given(st.lists(st.text("aé字 .", max_size=12), min_size=1, max_size=4), st.integers(1, 8), st.integers(0, 7))
+def test_character_ngrams_have_room(words, shortest, more):
+    longest = min(shortest + more, 8)
+    text, bounds = join_cells(words)
+    recipe = Recipe([(Feature("char_ngrams", "text", shortest=shortest, longest=longest), 0)])
+    _, offsets = Cells(text, bounds, np.arange(len(words)), []).keys(recipe)
+    lengths = [[len(word) + 2 for word in re.findall(r"\w+|\.", row)] for row in words]
+    counts = [
+        sum(max(n + 1 - size, 0) for n in row for size in range(shortest, longest + 1)) for row in lengths
+    ]
+    assert np.diff(offsets).tolist() == counts
+
+
+def test_a_column_as_a_sequence(write, open_table):
+    reader = open_table(
+        "CsvData()", 'sequence_column("h", longest=2, space="s")', write("h,x\na|b|c,1\n,1\nd,1\n")
+    )
+    steps = [[[key("s", x)] for x in row] for row in ("bc", "", "d")]
+    assert samples_of(reader) == [(row,) for row in steps]
 
 
 def test_features_hash_into_the_space_that_they_name(write, open_table):
@@ -318,7 +349,6 @@ def test_libffm_fields_share_no_index_unless_told_to(write, open_table):
     ("source", "layers", "message"),
     [
         ('CsvData(names=["site"])', 'key_columns("sight")', "unknown column 'sight'"),
-        ("CsvData()", 'key_columns(ngrams("t"), fields=True)', "cannot be a field"),
         ("CsvData()", 'key_columns(crossed("a", multi_valued("t")))', "cannot be part of a cross"),
         ("CsvData()", 'key_columns(bucketed("a", [2, 1]))', "ascending"),
         ("CsvData()", 'data_layer("x", 3)', "declares no columns"),

@@ -84,6 +84,8 @@ def test_every_optimizer(direct_steps, optimizer, width):
         *(f"width={width}" for width in (1, 16, 17, 130)),
         *(f"batch_size={size}" for size in (1, 3, 33)),
         *(f"net=shared,width={width},optimizer=adam" for width in (1, 4, 40)),
+        *(f"net={net},width={width}" for net in ("crossed", "attending") for width in (4, 19)),
+        "negatives=0.5",
         "weighted=1",
         "cost=hsigmoid",
         "dropout=0.3",

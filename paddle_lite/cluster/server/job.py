@@ -139,6 +139,7 @@ class ServedJob:
         self._handlers |= {
             "round": Rounds(self._trainers, steps.mode.synchronous, shared_data).announce,
             "pull": steps.pull,
+            "measure": steps.measure,
             "push": steps.push,
             "finish_pass": lambda request: self._meet(request, steps.finish_pass),
             "checkpoint": ServedCheckpoints(steps).handle,

@@ -1,7 +1,7 @@
 """A server's shard in training: a LocalStore that answers pulls and applies pushes, in the job's mode."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class _Push:
     lookups: list[Lookup] = field(default_factory=list)
     d_rows: list[Floats] = field(default_factory=list)
     d_weights: dict[str, Floats] = field(default_factory=dict)
+    squares: float | None = None  # of the step's gradients on all the servers, if they are clipped by norm
 
 
 @dataclass
@@ -32,6 +33,17 @@ class _Pull:
     training: bool
     dense: list[str]
     ids: dict[str, Indices]
+
+
+def _summed(pushes: list[_Push]) -> _Push:
+    """Gradients are summed in the order of the list."""
+    total = _Push(sum(push.samples for push in pushes), squares=pushes[0].squares)
+    for push in pushes:
+        total.lookups += push.lookups
+        total.d_rows += push.d_rows
+        for name, gradient in push.d_weights.items():
+            total.d_weights[name] = total.d_weights[name] + gradient if name in total.d_weights else gradient
+    return total
 
 
 class ServedSteps:
@@ -57,6 +69,8 @@ class ServedSteps:
         self._log = log
         self._pulled: list[dict[str, Indices]] = [{} for _ in range(trainers)]
         self._round: dict[int, _Push] = {}
+        self._measured: dict[int, _Push] = {}  # by trainer, until its push
+        self._measuring: list[Request] = []
         self._waiting: dict[int, _Pull] = {}
         self._steps = self._discarded = 0
         self._steps_at_last_push = [0] * trainers
@@ -65,20 +79,38 @@ class ServedSteps:
         self._waiting[request.trainer] = self._read_pull(request)
         self._answer_pulls()
 
+    def measure(self, request: Request) -> None:
+        """Takes the gradients of the next push, and answers with this shard's part of their norm."""
+        if request.trainer in self._measured:
+            raise BadMessage(f"trainer {request.trainer} has not pushed the gradients that it last sent")
+        self._measured[request.trainer] = self._read_push(request)
+        self._measuring.append(request)
+        if not self.mode.synchronous or len(self._measuring) == len(self.clocks):
+            requests, self._measuring = sorted(self._measuring, key=lambda each: each.trainer), []
+            total = _summed([self._measured[each.trainer] for each in requests])
+            squares = np.array([self.store.squares(total.lookups, total.d_rows, total.d_weights)], np.float64)
+            for each in requests:
+                each.answer(Message({}, {"squares": squares}))
+
     def push(self, request: Request) -> None:
         trainer, pull, push = request.trainer, self._read_pull(request), self._read_push(request)
+        if trainer in self._measured:
+            (squares,) = request.message.array("squares", np.float64, 1).tolist()
+            if squares < 0 or any(each.trainer == trainer for each in self._measuring):
+                raise BadMessage(f"trainer {trainer} has not had the norm of its gradients")
+            push = replace(self._measured.pop(trainer), squares=squares)
         self.clocks[trainer] += 1
         if self.mode.synchronous:
             self._round[trainer] = push
             if len(self._round) == len(self.clocks):
-                self._apply([self._round.pop(each) for each in range(len(self.clocks))])
+                self._apply(_summed([self._round.pop(each) for each in range(len(self.clocks))]))
         elif push.samples:  # a trainer that has run out of data only moves its clock
             lag = self._steps + 1 - self._steps_at_last_push[trainer]
             if self.mode.discards(lag, len(self.clocks)):
                 # It still counts as a step, so that all servers agree on t whichever they discard.
                 push = _Push(push.samples, d_weights=push.d_weights if self.mode.local_steps else {})
                 self._discarded += 1
-            self._apply([push])
+            self._apply(push)
             self._steps_at_last_push[trainer] = self._steps
         self._waiting[trainer] = pull
         self._answer_pulls()
@@ -142,16 +174,10 @@ class ServedSteps:
             raise BadMessage(f"this server has no parameter {unknown[0]!r:.60}")
         return names
 
-    def _apply(self, pushes: list[_Push]) -> None:
-        """One step. Gradients are summed in the order of the list."""
-        d_weights: dict[str, Floats] = {}
-        for push in pushes:
-            self._samples += push.samples
-            for name, gradient in push.d_weights.items():
-                d_weights[name] = d_weights[name] + gradient if name in d_weights else gradient
-        lookups = [lookup for push in pushes for lookup in push.lookups]
-        d_rows = [gradient for push in pushes for gradient in push.d_rows]
-        self.store.update(lookups, d_rows, d_weights, Progress(self._samples, self._passes))
+    def _apply(self, push: _Push) -> None:
+        self._samples += push.samples
+        progress = Progress(self._samples, self._passes)
+        self.store.update(push.lookups, push.d_rows, push.d_weights, progress, push.squares)
         self._steps += 1
 
     def _answer_pulls(self) -> None:

@@ -20,6 +20,7 @@ from paddle_lite.cluster.trainer.remote_store import RemoteStore, RoutedLookups
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import ClusterSettings, Parameter
 from paddle_lite.optim import Ftrl, Momentum, Progress
+from paddle_lite.tables.clipping import norm_limit
 from paddle_lite.tables.local_store import LocalStore
 from paddle_lite.tables.store import DenseGradients, RowGradients
 from paddle_lite.tables.table import Table
@@ -32,6 +33,11 @@ def _own(parameters: Sequence[Parameter], tables: Collection[str]) -> dict[str, 
 def as_centres(parameters: Sequence[Parameter], tables: Collection[str], rate: float) -> list[Parameter]:
     """The parameters as the servers hold them."""
     own = _own(parameters, tables)
+    if norm_limit(parameters):
+        raise ConfigError(
+            "gradient_clipping_norm needs all of a step's gradients in one place, but local steps keep the "
+            "dense ones back; set num_batches_per_send_parameter=1"
+        )
     for name, optimizer in ((name, each.optimizer) for name, each in own.items()):
         if isinstance(optimizer, Ftrl) or (optimizer and optimizer.average):
             raise ConfigError(

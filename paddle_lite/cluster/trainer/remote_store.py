@@ -15,6 +15,7 @@ from paddle_lite.cluster.trainer.remote_parameter import RemoteParameter
 from paddle_lite.job import Parameter
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags, Lookup, join, pool
+from paddle_lite.tables.clipping import norm_limit
 from paddle_lite.tables.shards import Shard, locate
 from paddle_lite.tables.store import DenseGradients, RowGradients
 
@@ -71,6 +72,13 @@ class RoutedLookups(NamedTuple):
     samples: int
 
 
+def _rows_or_zeros(gradient: Floats, rows: Indices) -> Floats:
+    """A shard's padding lies past the last row, and must add nothing to the norm."""
+    part = gradient.take(rows, axis=0, mode="clip")
+    part[rows >= len(gradient)] = 0
+    return part
+
+
 class RemoteStore:
     """A ParameterStore on the servers. Training reads `weights` after `lookup`.
 
@@ -86,6 +94,7 @@ class RemoteStore:
         self._connections, self._threads = connections, threads
         self._parameters = {parameter.name: parameter for parameter in parameters}
         self._homes = place(parameters, tables, len(connections))
+        self._clips_by_norm = norm_limit(parameters) > 0
         self._upcoming = RoutedLookups([], {}, 0)
         self._samples = 0  # that the servers had counted at their last answer
         self._dense = [parameter.name for parameter in parameters if parameter.name not in tables]
@@ -147,6 +156,20 @@ class RemoteStore:
         pushes = self._pulls(self._upcoming.routes, self._stale, training=True)
         for push in pushes:
             push.fields |= {"op": "push", "samples": lookups.samples}
+        if self._clips_by_norm:  # No server can take its step before all have measured their parts.
+            measures = [Message({"op": "measure", "samples": lookups.samples}) for _ in pushes]
+            self._add_gradients(measures, lookups, d_pooled, d_weights)
+            answers = self._connections.ask_each(dict(enumerate(measures)))
+            squares = np.sum([answer.array("squares", np.float64, 1) for answer in answers], axis=0)
+            for push in pushes:
+                push.arrays["squares"] = squares
+        else:
+            self._add_gradients(pushes, lookups, d_pooled, d_weights)
+        self._fetch(self._upcoming, pushes)
+
+    def _add_gradients(
+        self, pushes: list[Message], lookups: RoutedLookups, d_pooled: RowGradients, d_weights: DenseGradients
+    ) -> None:
         d_uses: dict[str, list[Floats | None]] = {}
         for name, d_use in zip(lookups.tables, d_pooled, strict=True):
             d_uses.setdefault(name, []).append(d_use)
@@ -157,11 +180,9 @@ class RemoteStore:
                 for server, counts in route.counts.items():
                     pushes[server].arrays[f"counts/{name}"] = counts
         for name, gradient in d_weights.items():
-            # A shard's padding, which nothing reads, gets the last row's gradient.
-            parts = [gradient.take(rows, axis=0, mode="clip") for rows in self._shard_rows.get(name, ())]
+            parts = [_rows_or_zeros(gradient, rows) for rows in self._shard_rows.get(name, ())]
             for server, part in zip(self._homes[name], parts or [gradient], strict=True):
                 pushes[server].arrays[f"gradient/{name}"] = part
-        self._fetch(self._upcoming, pushes)
 
     def finish_pass(self) -> None:
         self._connections.ask_all(Message({"op": "finish_pass"}))

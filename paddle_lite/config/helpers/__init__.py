@@ -9,6 +9,7 @@ from paddle_lite.config.helpers.costs import *
 from paddle_lite.config.helpers.data_sources import *
 from paddle_lite.config.helpers.evaluators import *
 from paddle_lite.config.helpers.images import *
+from paddle_lite.config.helpers.interactions import *
 from paddle_lite.config.helpers.layers import *
 from paddle_lite.config.helpers.mixed import *
 from paddle_lite.config.helpers.networks import *
@@ -26,6 +27,7 @@ __all__ += costs.__all__
 __all__ += data_sources.__all__
 __all__ += evaluators.__all__
 __all__ += images.__all__
+__all__ += interactions.__all__
 __all__ += layers.__all__
 __all__ += mixed.__all__
 __all__ += networks.__all__

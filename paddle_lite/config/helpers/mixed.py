@@ -38,7 +38,7 @@ class _OpenMixedLayer(LayerOutput):
         self._declare = declare
         self._projections: list[Projection] = []
 
-    def __iadd__(self, projection: Projection) -> Self:
+    def __iadd__(self, projection: Projection) -> Self:  # type: ignore[misc, override]
         if self.name in current().layers:
             raise ConfigError(f"layer {self.name!r} is finished; add projections inside its `with` block")
         self._projections.append(projection)

@@ -143,6 +143,7 @@ def settings(
     max_average_window: int | None = None,
     do_average_in_cpu: bool = False,
     num_passes: int | None = None,
+    gradient_clipping_norm: float | None = None,
 ) -> None:
     """Sets how the whole model is trained, wherever it stands in the config.
 
@@ -155,6 +156,7 @@ def settings(
     | `learning_rate_args` | The stages of the manual schedules, such as `"1000:1.0,2000:0.5"` |
     | `regularization` | `L1Regularization`, `L2Regularization` or a list of both. They reach biases too |
     | `gradient_clipping_threshold` | Clamps each element of every gradient to ± this |
+    | `gradient_clipping_norm` | First scales a step's gradients down to a joint norm of at most this |
     | `model_average` | A `ModelAverage`. `average_window` and `max_average_window` do the same |
     | `is_async` | Parameter servers apply each gradient as it arrives |
     | `num_passes` | 100 by default. `--num_passes` overrides it |
@@ -174,6 +176,7 @@ def settings(
         max_average_window=max_average_window,
         do_average_in_cpu=do_average_in_cpu or None,
         num_passes=num_passes,
+        gradient_clipping_norm=gradient_clipping_norm,
         **method.settings,
     )
     if model_average is not None:

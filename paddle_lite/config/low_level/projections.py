@@ -87,7 +87,8 @@ class FieldsProjection(FullMatrixProjection):
         return self.layer.size, size // self.fields
 
     def options(self, size: int) -> dict[str, Any]:
-        return {"fields": self.fields}
+        columns = self.layer.options.get("columns", {})
+        return {"fields": self.fields} | ({"pooled": True} if columns.get("combine") == "fields" else {})
 
 
 class TransposedFullMatrixProjection(Projection):

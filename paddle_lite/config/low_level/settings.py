@@ -85,6 +85,7 @@ SETTINGS: dict[str, tuple[Check, Any]] = {
     "adam_beta1": (checks.number, 0.9),
     "adam_beta2": (checks.number, 0.999),
     "adam_epsilon": (checks.number, 1e-8),
+    "gradient_clipping_norm": (checks.non_negative, 0.0),
     "lazy_mode": (checks.boolean, False),
     "state_dtype": (partial(checks.one_of, known=("float32", "float16")), "float32"),
     "average_window": (checks.non_negative, 0.0),
@@ -117,8 +118,8 @@ def checked_settings(keys: dict[str, Any]) -> dict[str, Any]:
 def Settings(**keys: Any) -> None:
     """The low-level form of `settings`. It may be called repeatedly, and the last value of a key holds.
 
-    It takes the keys of `settings` for the batch size, rate, schedule, averaging window and passes. Here
-    `learning_rate` is 1.0 by default, and `learning_method` is a name. These keys are its own:
+    It takes the keys of `settings` for the batch size, rate, schedule, averaging window, norm and passes.
+    Here `learning_rate` is 1.0 by default, and `learning_method` is a name. These keys are its own:
 
     | Key | Meaning |
     |---|---|

@@ -79,9 +79,7 @@ def mixed_pools(
 def _is_clustered(pool: Batch, label: str | None, rng: np.random.Generator) -> bool:
     """Whether neighbouring samples share their label, or any other column, more often than by chance."""
     if label is not None:
-        slot = pool.slots[label]
-        labels = slot.values if slot.ids is None else slot.ids
-        assert labels is not None
+        labels = _columns(pool.slots[label], np.arange(pool.size))
         # All the labels count, since a class may be rare. A pool of one class may be a part of a longer run.
         if (labels == labels[0]).all() or _neighbours_agree(labels[:-1], labels[1:], rng):
             return True
@@ -90,7 +88,7 @@ def _is_clustered(pool: Batch, label: str | None, rng: np.random.Generator) -> b
     return any(
         _neighbours_agree(_columns(slot, rows), _columns(slot, rows + 1), rng)
         for name, slot in islice(pool.slots.items(), _MOST_COLUMNS)
-        if name != label
+        if name != label and slot.starts is None
     )
 
 

@@ -8,6 +8,7 @@ import threading
 import weakref
 from array import array
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -16,6 +17,11 @@ from paddle_lite.data.batch import Batch, Slot
 
 SPARE_BYTES = 1 << 30  # of the disk are left to others, such as checkpoints
 _ON_DISK = "/var/tmp"
+_ARRAYS = 4  # of each slot
+
+
+def _arrays_of(slot: Slot) -> tuple[Array | None, ...]:
+    return slot.values, slot.ids, slot.offsets, slot.starts
 
 
 def spill_folder() -> str:
@@ -27,7 +33,7 @@ class Spill:
     """The file has no name, so the system removes it however the process ends.
 
     A record is a header of int64 (the sample count, then each array's rows and columns) and the arrays, each
-    padded to 8 bytes. All chunks have the same slots, and none holds sequences.
+    padded to 8 bytes. All chunks have the same slots, and none holds nested sequences.
     """
 
     def __init__(self) -> None:
@@ -54,7 +60,7 @@ class Spill:
 
     def append(self, chunk: Batch) -> int:
         """Returns the record's number. Raises OSError if the disk is full."""
-        arrays = [each for slot in chunk.slots.values() for each in (slot.values, slot.ids, slot.offsets)]
+        arrays = [each for slot in chunk.slots.values() for each in _arrays_of(slot)]
         shapes = [(-1, 0) if each is None else (*each.shape, 0)[:2] for each in arrays]
         header = np.array([chunk.size, *(length for shape in shapes for length in shape)], np.int64)
         with self._lock:
@@ -75,17 +81,15 @@ class Spill:
         with self._lock:
             os.preadv(self._descriptor(), [words.data], start)
         arrays = self._arrays(words)
-        return Batch(
-            {name: Slot(next(arrays), next(arrays), next(arrays)) for name in self._names}, int(words[0])
-        )
+        return Batch({name: Slot(*islice(arrays, _ARRAYS)) for name in self._names}, int(words[0]))
 
     def _arrays(self, words: Array) -> Iterator[Array | None]:
-        at = 1 + 6 * len(self._names)
+        at = 1 + 2 * _ARRAYS * len(self._names)
         for i, (rows, columns) in enumerate(words[1:at].reshape(-1, 2).tolist()):
             if rows < 0:
                 yield None
                 continue
-            flat = words[at:].view(np.int64 if i % 3 else np.float32)[: rows * max(columns, 1)]
+            flat = words[at:].view(np.int64 if i % _ARRAYS else np.float32)[: rows * max(columns, 1)]
             at += (flat.nbytes + 7) // 8
             yield flat.reshape(rows, columns) if columns else flat
 

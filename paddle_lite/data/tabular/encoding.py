@@ -15,6 +15,7 @@ from paddle_lite.data.file_reader import Rows
 from paddle_lite.data.labels import Labeller, shown
 from paddle_lite.data.samples import take
 from paddle_lite.data.tabular.blocks import CellBlock
+from paddle_lite.data.tabular.key_slots import slot_of_keys
 from paddle_lite.data.tabular.unicode_text import normalised, words_column
 from paddle_lite.job.columns import Columns, Feature
 
@@ -25,9 +26,11 @@ _Check = tuple[Array, Callable[[int], tuple[str, str]]]
 def slot_type(columns: Columns) -> SlotType:
     """What the data layer of those columns receives."""
     if columns.class_count:
-        return SlotType("index", columns.class_count)
+        return SlotType("sparse_binary" if columns.separator else "index", columns.class_count)
     if columns.role in ("keys", "group"):
-        return SlotType("sparse_binary" if columns.combine == "sum" else "sparse_float", 0)
+        return SlotType(
+            "sparse_binary" if columns.combine == "sum" else "sparse_float", 0, int(columns.steps > 0)
+        )
     return SlotType("dense", len(columns.names))
 
 
@@ -36,7 +39,7 @@ def recipe_for(features: Sequence[Feature], places: dict[str, int]) -> Recipe:
 
     def place(step: Feature) -> int:
         words = words_column(step.column)
-        return places[words] if step.kind == "ngrams" and words in places else places.get(step.column, 0)
+        return places[words] if step.reads_words and words in places else places.get(step.column, 0)
 
     return Recipe([(step, place(step)) for each in features for step in (*each.parts, each)])
 
@@ -91,12 +94,12 @@ class Encoder:
     file_label: float | None = None  # the class id or the value of every sample's label
 
     def __post_init__(self) -> None:
-        self._recipes: dict[str, Recipe] = {}
+        self._recipes: dict[str, list[Recipe]] = {}
         features = [feature for columns in self.layers.values() for feature in columns.simple_features]
         groups = [columns.names[0] for columns in self.layers.values() if columns.role == "group"]
         values = [each.column for each in features if each.kind in ("categorical", "multi_valued")]
         self._values = list(dict.fromkeys([*values, *groups]))
-        self._words = list(dict.fromkeys(each.column for each in features if each.kind == "ngrams"))
+        self._words = list(dict.fromkeys(each.column for each in features if each.reads_words))
 
     def normalised(self, block: CellBlock) -> CellBlock:
         """The block that keys are made from."""
@@ -133,8 +136,11 @@ class Encoder:
         cells = block.cells(self.missing)
         if columns.role == "keys":
             if name not in self._recipes:
-                self._recipes[name] = recipe_for(columns.features, block.places)
-            slot = _combined(*cells.keys(self._recipes[name]), columns.combine)
+                groups = (
+                    [[x] for x in columns.features] if columns.combine == "fields" else [columns.features]
+                )
+                self._recipes[name] = [recipe_for(group, block.places) for group in groups]
+            slot = slot_of_keys([cells.keys(recipe) for recipe in self._recipes[name]], columns)
         else:
             places = np.array([block.places[column] for column in columns.names])
             values = cells.numbers(places, columns.log, np.nan if columns.role == "label" else columns.fill)
@@ -163,14 +169,6 @@ class Encoder:
 
         checks.append((ids < 0, problem))
         return Slot(ids=ids)
-
-
-def _combined(keys: Indices, offsets: Indices, combine: str) -> Slot:
-    if combine == "sum":
-        return Slot(None, keys, offsets)
-    counts = np.diff(offsets)
-    weights = np.maximum(counts, 1) ** (-1.0 if combine == "mean" else -0.5)
-    return Slot(weights.astype(np.float32).repeat(counts), keys, offsets)
 
 
 def _not_a_number(block: CellBlock, faults: Indices, row: int) -> tuple[str, str]:

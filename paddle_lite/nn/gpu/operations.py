@@ -11,6 +11,7 @@ from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Batch
 from paddle_lite.gpu.intrinsics import f32, i64, u64
 from paddle_lite.nn.cell import Cell
+from paddle_lite.nn.device import SampleProduct, sample_product_shape
 from paddle_lite.nn.gpu.activations import Activation, Draws
 from paddle_lite.nn.gpu.images import Convolution, Pooling, axes_of
 from paddle_lite.nn.gpu.ranges import Ranges
@@ -115,6 +116,17 @@ class Gpu:
         out = self._gpu.empty(vectors.shape)
         self._launch(Ranges(vectors.shape[1]).pair_slopes, out.size, d, vectors, sums, starts, out)
         return out
+
+    def sample_product(self, form: SampleProduct, a: Floats, b: Floats) -> Floats:
+        rows, columns = sample_product_shape(form, a, b)
+        products: Floats
+        if form == "dots":
+            products = (a.reshape(rows, columns, b.shape[1]) * b[:, None]).sum(axis=2)
+        elif form == "blend":
+            products = (a[:, :, None] * b.reshape(rows, a.shape[1], columns)).sum(axis=1)
+        else:
+            products = a[:, :, None] * b[:, None]
+        return products.reshape(rows, columns)
 
     def recur(
         self, cell: Cell, x: Floats, starts: Indices, weight: Floats, bias: Floats, states: Floats

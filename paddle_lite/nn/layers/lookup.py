@@ -4,7 +4,9 @@ Configs have no such layer: the plan makes one of each such projection. With a "
 it also does the work of the `average` layer that followed it.
 
     fc, table   each bag's sum, or what the projection's own "strategy" makes of it
-    fields      the rows of a bag's ids, side by side
+    fields      the rows of a bag's ids, side by side. With "pooled", each field is the mean of n ids,
+                which have the weight 1/n
+    steps       the rows of the last "fields" steps of a sequence, side by side, then zeros
     path        the rows on a class's path through a hierarchical sigmoid's tree, side by side
     each        a row for each id; the output keeps the bags' offsets. With "fold_repeats", the first row
                 of an id that a bag repeats stands for all of them, and the others are zeros
@@ -14,6 +16,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from paddle_lite._kernels.gather import gather_rows, offsets_of_means
 from paddle_lite._kernels.tables import fold_repeats
 from paddle_lite.arrays import Floats
 from paddle_lite.data.batch import Slot, SlotType
@@ -23,8 +28,10 @@ from paddle_lite.nn.activations import is_plain
 from paddle_lite.nn.layer import Backward, Context, Node, accumulate, layer_type, type_of
 from paddle_lite.nn.layers.hsigmoid import path_rows
 from paddle_lite.nn.layers.pooling import pool_bags, pooled_depth, pooled_slot, scale_bags, single_bags
-from paddle_lite.nn.slots import with_values
+from paddle_lite.nn.slots import bag_offsets, sample_starts, with_values
 from paddle_lite.tables.bags import Bags, Lookup
+
+_SIDE_BY_SIDE = ("fields", "steps", "path")
 
 
 def split_off_lookups(
@@ -35,7 +42,7 @@ def split_off_lookups(
     sources = [replace(source, projection=source.projection or default) for source in layer.inputs]
     for index, source in enumerate(sources):
         given = types[source.layer]
-        if source.projection not in ("fc", "table", "fields", "path", "each") or given.kind == "dense":
+        if source.projection not in ("fc", "table", *_SIDE_BY_SIDE, "each") or given.kind == "dense":
             continue
         weight = parameters[str(source.parameter)]
         _check_lookup(f"layer {layer.name!r}", source, given, weight)
@@ -111,11 +118,17 @@ def _row_bags(source: LayerInput, slot: Slot) -> Bags:
     assert slot.ids is not None
     if source.projection == "path":
         return Bags(path_rows(f"layer {source.layer!r}", slot, source.options["classes"]))
+    if source.projection == "steps":
+        return _last_steps(
+            _row_bags(replace(source, projection="table"), slot), slot, source.options["fields"]
+        )
     if slot.offsets is None:
         return single_bags(slot.ids)
     if source.projection in ("fc", "table"):
         bags = Bags(slot.ids, slot.offsets, slot.values)
         return scale_bags(bags, slot.offsets, source.options.get("strategy", "sum"))
+    if source.options.get("pooled") and slot.values is not None:
+        return Bags(slot.ids, offsets_of_means(slot.values), slot.values)
     if source.projection == "fields":
         lengths, fields = slot.offsets[1:] - slot.offsets[:-1], source.options["fields"]
         if (wrong := lengths[lengths != fields]).size:
@@ -125,6 +138,16 @@ def _row_bags(source: LayerInput, slot: Slot) -> Bags:
     return Bags(slot.ids, None, slot.values)
 
 
+def _last_steps(rows: Bags, slot: Slot, steps: int) -> Bags:
+    """That many bags for each sequence: those of its last rows, then empty ones."""
+    starts, offsets = sample_starts(slot), bag_offsets(rows)
+    ends, firsts = starts[1:, None], np.maximum(starts[:-1], starts[1:] - steps)
+    chosen = firsts[:, None] + np.arange(steps)
+    padded, chosen = np.append(offsets, offsets[-1]), np.where(chosen < ends, chosen, len(rows))
+    offsets, ids, weights = gather_rows(padded, rows.ids, rows.weights, chosen.ravel())
+    return Bags(ids, offsets, weights)
+
+
 def _folded_values(bags: Bags) -> Floats | None:
     bags.check_size()
     folded = fold_repeats(bags)
@@ -132,6 +155,8 @@ def _folded_values(bags: Bags) -> Floats | None:
 
 
 def _output(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
+    if layer.inputs[0].projection == "steps":
+        return SlotType("dense", layer.size)
     return SlotType("dense", layer.size, pooled_depth(layer) if _is_pooled(layer) else inputs[0].depth)
 
 
@@ -143,9 +168,11 @@ def lookup(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, 
         values, backward = _from_table(context, layer)
     else:
         values, backward = _from_dense_weight(context, str(layer.inputs[0].parameter), _bags_of(layer, slot))
-    if layer.inputs[0].projection in ("fields", "path"):
-        return with_values(slot, values.reshape(-1, layer.size)), lambda d: backward(d.reshape(values.shape))
-    if layer.inputs[0].projection == "each":
+    if (projection := layer.inputs[0].projection) in _SIDE_BY_SIDE:
+        joined = values.reshape(-1, layer.size)
+        output = Slot(joined) if projection == "steps" else with_values(slot, joined)
+        return output, lambda d: backward(d.reshape(values.shape))
+    if projection == "each":
         return replace(slot, values=values, ids=None), backward
     return pooled_slot(layer, slot, values) if _is_pooled(layer) else with_values(slot, values), backward
 

@@ -23,6 +23,7 @@ from paddle_lite.events import announce
 from paddle_lite.job import Holdout, Job
 from paddle_lite.log import Log
 from paddle_lite.nn.evaluators import Evaluation
+from paddle_lite.tables.clipping import norm_limit
 from paddle_lite.tables.local_store import LocalStore, check_memory
 from paddle_lite.tables.store import ParameterStore
 from paddle_lite.training.departures import log_departures
@@ -167,6 +168,7 @@ def _runs_of(step: TrainingStep, runtime: Runtime) -> Runs | None:
     """Only a local job on the CPU, which looks at nothing within a step, can replay its steps."""
     flags = runtime.flags
     looks_within = flags.show_parameter_stats_period or flags.log_clipping or flags.log_error_clipping
+    looks_within = looks_within or norm_limit(step.job.parameters) > 0
     if flags.replay and isinstance(step.store, LocalStore) and not (flags.use_gpu or looks_within):
         return Runs(step, step.store, runtime.threads)
     return None

@@ -21,7 +21,7 @@ from paddle_lite.training.flags import TrainFlags
 
 # Patterns over the names that `_differences` gives.
 _FREE_IN_PARAMETER = re.compile(
-    r"job\.parameters\[.*\]\.(init|optimizer\.(learning_rate|rate_scale|schedule|clip))\b"
+    r"job\.parameters\[.*\]\.(init|clip_norm|optimizer\.(learning_rate|rate_scale|schedule|clip))\b"
 )
 _FIXED = re.compile(r"job\.parameters\[|tables")
 _FIXED_IN_MID_PASS = re.compile(r"seed|job\.(batch_size|evaluators|holdout$|holdout\.share)")

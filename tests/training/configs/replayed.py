@@ -49,9 +49,21 @@ elif net == "shared":
     hidden = concat_layer(
         [hidden, *(embedding_layer(x, width, param_attr=table) for x in (item, text, fields))]
     )
+elif net == "crossed":
+    both = key_columns(["user", multi_valued("text", " "), "item"], fields=True, name="both")
+    first = embedding_layer(both, width)
+    crossed = cross_layer(first, cross_layer(first, first), rank=3)
+    gate = fc_layer(other, 1)
+    hidden = concat_layer([crossed, (1 - gate) * hidden - other, gate + 2 * hidden * other - gate])
+elif net == "attending":
+    table, history = ParamAttr(name="shared"), sequence_column("text", " ", longest=3, space="item")
+    item = embedding_layer(key_columns("item", name="item"), width, param_attr=table)
+    mean = pooling_layer(embedding_layer(history, 3), AvgPooling())
+    hidden = concat_layer([hidden, mean, attention_layer(history, item, param_attr=table)])
 elif net == "normalised":
     hidden = batch_norm_layer(hidden)
 
+keep_negatives(get_config_arg("negatives", float, 1))
 cost = get_config_arg("cost", str, "logistic")
 weight = weight_column("weight") if get_config_arg("weighted", bool, False) else None
 if cost == "classes":

@@ -1,0 +1,34 @@
+"""Clipping by the norm of all of a step's gradients together."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from paddle_lite._kernels.tables import merge
+from paddle_lite.arrays import Floats
+from paddle_lite.job import Parameter
+from paddle_lite.tables.bags import Bags
+
+
+def norm_limit(parameters: Iterable[Parameter]) -> float:
+    """The limit that the clipped parameters share, or 0 if there are none."""
+    return max((each.clip_norm for each in parameters), default=0.0)
+
+
+def scale_within(limit: float, squares: float) -> np.float32:
+    """What brings gradients with that sum of squares to a norm of at most `limit`."""
+    return np.float32(limit / max(limit, squares**0.5))
+
+
+def sum_of_squares(gradient: Floats) -> float:
+    """In float64, where no float32's square overflows."""
+    flat = gradient.astype(np.float64).ravel()
+    return float(flat @ flat)
+
+
+def row_gradients(bags: Bags, d_pooled: Floats, threads: int) -> Floats:
+    """The gradient of each distinct row. All arrays are on the host."""
+    bags = bags.knowing(distinct := bags.find_distinct())
+    merged = np.empty((len(distinct.ids), d_pooled.shape[1]), np.float32)
+    merge(bags.plan(merged.shape[1], threads), d_pooled, np.arange(len(merged)), merged)
+    return merged
