@@ -137,7 +137,8 @@ def _python() -> Iterator[str]:
         else:
             yield _entry(name, value) + "\n    options: {members: false}"
     yield "## PyTorch"
-    yield "::: paddle_lite.torch.EmbeddingBag"  # named by its path, so that the build does not need PyTorch
+    for name in ("EmbeddingBag", "Embedding"):  # named by path, so that the build does not need PyTorch
+        yield f"::: paddle_lite.torch.{name}\n    options: {{inherited_members: true}}"
 
 
 PAGES = {

@@ -1,5 +1,5 @@
-"""A PyTorch module over a SparseTable."""
+"""PyTorch modules over a SparseTable."""
 
-from paddle_lite.torch.module import EmbeddingBag
+from paddle_lite.torch.module import Embedding, EmbeddingBag
 
-__all__ = ["EmbeddingBag"]
+__all__ = ["Embedding", "EmbeddingBag"]
