@@ -19,7 +19,7 @@ from paddle_lite.job.checks import boolean, parameter_name
 from paddle_lite.job.entries import InMemory
 from paddle_lite.log import Callback, Log
 from paddle_lite.nn.blas_threads import single_threaded_blas
-from paddle_lite.serving.model import Model, load
+from paddle_lite.serving.model import Model, load, start_of
 from paddle_lite.tables.devices import open_device
 from paddle_lite.training.flags import TrainFlags, read_flags
 from paddle_lite.training.holdout import holdout_of
@@ -136,7 +136,7 @@ def _held_in_memory(flags: Mapping[str, Any]) -> dict[str, Any]:
         if data is not None and not all(isinstance(each, str | os.PathLike) for each in items):
             held[name] = (InMemory.of(name, data),)
     if isinstance(model := flags.get("init_model_path"), Model):
-        held["init_model_path"] = model.as_start()
+        held["init_model_path"] = start_of(model)
     return held
 
 

@@ -72,12 +72,12 @@ def version(path: str) -> tuple[object, ...] | None:
 
 
 @contextmanager
-def opened(
-    path: str, request_bytes: int = remote.REQUEST_BYTES
-) -> Iterator[tuple[IO[bytes], Callable[[], None]]]:
+def opened(path: str, request_bytes: int = 0) -> Iterator[tuple[IO[bytes], Callable[[], None]]]:
     """The open file, and the check of `unchanged`. That of a URL takes a request, so it waits for the end."""
     if isinstance(path, Url):
-        with io.BufferedReader(raw := remote.RemoteFile(path), request_bytes) as buffered:
+        with io.BufferedReader(
+            raw := remote.RemoteFile(path), request_bytes or remote.REQUEST_BYTES
+        ) as buffered:
             yield buffered, lambda: None
         if remote.version(path) != raw.version:
             raise changed_error(path)
@@ -133,18 +133,16 @@ def matches(entry: str) -> list[str]:
     if isinstance(entry, InMemory):
         return [entry]
     if isinstance(url := as_entry(entry), Url):
-        found = remote.matches(url) or [url]
-    elif os.path.exists(entry):
-        found = [entry]
+        found = remote.matches(url)
     else:
-        found = sorted(glob.glob(entry.strip(), recursive=True)) or [entry.strip()]
-    return list({unmasked(file): file for path in found for file in _files_at(path)}.values())
+        paths = [entry] if os.path.exists(entry) else sorted(glob.glob(entry.strip(), recursive=True))
+        found = [(path, os.path.isdir(path)) for path in paths or [entry.strip()]]
+    files = (file for path, is_folder in found for file in (_parquet_in(path) if is_folder else [path]))
+    return list({unmasked(file): file for file in files}.values())
 
 
-def _files_at(path: str) -> list[str]:
+def _parquet_in(path: str) -> list[str]:
     """As for Spark, a folder's files and folders that begin with `_` or `.` hold no data."""
-    if remote.is_file(path) if isinstance(path, Url) else not os.path.isdir(path):
-        return [path]
     if isinstance(path, Url):
         below = remote.files_below(path)
     else:

@@ -10,12 +10,8 @@ from paddle_lite.errors import DataError, ResourceError
 from paddle_lite.job.entries import USER, Url, as_entry, masked, unmasked
 
 REQUEST_BYTES = 8 << 20
+_MARK_BYTES = 16  # A read of more than this takes all of a small file, to spare requests.
 _VERSION_FIELDS = ("size", "ETag", "etag", "generation", "mtime")  # each file system has some of them
-
-
-def is_file(url: Url) -> bool:
-    """False for a folder. If there is neither, that is an error."""
-    return bool(_info(url)["type"] != "directory")
 
 
 def version(url: Url) -> tuple[Any, ...]:
@@ -23,18 +19,21 @@ def version(url: Url) -> tuple[Any, ...]:
     return tuple(map(_info(url).get, _VERSION_FIELDS))
 
 
-def matches(url: Url) -> list[str]:
-    """The URLs that a glob stands for. A web server lists nothing, and its `?` begins a query."""
+def matches(url: Url) -> list[tuple[str, bool]]:
+    """The URLs that a glob stands for, and whether each is a folder. For a web server, `?` begins a query."""
     if _is_web(url) or not set("*?[") & set(url.partition("***@")[2] or url):
-        return []
+        return [(url, _info(url)["type"] == "directory")]
     with _reaching(url) as (system, path):
-        return _beside(url, path, system.glob(path))
+        found = system.glob(path, detail=True)
+    if not found:
+        raise DataError(f"no data file matches {url!r}")
+    return [(_beside(url, path, each), found[each]["type"] == "directory") for each in sorted(found)]
 
 
 def files_below(url: Url) -> list[str]:
     """Those of a folder, at any depth."""
     with _reaching(url) as (system, path):
-        return _beside(url, path, system.find(path))
+        return [_beside(url, path, each) for each in sorted(system.find(path))]
 
 
 class RemoteFile(io.RawIOBase):
@@ -61,16 +60,17 @@ class RemoteFile(io.RawIOBase):
         start, stop = self._place, min(self._place + len(buffer), self._size)
         if start >= stop:
             return 0
-        data = self._whole
+        is_small = self._size <= REQUEST_BYTES and stop - start > _MARK_BYTES
+        (first, last), data = (0, self._size) if is_small else (start, stop), self._whole
         if not data:
             with _reaching(self._url) as (system, path):
-                data = system.cat_file(path, start=start, end=stop)
-        if len(data) == self._size:  # Some web servers answer every request with the whole file.
+                data = system.cat_file(path, start=first, end=last)
+        if len(data) == self._size:  # Some web servers send even a large file whole.
             self._whole, data = data, data[start:stop]
-        if len(data) != stop - start:
+        elif len(data) != last - first:
             raise DataError(
-                f"the read of {self._url} was cut short: it has {self._size:,} bytes, but {len(data):,} came "
-                f"for the {stop - start:,} from byte {start:,}; try again"
+                f"the read of {self._url} was cut short: {len(data):,} bytes came of the {last - first:,} "
+                f"from byte {first:,}; try again"
             )
         buffer[: len(data)], self._place = data, stop
         return len(data)
@@ -85,10 +85,9 @@ def _info(url: Url) -> Any:
         return system.info(path)
 
 
-def _beside(url: Url, path: str, found: list[str]) -> list[str]:
+def _beside(url: Url, path: str, found: str) -> str:
     """A file system's paths lack the scheme, and may lack the host."""
-    start = url.address.rstrip("/").removesuffix(path.rstrip("/"))
-    return [as_entry(start + each) for each in sorted(found)]
+    return as_entry(url.address.rstrip("/").removesuffix(path.rstrip("/")) + found)
 
 
 @contextmanager

@@ -51,6 +51,8 @@ def _encode(value: Any) -> Any:
         kind: type = type(value)
         fields = {name: _encode(getattr(value, name)) for name in _stored_fields(kind)}
         return {"rule": value.rule, **fields} if isinstance(value, Optimizer) else fields
+    if isinstance(value, str):
+        return str(value)  # Of a URL or of data in memory, only the name is stored.
     if isinstance(value, dict):
         return {key: _encode(item) for key, item in value.items()}
     return [_encode(item) for item in value] if isinstance(value, list | tuple) else value

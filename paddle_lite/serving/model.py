@@ -91,11 +91,6 @@ class Model:
         with self._saved.chosen.staying():
             copy_checkpoint(self._saved.path, self._saved.file_names(), Path(folder))
 
-    def as_start(self) -> str:
-        """The `init_model_path` of a run that continues this model."""
-        with self._saved.chosen.staying():
-            return InMemory.of(str(self._saved.path), self._saved.path)
-
     def __getstate__(self) -> tuple[str, list[tuple[str, bytes]]]:
         saved = self._saved
         with saved.chosen.staying():
@@ -122,6 +117,12 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<paddle_lite.Model from {self._saved.path}>"
+
+
+def start_of(model: Model) -> str:
+    """The `init_model_path` of a run that continues the model."""
+    with model._saved.chosen.staying():
+        return InMemory.of(str(model._saved.path), model._saved.path)
 
 
 def _batches(scorer: Scorer, data: Any) -> Iterable[Batch]:

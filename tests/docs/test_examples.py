@@ -210,6 +210,16 @@ def test_formats(reader):
 
 
 def test_python(reader):
+    for module in ("pandas", "torch"):
+        pytest.importorskip(module)
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    sample_files.visits("visits.csv")
+    made = reader.python("def clicks")
+    assert np.mean((made["scores"] > 0.5) == made["visits"].click) > 0.9
+    reader.python("SummaryWriter")
+    costs = events.EventAccumulator("runs/clicks").Reload().Scalars("pass/cost")
+    assert len(costs) == 3 and costs[-1].value == pytest.approx(made["result"].train.cost)
+
     sample_files.ratings("ratings.tsv", "\t", columns=4)
     shutil.copy("ratings.tsv", "today.tsv")
     assert reader.python("pl.load")["model"].predict("today.tsv").shape == (sample_files.ROWS,)
@@ -221,6 +231,7 @@ def test_python(reader):
 def test_pytorch(reader):
     pytest.importorskip("torch")
     assert reader.python("import torch")["bag"].table.shape == (2_000_000, 64)
+    assert reader.python("words = ")["vectors"].shape == (2, 3, 64)
     assert not reader.unread
 
 

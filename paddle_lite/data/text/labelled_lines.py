@@ -16,8 +16,8 @@ from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.data.file_reader import Rows
 from paddle_lite.data.files import display_name, is_stream
 from paddle_lite.data.samples import take
-from paddle_lite.data.text.formats import format_of, refusal
-from paddle_lite.data.text.lines import Parsed, parse_file
+from paddle_lite.data.text.formats import TELLING_BYTES, format_of, refusal
+from paddle_lite.data.text.lines import Parsed, parse_file, peek
 from paddle_lite.errors import DataError
 
 ANY_INDEX = 2**64 - 1
@@ -67,8 +67,6 @@ def read_lines(path: str, syntax: Syntax) -> Iterator[Lines]:
     needed = cache(lambda: _features_needed(path, syntax))
 
     def parse(text: bytes, first_line: int, last: bool) -> Parsed[Lines]:
-        if first_line == 1 and (format := format_of(text)):
-            raise refusal(source, format)
         labels, lines, offsets, ids, values, line_count, groups, fields, faults = libsvm.parse(
             text, syntax.last_index, syntax.width, syntax.fields, syntax.needs_label, syntax.keys_by_field
         )
@@ -86,7 +84,10 @@ def read_lines(path: str, syntax: Syntax) -> Iterator[Lines]:
             len(text),
         )
 
-    return parse_file(path, parse)
+    top, blocks = peek(path, TELLING_BYTES)
+    if format := format_of(top):
+        raise refusal(source, format)
+    yield from parse_file(path, parse, blocks=blocks)
 
 
 def _explain(
