@@ -72,6 +72,7 @@ nav:
       - pytorch.md
   - Existing jobs:
       - migrating.md
+      - python2.md
       - singa.md
       - bosen.md
   - Reference:

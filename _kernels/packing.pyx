@@ -97,6 +97,8 @@ cdef inline int64_t as_id(value, int64_t lowest, int64_t dim) except? -2:
         value = int(value)
     cdef int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow)
     if overflow or number < lowest or number >= dim:
+        if lowest < 0 and number == 0xFFFFFFFFLL:  # v1 held ids in 32 bits, where this is -1
+            return -1
         raise BadSample(f"id {brief(value)} is outside 0 to {dim - 1}")
     return number
 

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from paddle_lite.cli.output import show
+from paddle_lite.training.flags import PYTHON_HELP, read_flags
 
 
 @click.command()
@@ -14,6 +15,7 @@ from paddle_lite.cli.output import show
     "--train_data", "--data", multiple=True, metavar="PATHS", help="In place of the config's training files."
 )
 @click.option("--test_data", multiple=True, metavar="PATHS", help="In place of the config's test files.")
+@click.option("--python", type=click.Choice(["2", "3"]), help=PYTHON_HELP)
 def check(**given: Any) -> None:
     """Read a job's data without training, and report on it.
 
@@ -31,12 +33,13 @@ def check(**given: Any) -> None:
     """
     from paddle_lite.config.load import load_config
     from paddle_lite.reports.check import check_data
-    from paddle_lite.training.flags import read_flags
 
     flags, _ = read_flags(given)
     loaded = load_config(
         flags.config, flags.config_arguments(), train_data=flags.train_data, test_data=flags.test_data
     )
+    for note in loaded.notes:
+        click.echo(note, err=True)
     if loaded.ignored:
         click.echo(f"These settings have no effect: {', '.join(loaded.ignored)}", err=True)
     for number, section in enumerate(check_data(loaded.job)):

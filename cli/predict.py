@@ -8,7 +8,7 @@ import click
 
 from paddle_lite.cli.output import writing
 from paddle_lite.errors import ConfigError
-from paddle_lite.training.flags import split_paths
+from paddle_lite.training.flags import PYTHON_HELP, split_paths
 
 
 @click.command()
@@ -26,6 +26,7 @@ from paddle_lite.training.flags import split_paths
 @click.option("--layer", multiple=True, help="Write this layer's output instead. Repeatable.")
 @click.option("--config", default="", help="For a model with a Python provider or layer types of your own.")
 @click.option("--config_args", default="", help="key=value,key=value for that config.")
+@click.option("--python", type=click.Choice(["2", "3"]), help=PYTHON_HELP)
 @click.option("--threads", type=int, help="Default: the usable cores.")
 def predict(
     model: Path,
@@ -36,6 +37,7 @@ def predict(
     layer: tuple[str, ...],
     config: str,
     config_args: str,
+    python: str | None,
     threads: int | None,
 ) -> None:
     """Score each row of the data, to standard output or a file.
@@ -59,6 +61,7 @@ def predict(
     output = None if str(output) == "-" else output
     if output is None and sys.stdout is None:
         raise ConfigError("standard output is closed, so the predictions have nowhere to go")
+    config_args += f",python={python}" if python else ""
     saved, paths = SavedModel(model), split_paths(data)
     if config and has_user_layers(saved.job):
         with redirect_stdout(sys.stderr):

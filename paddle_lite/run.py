@@ -109,6 +109,8 @@ def run_job(
     ignored_flags += ["callback"] if callback and checked.job != "train" else []
     if ignored_flags:
         log.info(f"These flags have no effect: {', '.join(f'--{name}' for name in ignored_flags)}")
+    for note in loaded.notes:
+        log.info(note)
     if loaded.ignored:
         log.info(f"These settings have no effect: {', '.join(loaded.ignored)}")
     threads = _threads(checked, log)

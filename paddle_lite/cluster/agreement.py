@@ -11,7 +11,7 @@ from paddle_lite.job.json import job_to_json
 from paddle_lite.training.flags import TrainFlags
 
 _IN_COMMON = (
-    *("job", "ports_num", "ports_num_for_sparse", "staleness", "split_data"),
+    *("job", "ports_num", "staleness", "split_data"),
     *("saving_period", "saving_period_by_batches", "test_period", "early_stopping", "early_stopping_metric"),
     "allow_model_change",
 )

@@ -25,7 +25,8 @@ def _is_standard(module_name: str) -> bool:
 
 def is_library(file: str) -> bool:
     """Whether the file lies in the standard library or among the installed packages."""
-    return any(Path(file).is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
+    path = Path(file)  # A .pth file or PYTHONPATH may add another environment's packages.
+    return "site-packages" in path.parts or any(map(path.is_relative_to, _LIBRARY_FOLDERS))
 
 
 def place_in(frames: Iterable[tuple[FrameType, int]]) -> str:

@@ -10,7 +10,8 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from paddle_lite.compat import python2, unsupported
+from paddle_lite.compat import unsupported
+from paddle_lite.compat.python2 import hints
 from paddle_lite.compat.user_code import place_in
 from paddle_lite.errors import PaddleLiteError
 
@@ -74,7 +75,7 @@ def error_cause(error: BaseException) -> str:
         return unsupported.refusal(f"the module {error.name}")
     # The interpreter appends its own guess to some syntax errors.
     message = error.msg.partition(". Did you mean")[0] if isinstance(error, SyntaxError) else str(error)
-    return ": ".join(filter(None, [type(error).__name__, message])) + python2.fix_for(error)
+    return ": ".join(filter(None, [type(error).__name__, message])) + hints.fix_for(error)
 
 
 def user_code_error(exc: BaseException, what: str) -> str:

@@ -18,7 +18,8 @@ class LayerOutput:
     """What each layer function returns, to pass to other layers. A layer's name does as well.
 
     It has the layer's `name` and `size`. `keyed` says that it holds any 64-bit keys, and then its size is 0.
-    `fields` is the number of keys in each row, if that is fixed.
+    `fields` is the number of keys in each row, if that is fixed. While the config runs, it also has v1's
+    `layer_type` and `num_filters`.
 
     `+`, `-` and `*` combine a layer with a number, or element by element with a layer of its size or of
     size 1. The low-level types are `plus`, `minus` and `times`.
@@ -30,6 +31,17 @@ class LayerOutput:
     fields: int = 0  # it holds exactly this many keys a row, each with a meaning of its own
 
     __array_ufunc__ = None  # makes a NumPy number before an operator call the layer's method
+
+    @property
+    def layer_type(self) -> str:
+        """The layer's low-level type."""
+        return current().layer(self).type
+
+    @property
+    def num_filters(self) -> int | None:
+        """The number of channels, if the layer is an image."""
+        image = current().images.get(self.name)
+        return None if image is None else image[0]
 
     def __add__(self, other: object) -> "LayerOutput":
         return _arithmetic("plus", self, other)

@@ -3,23 +3,26 @@
 import keyword
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 from paddle_lite.compat import v1_compat
+from paddle_lite.compat.python2 import project
 from paddle_lite.config import low_level, mistakes
 from paddle_lite.config.build import build_job
 from paddle_lite.config.draft import Draft, drafting
 from paddle_lite.config.import_path import make_importable
 from paddle_lite.config.low_level.program import run_file
+from paddle_lite.config.v1_differences import newly_applied
 from paddle_lite.errors import ConfigError, did_you_mean, suggest_or_list
 from paddle_lite.job import Job
 
 # The trainer hands these flags to every config, whether or not it reads them.
-_FLAG_ARGUMENTS = {"trainer_id", "local", "with_cost", "use_gpu", "parallel_nn", "cudnn_version"}
+_FLAG_ARGUMENTS = {"trainer_id", "local", "with_cost", "use_gpu", "parallel_nn", "cudnn_version", "python"}
+_VERSIONS = {"2": 2, "3": 3}
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class LoadedConfig:
     files: tuple[Path, ...]  # the config, then what it Import-ed
     ignored: tuple[str, ...]  # accepted settings with no effect
     names_save_dir: bool = True
+    notes: tuple[str, ...] = ()  # further lines for the log
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -65,7 +69,8 @@ def load_config(
         advice = suggest_or_list(config, shipped, "the shipped configs are")
         raise ConfigError(f"there is no config file {config!r}{advice}")
 
-    draft = _run(path, config if callable(config) else partial(run_file, path), arguments)
+    project.begin(None if is_shipped else path, _VERSIONS.get(arguments.get("python", "")))
+    draft = _run_project(path, config if callable(config) else partial(run_file, path), arguments)
     for key in (key for key in arguments if key not in draft.arguments_read | _FLAG_ARGUMENTS):
         suggestion = did_you_mean(key, draft.arguments_read)
         if is_shipped:
@@ -76,7 +81,20 @@ def load_config(
     for finish in draft.finishers:
         job = finish(job)
     own_files = () if callable(config) else tuple(draft.files)
-    return LoadedConfig(job, own_files, tuple(dict.fromkeys(draft.ignored)), "save_dir" in draft.settings)
+    return LoadedConfig(
+        job,
+        own_files,
+        tuple(dict.fromkeys(draft.ignored)),
+        "save_dir" in draft.settings,
+        tuple(_notes(draft, job)),
+    )
+
+
+def _notes(draft: Draft, job: Job) -> Iterator[str]:
+    if project.current().version == 2:
+        yield f"Running the config and its modules as Python 2, because {project.current().reason}"
+    if project.current().is_from_v1 and (settings := "; ".join(newly_applied(draft, job))):
+        yield f"v1 ignored these settings, but here they apply: {settings}. Remove them to train as v1 did"
 
 
 def launch_defaults(config: str) -> dict[str, int]:
@@ -108,6 +126,22 @@ def _load_singa_job(
         )
     job, ignored = load_job(path, train_data, test_data)
     return LoadedConfig(job, (path,), tuple(ignored))
+
+
+def _run_project(path: Path, program: Callable[[], object], arguments: Mapping[str, str]) -> Draft:
+    """A config may extend `sys.path` or compute its provider's name, so only running it shows all its files.
+
+    If one of those turns out to be Python 2, the config runs again in that meaning.
+    """
+    try:
+        draft = _run(path, program, arguments)
+        providers = [each.options["module"] for each in draft.sources.values() if "module" in each.options]
+        if not project.current().settle(providers):
+            return draft
+    except ConfigError:
+        if not project.current().settle():
+            raise
+    return _run(path, program, arguments)
 
 
 def _run(path: Path, program: Callable[[], object], arguments: Mapping[str, str]) -> Draft:

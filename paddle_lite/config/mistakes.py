@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 
 import paddle_lite.config as dialect
-from paddle_lite.compat import python2, unsupported
+from paddle_lite.compat import unsupported
+from paddle_lite.compat.python2 import hints
 from paddle_lite.compat.v1_compat import error_cause
 from paddle_lite.config.low_level.settings import SETTINGS
 from paddle_lite.errors import did_you_mean
@@ -19,7 +20,7 @@ _WRONG_KEYWORD = re.compile(r"(\w+)(?:\.__init__)?\(\) got an unexpected keyword
 def explain(error: BaseException, defined: Iterable[str]) -> str:
     """`defined` holds the config's own names."""
     cause = error_cause(error)
-    if python2.fix_for(error):
+    if hints.fix_for(error):
         return cause
     if missing := _MISSING_NAME.search(str(error)):
         name = missing[1] or missing[2]

@@ -10,6 +10,7 @@ from typing import Any
 from paddle_lite.errors import ConfigError, did_you_mean
 
 MAX_TRAINERS = 4096
+PYTHON_HELP = "The version that the config and its modules were written for. Default: as their syntax shows."
 # The variables for a process's rank and for the number of ranks: Open MPI's, MPICH's, and srun's.
 _RANKS = (
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
@@ -157,6 +158,7 @@ class TrainFlags(ClusterFlags):
     prev_batch_state: bool = _rare(bool, False, "Carry recurrent state from batch to batch.")
     checkgrad_eps: float = _rare(float, 1e-5, "The change of cost that checkgrad aims for.", job="checkgrad")
     feed_data: bool = _rare(bool, False, "Read a new batch for each step of --job=time.", job="time")
+    python: str | None = _rare(str, None, PYTHON_HELP, choices=("2", "3"))
     with_cost: bool = _rare(bool, True, "Passed to the config as an argument.")
     parallel_nn: bool = _rare(bool, False, "Passed to the config as an argument.")
 
@@ -187,6 +189,7 @@ class TrainFlags(ClusterFlags):
         passed = {"trainer_id": self.trainer_id, "with_cost": self.with_cost, "parallel_nn": self.parallel_nn}
         passed |= {"local": self.local, "use_gpu": self.use_gpu, "cudnn_version": 0}
         arguments = {key: str(int(value)) for key, value in passed.items()}
+        arguments |= {"python": self.python} if self.python else {}
         for piece in filter(str.strip, self.config_args.split(",")):
             key, equals, value = piece.partition("=")
             if not equals or not key.strip():
@@ -227,6 +230,7 @@ _IGNORED_SWITCHES = """
     use_sparse_updater rnn_use_batch show_layer_stat allow_only_one_model_on_one_gpu log_barrier_abstract
     log_barrier_show_log check_sparse_distribution_in_pserver show_check_sparse_distribution_log
     logtostderr alsologtostderr colorlogtostderr loadsave_parameters_in_pserver
+    thread_local_rand_use_global_seed layer_stack_error_only_current_thread
 """
 _IGNORED_VALUES = """
     python_path python_bin comment parallel_thread_num log_period_server
@@ -235,6 +239,8 @@ _IGNORED_VALUES = """
     enable_parallel_vector pool_limit_size memory_threshold_on_load_data beam_size predict_file
     log_barrier_lowest_nodes check_sparse_distribution_batches check_sparse_distribution_ratio
     check_sparse_distribution_unbalance_degree v vmodule log_dir minloglevel stderrthreshold logbufsecs
+    cuda_dir cudnn_dir cudnn_conv_workspace_limit_in_mb warpctc_dir profile_signal profile_data_file
+    diy_beam_search_prob_so
 """
 IGNORED: dict[str, Flag] = {
     name: Flag(kind, None, "")
@@ -311,7 +317,7 @@ def _checked(name: str, flag: Flag, value: object) -> Any:
         return tuple(filter(None, split_paths(_text(name, item) for item in items)))
     if name == "config_args" and isinstance(value, Mapping):
         return ",".join(f"{key}={item}" for key, item in value.items())
-    if name == "split_data" and isinstance(value, int):
+    if name in ("split_data", "python") and isinstance(value, int):
         value = str(int(value))
     if flag.choices and value not in flag.choices:
         *others, last = flag.choices

@@ -87,7 +87,7 @@ def test_a_recorded_history_keeps_the_staleness_guarantee(cluster, staleness):
         "seed": 1,
     }
     create |= {"samples": 0, "passes": 0, "shared_data": False, "servers": 2, "staleness": staleness}
-    settings = {"--num_gradient_servers": trainers, "--ports_num": 1, "--ports_num_for_sparse": 0}
+    settings = {"--num_gradient_servers": trainers, "--ports_num": 1}
 
     def history(trainer):
         connections = Connections(addresses, JobKey(), 60, 300)

@@ -30,7 +30,9 @@ def test_v1_command_lines_in_any_order(inside, model, more):
     shutil.copy(model, "conf/trainer_config.conf")
     words = f"{TRAIN.replace('--ports_num_for_sparse=1', '') if more else TRAIN} {more}".split()
     tester = inside(COMMAND, *TEST.split())
-    trainers = [inside(COMMAND, *words, f"--trainer_id={trainer}") for trainer in (1, 0)]
+    # As in v1, a trainer need not name the server's sparse ports.
+    own_flags = [["--trainer_id=1", "--ports_num_for_sparse=0"], ["--trainer_id=0"]]
+    trainers = [inside(COMMAND, *words, *each) for each in own_flags]
     trainers[0].until("is connecting")
     server = None if more else inside(COMMAND, *PSERVER.split())
     for trainer in trainers:

@@ -26,7 +26,7 @@ MODEL = "\noutputs(mse_cost(fc_layer(x, 4), y))\n"
         ("ParamAttr(initial_min=1)", "together"),
         ("Input('x', decay_rat=1)", "did you mean 'decay_rate'?"),
         ("fc_layr(x, 4)", "did you mean 'fc_layer'?"),
-        ("fc_layer(x, 5 / 2)", "divide with //"),
+        ("fc_layer(x, 5 / 2)", "write //"),
         ("fc_layer(x, 0)", "needs a size"),
         ("fc_layer(None, 2)", "expected a layer"),
         ("Layer('h', 'adto', inputs='x')", "did you mean 'addto'?"),
@@ -56,14 +56,6 @@ MODEL = "\noutputs(mse_cost(fc_layer(x, 4), y))\n"
         ("Layer('h', 'ctc', inputs='x')", "does not support"),
         ("Import('model.py')", "imports itself"),
         ("Import('absent.py')", "cannot read absent.py"),
-        ("print 'hello'", "write print(...)"),
-        ("raise ValueError, 'no'", "raise Error(message)"),
-        ("n = 10L", "without its L"),
-        ("n = 0755", "0o755"),
-        ("1 <> 2", "write !="),
-        ("{}.iteritems()", "write .items()"),
-        ("map(int, '12')[0]", "list(...)"),
-        ("range(4 / 2)", "write //"),
         ("1 / 0", "ZeroDivisionError"),
         ("raise SystemExit('stop')", "stop"),
     ],
@@ -81,6 +73,26 @@ def test_a_parameter_name_must_be_a_safe_file_name(refusal, name):
     assert "cannot be a file in a checkpoint" in refusal(f"ParamAttr(name={name!r})")
 
 
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("print 'hello'", "write print(...)"),
+        ("raise ValueError, 'no'", "raise Error(message)"),
+        ("n = 10L", "without its L"),
+        ("n = 0755", "0o755"),
+        ("1 <> 2", "write !="),
+        ("{}.iteritems()", "write .items()"),
+        ("map(int, '12')[0]", "list(...)"),
+        ("range(4 / 2)", "write //"),
+        ("fc_layer(x, 5 / 2)", "divide with //"),
+    ],
+)
+def test_python_2_code_that_is_run_as_python_3_gets_its_fix(refusal, line, advice):
+    message = refusal(line + MODEL, {"python": "3"})
+    assert message.startswith("model.py:5: ")
+    assert advice in message
+
+
 def test_missing_parts(refusal):
     assert "batch_size is not set" in refusal("", preamble="")
     assert "no outputs" in refusal("")
@@ -89,7 +101,7 @@ def test_missing_parts(refusal):
 
 def test_an_error_in_an_imported_module_names_that_module(refusal, tmp_path):
     (tmp_path / "old_code.py").write_text("try:\n    pass\nexcept ValueError, error:\n    pass\n")
-    message = refusal("import old_code")
+    message = refusal("import old_code", {"python": "3"})
     assert message.startswith(f"{tmp_path / 'old_code.py'}:3: ")
     assert "except Error as name" in message
 

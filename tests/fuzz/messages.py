@@ -17,7 +17,7 @@ from paddle_lite.job.json import job_to_json
 from paddle_lite.training.flags import ClusterFlags
 
 _FRAME_END = b"|#|"
-_SETTINGS = {"--num_gradient_servers": 2, "--ports_num": 1, "--ports_num_for_sparse": 0}
+_SETTINGS = {"--num_gradient_servers": 2, "--ports_num": 1}
 _JOIN = Message({"op": "join", "trainer": 0, "start_timeout": 600, "settings": _SETTINGS})
 
 

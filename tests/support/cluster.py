@@ -17,7 +17,7 @@ JOIN_ALONE = {
     "op": "join",
     "trainer": 0,
     "start_timeout": TIMEOUT,
-    "settings": {"--num_gradient_servers": 1, "--ports_num": 1, "--ports_num_for_sparse": 0},
+    "settings": {"--num_gradient_servers": 1, "--ports_num": 1},
 }
 # Several jobs in one process, which saves its start-up.
 _TRAIN_EACH = """

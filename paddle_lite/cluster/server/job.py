@@ -24,7 +24,7 @@ class ServedJob:
         self._stopping = False  # this server, or a trainer that said so
         self._settings: dict[str, Any] = first_join.value("settings", dict)
         self._trainers = Message(self._settings).number("--num_gradient_servers", 1, MAX_TRAINERS)
-        for name in ("num_gradient_servers", "ports_num", "ports_num_for_sparse"):
+        for name in ("num_gradient_servers", "ports_num"):
             theirs, ours = self._settings.get(f"--{name}"), getattr(flags, name)
             if ours not in (None, theirs):
                 raise BadMessage(f"--{name} is {theirs} on the trainer, but {ours} on the server")

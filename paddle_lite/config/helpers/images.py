@@ -50,6 +50,7 @@ def img_conv_layer(
     stride_y: int | None = None,
     padding_y: int | None = None,
     trans: bool = False,
+    layer_type: str | None = None,
 ) -> LayerOutput:
     """Slides `num_filters` filters over an image, as a cross-correlation. It has a bias and ReLU by default.
 
@@ -62,13 +63,16 @@ def img_conv_layer(
     - `groups` splits the channels and the filters into that many separate convolutions, so it must divide
       both.
     - `shared_biases` gives one bias for each filter. Without it, each output value has its own.
-    - `trans=True` is not supported.
+    - `trans=True` is not supported. `layer_type`, which chose between v1's two convolutions, has no effect.
 
     The weight is `[filters, channels/groups · height · width]`. With no `initial_*`, it starts with a
     deviation of √(2/(`filter_size`² · channels)). The low-level form is in `Conv`.
     """
     if trans:
         raise ConfigError(unsupported.refusal("transposed convolution"))
+    if layer_type is not None:
+        checks.one_of("layer_type", layer_type, ("exconv", "cudnn_conv"))
+        current().ignored.append("layer_type")
     filter_size, filter_size_y = _x_and_y("filter_size", filter_size, filter_size_y)
     stride, stride_y = _x_and_y("stride", stride, stride_y)
     padding, padding_y = _x_and_y("padding", padding, padding_y)

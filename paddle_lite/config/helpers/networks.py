@@ -134,11 +134,13 @@ def img_conv_group(
 
     def for_each(what: str, value: Any) -> list[Any]:
         values = list(value) if isinstance(value, list | tuple) else [value] * len(counts)
-        if len(values) != len(counts):
+        if len(values) > len(counts):
+            current().ignored.append(f"the entries of {what} past the last convolution")
+        if len(values) < len(counts):
             raise ConfigError(
                 f"img_conv_group has {len(counts)} convolutions, but {what} lists {len(values)}"
             )
-        return values
+        return values[: len(counts)]
 
     layer = input
     for count, padding, filter_size, act, normalised, drop_rate in zip(

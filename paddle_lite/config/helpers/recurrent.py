@@ -205,11 +205,14 @@ def simple_gru(
     act: BaseActivation | None = None,
     gate_act: BaseActivation | None = None,
     gru_layer_attr: ExtraAttr | None = None,
+    naive: bool = False,
 ) -> LayerOutput:
     """The same network as `simple_gru2`, with the parameter names that v1 gave it, so that v1's models load.
 
-    The GRU's parameters are `_<name>@<name>_recurrent_group.w0` and `.wbias`.
+    The GRU's parameters are `_<name>@<name>_recurrent_group.w0` and `.wbias`. `naive` has no effect.
     """
+    if naive:
+        current().ignored.append("naive")
     name = current().name_or_next(name, "simple_gru")
     stem = f"_{name}@{name}_recurrent_group"
     weight, bias = _named(gru_param_attr or ParamAttr(), f"{stem}.w0"), gru_bias_attr

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from paddle_lite.compat.python2.strings import as_str
 from paddle_lite.compat.user_code import current_place
 from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.errors import ConfigError
@@ -79,19 +80,32 @@ def PyData(
     files: Any = None,
     load_data_module: str | None = None,
     load_data_object: str | None = None,
-    load_data_args: str = "",
+    load_data_args: str | bytes = "",
     async_load_data: bool | None = None,
+    *,
+    type: str | None = None,
+    file_group_queue_capacity: int | None = None,
+    load_file_count: int | None = None,
+    load_thread_num: int | None = None,
 ) -> DataSource:
     """A source that runs v1's older kind of provider, from `paddle.trainer.PyDataProviderWrapper`.
 
     - `files` names a file with one entry a line, or is a Python list of entries.
     - `load_data_module` and `load_data_object` name the provider's module and its function.
-    - `load_data_args` is a string for its `init_hook`.
-    - `async_load_data` has no effect.
+    - `load_data_args` is a string for its `init_hook`, or a pickled dict for `init_hook_wrapper`.
+    - The other arguments have no effect.
 
     For a `@provider` of the newer kind, use `define_py_data_sources2`.
     """
-    current().ignored += checks.given(async_load_data=async_load_data)
+    current().ignored += checks.given(
+        async_load_data=async_load_data,
+        type=type,
+        file_group_queue_capacity=file_group_queue_capacity,
+        load_file_count=load_file_count,
+        load_thread_num=load_thread_num,
+    )
+    if isinstance(load_data_args, bytes):
+        load_data_args = as_str(load_data_args)
     options = provider_options(load_data_module, load_data_object)
     options["args"] = checks.text("load_data_args", load_data_args) if load_data_args else ""
     return listed_source("legacy_provider", files, options)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from paddle_lite.compat.python2 import project
 from paddle_lite.config.draft import current
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import checks
@@ -28,7 +29,7 @@ def run_file(path: Path) -> None:
         draft.files.append(path)
     draft.running.append(path)
     try:
-        exec(compile(source, str(path), "exec", dont_inherit=True), draft.namespace)
+        project.execute(source, str(path), draft.namespace)
     finally:
         draft.running.pop()
 
@@ -60,7 +61,7 @@ def get_config_arg(name: str, type: Callable[[Any], Any], default: Any = None) -
     if value is None:
         return None if default is None else type(default)
     try:
-        return type(value)
+        return type(project.as_text(value))
     except ValueError:
         wanted = getattr(type, "__name__", "value")
         raise ConfigError(f"config_args: {name}={value} is not a valid {wanted}") from None

@@ -18,6 +18,10 @@ from paddle_lite.job import checks
 _LARGEST_FILE, _DEEPEST = 1 << 20, 16
 _TOKEN = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|[\w.+-]+|[{}<>\n]""")
 _UNKNOWN_FIELD = re.compile(r'Message type "(\w+)" has no field named "(.*)"')
+_UNKNOWN_VALUE = re.compile(r'Enum type "[\w.]+" has no value named (\w+)')
+_VERSIONS = (
+    "paddle-lite reads the jobs of SINGA from 27 August 2015 to release 0.1.0, and none older or newer"
+)
 _OBSOLETE = ("model", "pcd_k", "rbmvis_conf")
 
 
@@ -106,7 +110,11 @@ def parse(path: Path) -> Block:
         cause = str(error).split(" : ", 1)[-1]
         if unknown := _UNKNOWN_FIELD.search(cause):
             known = MESSAGES[unknown[1]].DESCRIPTOR.fields_by_name
-            cause = f"unknown field {unknown[2]!r}{did_you_mean(unknown[2], known)}"
+            cause = f"unknown field {unknown[2]!r}{did_you_mean(unknown[2], known)} ({_VERSIONS})"
+        elif unknown := _UNKNOWN_VALUE.search(cause):
+            cause = f"unknown value {unknown[1]} ({_VERSIONS})"
+        elif "does not have extensions" in cause:
+            cause = f"a field in brackets needs code compiled into SINGA ({_VERSIONS})"
         raise ConfigError(f"{path}:{error.GetLine() or len(text.splitlines())}: {cause[-300:]}") from None
     if missing := next(iter(message.FindInitializationErrors()), None):
         route = re.sub(r"(?<!\])\.", "[0].", missing)
@@ -152,7 +160,8 @@ def _refuse_other_dialects(file: _File) -> None:
         if name in _OBSOLETE:
             raise ConfigError(
                 f"{file.path}:{word.line}: {name!r} belongs to an obsolete dialect that SINGA 0.1.0 does not "
-                "read either; rewrite the job with neuralnet, train_one_batch and updater at the top level"
+                "read either; rewrite the job with neuralnet, train_one_batch and updater at the top level "
+                f"({_VERSIONS})"
             )
         if name in ("user_type", "user_alg"):
             owner = file.words.get(f"{block}.name")

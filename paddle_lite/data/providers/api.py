@@ -8,7 +8,9 @@ import functools
 import itertools  # noqa: F401
 import logging  # noqa: F401
 import pickle as cPickle  # noqa: F401
-from collections.abc import Callable
+import reprlib as _reprlib
+import sys as _sys
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 from paddle_lite.data.batch import SlotType
@@ -99,25 +101,58 @@ def provider(
     """Decorates a generator `f(settings, entry)` of samples. docs/providers.md explains the arguments."""
     if callable(input_types):
         raise ConfigError("@provider needs brackets, as in @provider(input_types=[...])")
+
+    def configured(generate: SampleGenerator, **arguments: Any) -> Provider:
+        return Provider(
+            generate,
+            slots if input_types is None else input_types,
+            init_hook,
+            arguments=arguments,
+            with_arguments=functools.partial(configured, generate),
+            **_reading(check_fail_continue=check_fail_continue, unused=unused, **arguments),
+        )
+
+    return functools.partial(
+        configured,
+        should_shuffle=should_shuffle,
+        pool_size=pool_size,
+        min_pool_size=min_pool_size,
+        can_over_batch_size=can_over_batch_size,
+        calc_batch_size=calc_batch_size,
+        cache=cache,
+        check=check,
+    )
+
+
+def _reading(
+    should_shuffle: object,
+    pool_size: int,
+    min_pool_size: int,
+    can_over_batch_size: bool,
+    calc_batch_size: Callable[[Any], int] | None,
+    cache: int,
+    check: bool,
+    check_fail_continue: bool,
+    unused: Iterable[str],
+) -> dict[str, Any]:
+    """The fields of a Provider that say how its samples are read."""
     if should_shuffle is not None and str(should_shuffle).lower() not in _SWITCH_WORDS:
         raise ConfigError(f"should_shuffle must be True, False or None, not {should_shuffle!r}")
     if cache not in (CacheType.NO_CACHE, CacheType.CACHE_PASS_IN_MEM):
-        raise ConfigError(f"cache must be a member of CacheType, not {cache!r}")
+        raise ConfigError(f"cache must be a member of CacheType, not {_reprlib.repr(cache)}")
     most, least = whole_number(pool_size, "pool_size", -1), whole_number(min_pool_size, "min_pool_size", -1)
+    most = -1 if most == _sys.maxsize else most  # v1's demos write that for the whole pass.
     without_effect = {
         "check_fail_continue": check_fail_continue and not check,
         "pool_size": cache and most > 0,
         "min_pool_size": least >= 0 and (cache or most > 0),
     }
-    return lambda generate: Provider(
-        generate,
-        slots if input_types is None else input_types,
-        init_hook,
-        shuffle=_SWITCH_WORDS.get(str(should_shuffle).lower()),
-        pool_samples=most if most > 0 else max(least, _SMALLEST_OPEN_POOL) if least >= 0 else None,
-        weigh=calc_batch_size,
-        overshoot=bool(can_over_batch_size),
-        cache=bool(cache),
-        skip_bad_samples=bool(check and check_fail_continue),
-        ignored=(*unused, *(name for name, idle in without_effect.items() if idle)),
-    )
+    return {
+        "shuffle": _SWITCH_WORDS.get(str(should_shuffle).lower()),
+        "pool_samples": most if most > 0 else max(least, _SMALLEST_OPEN_POOL) if least >= 0 else None,
+        "weigh": calc_batch_size,
+        "overshoot": bool(can_over_batch_size),
+        "cache": bool(cache),
+        "skip_bad_samples": bool(check and check_fail_continue),
+        "ignored": (*unused, *(name for name, idle in without_effect.items() if idle)),
+    }

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from paddle_lite.errors import ConfigError
@@ -27,12 +27,14 @@ class Provider:
     cache: bool = False
     skip_bad_samples: bool = False
     ignored: tuple[str, ...] = ()
+    # The decorator's arguments that a hook may change, and what makes a Provider of other values for them.
+    arguments: dict[str, Any] = field(default_factory=dict)
+    with_arguments: Callable[..., "Provider"] | None = None
 
 
 def whole_number(value: Any, name: str, lowest: int) -> int:
     """Python 2's `/` gave ints where Python 3's gives whole floats."""
-    if not (
-        isinstance(value, numbers.Real) and lowest <= float(value) < 2**63 and value == int(float(value))
-    ):
+    given: Any = value
+    if not (isinstance(value, numbers.Real) and lowest <= given < 2**63 and given == int(given)):
         raise ConfigError(f"{name} must be a whole number of {lowest} or more, not {value!r}")
-    return int(float(value))
+    return int(given)

@@ -4,39 +4,46 @@ An image is an array of [channels, height, width], or [height, width] if it is g
 that read or resize image files need Pillow.
 """
 
-import io
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from paddle_lite.arrays import Array, Floats
+from paddle_lite.compat.python2.modules import OLD_MODULES
+from paddle_lite.compat.python2.strings import string_file
 from paddle_lite.errors import DataError, ResourceError
 
 
-def _pillow() -> Any:
-    try:
-        from PIL import Image
-    except ImportError:
-        raise ResourceError("reading images needs Pillow; run `pip install pillow`") from None
-    return Image
+class _Pillow:
+    """Pillow's `Image` as v1 had it. Providers that use only arrays do not need it installed."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return getattr(OLD_MODULES["PIL.Image"], name)
+        except ImportError:
+            raise ResourceError("reading images needs Pillow; run `pip install pillow`") from None
+
+
+# v1's module passed these on through `import *`.
+Image, StringIO = _Pillow(), string_file
 
 
 def load_image(img_path: str, is_color: bool = True) -> Any:
     """A Pillow image. As in v1, it keeps the file's own colours whatever `is_color` says."""
-    with _pillow().open(img_path) as image:
+    with Image.open(img_path) as image:
         return image.copy()
 
 
 def resize_image(img: Any, target_size: int) -> Any:
     """Scales a Pillow image until its shorter side has that length."""
     size = [round(side * target_size / min(img.size)) for side in img.size]
-    return img.resize(size, _pillow().Resampling.LANCZOS)
+    return img.resize(size, Image.Resampling.LANCZOS)
 
 
-def decode_jpeg(jpeg_string: bytes) -> Array:
+def decode_jpeg(jpeg_string: bytes | str) -> Array:
     """The pixels of a JPEG file's bytes, with the channels first. It needs Pillow."""
-    pixels = np.array(_pillow().open(io.BytesIO(jpeg_string)))
+    pixels = np.array(Image.open(string_file(jpeg_string)))
     return np.moveaxis(pixels, 2, 0) if pixels.ndim == 3 else pixels
 
 
@@ -70,9 +77,9 @@ def preprocess_img(im: Array, img_mean: Array, crop_size: int, is_train: bool, c
 
 
 def load_meta(meta_path: str, mean_img_size: int, crop_size: int, color: bool = True) -> Floats:
-    """The centre of the mean image, which an .npz file holds as `data_mean`."""
-    with np.load(meta_path) as archive:
-        mean = archive["data_mean"]
+    """The centre of the mean image, which a pickled dict or an .npz file holds as `data_mean`."""
+    with open(meta_path, "rb") as file:
+        mean = np.load(file, allow_pickle=True, encoding="latin1")["data_mean"]
     shape = (3,) * bool(color) + (int(mean_img_size),) * 2
     if mean.size != np.prod(shape):
         raise DataError(f"the mean image in {meta_path} has {mean.size} values, which is not {shape}")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from paddle_lite.compat.python2 import pickles
 from paddle_lite.data.batch import SlotType
 from paddle_lite.data.providers import api as provider_api
 from paddle_lite.data.providers.definition import Provider, SampleGenerator, whole_number
@@ -15,6 +16,7 @@ __all__ = [
     "SparseNonValueSlot",
     "SparseValueSlot",
     "StringSlot",
+    "init_hook_wrapper",
     "provider",
 ]
 
@@ -34,6 +36,16 @@ class PoolSize:
 
     def __init__(self, pool_size: int) -> None:
         self.size = whole_number(pool_size, "PoolSize", 1)
+
+
+def init_hook_wrapper(hook: Callable[..., object]) -> Callable[..., None]:
+    """Calls the hook as `hook(obj=, file_list=, **args)`, where `load_data_args` is `args` pickled."""
+
+    def call(settings: object, *entries: str, load_data_args: str = "") -> None:
+        arguments = pickles.loads(load_data_args) if load_data_args else {}
+        hook(obj=settings, **arguments | {"file_list": entries})
+
+    return call
 
 
 def provider(

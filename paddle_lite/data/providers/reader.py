@@ -11,13 +11,21 @@ import numpy as np
 
 from paddle_lite._kernels.packing import BadSample, Packer
 from paddle_lite.compat import v1_compat
+from paddle_lite.compat.python2 import project
 from paddle_lite.data.batch import WEIGHT_SLOT, Batch, Slot
 from paddle_lite.data.batch_digest import digest
 from paddle_lite.data.files import entries_of
 from paddle_lite.data.prefetch import stop_if_abandoned
 from paddle_lite.data.providers.definition import whole_number
 from paddle_lite.data.providers.seeding import PrivateRandomState
-from paddle_lite.data.providers.setup import declared_types, import_provider, run_hook, slot_types
+from paddle_lite.data.providers.setup import (
+    after_hook,
+    declared_types,
+    import_provider,
+    run_hook,
+    slot_types,
+    with_fitting_ranges,
+)
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.samples import concatenate
 from paddle_lite.data.shuffling.pipeline import (
@@ -54,13 +62,15 @@ class ProviderReader(Reader):
         # The same stream for the training and the test source: whichever comes first imports the module,
         # and hooks that draw, say, a random split must agree.
         with PrivateRandomState(np.random.default_rng([seed % 2**64, 2])):
-            provider = self._provider = import_provider(module, function)
+            provider = import_provider(module, function)
         with PrivateRandomState(np.random.default_rng([seed % 2**64, 3])):
             self._settings = run_hook(
                 provider, self.description, source, job, list(map(unmasked, self._entries)), training
             )
+        provider = self._provider = after_hook(provider, self.description, self._settings)
         types = declared_types(self._settings)
         self.slots = slot_types(provider, self.description, types, job)
+        self._accepted = with_fitting_ranges(self.slots, job)
         self.ignored = provider.ignored
         self._shuffles = training if provider.shuffle is None else provider.shuffle
         self.reads_whole_pass_first = provider.cache or (self._shuffles and not provider.pool_samples)
@@ -118,7 +128,7 @@ class ProviderReader(Reader):
 
     def _chunks(self, entries: list[str], rng: np.random.Generator, mix: bool = False) -> Iterator[Batch]:
         """Reads the entries one after another or, with `mix`, several at a time in random turns."""
-        packer = Packer(self.slots, self._keyed, can_undo=self._provider.skip_bad_samples)
+        packer = Packer(self._accepted, self._keyed, can_undo=self._provider.skip_bad_samples)
         weights: list[int] = []
         readers = (self._read_entry(entry, packer, weights) for entry in entries)
         steps: Iterator[None] = (step for reader in readers for step in reader)
@@ -145,7 +155,7 @@ class ProviderReader(Reader):
         first_fault, part = "", self.part
         file = self._entry_numbers[entry]
         try:
-            samples: Any = provider.generate(self._settings, unmasked(entry))
+            samples: Any = provider.generate(self._settings, project.as_text(unmasked(entry)))
             if samples is None:
                 raise BadSample("the function returned None; it must yield its samples")
             for number, sample in enumerate(samples, 1):

@@ -9,8 +9,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from paddle_lite.compat import v1_compat
+from paddle_lite.compat.python2 import project
 from paddle_lite.data.batch import SlotType
 from paddle_lite.data.providers.definition import Provider
+from paddle_lite.data.reader import layer_size
+from paddle_lite.data.text.simple import class_count
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import DataSource, Job
 
@@ -45,12 +48,14 @@ def run_hook(
     """Returns the `settings` that the generator will be given."""
     settings = SimpleNamespace(logger=_provider_logger(), input_types=None)
     positional: list[str] = []
+    entries = list(map(project.as_text, entries))
     if provider.legacy:
         settings.slots, settings.file_list = provider.input_types, list(entries)
         positional = entries
         keywords = {"load_data_args": source.options["args"]} if source.options.get("args") else {}
     else:
-        settings.input_types = provider.input_types
+        vars(settings).update(provider.arguments, input_types=provider.input_types)
+        settings.file_list, settings.input_order = list(entries), list(job.inputs)
         keywords = {"file_list": list(entries), "is_train": training, "input_order": list(job.inputs)}
         keywords.update(source.provider_args or {})
     if provider.init_hook is not None:
@@ -59,6 +64,16 @@ def run_hook(
         except (Exception, SystemExit) as error:
             raise ConfigError(v1_compat.user_code_error(error, f"the init_hook of {name}")) from None
     return settings
+
+
+def after_hook(provider: Provider, name: str, settings: SimpleNamespace) -> Provider:
+    """As in v1, what the hook set replaces the decorator's arguments."""
+    if provider.with_arguments is None:
+        return provider
+    try:
+        return provider.with_arguments(**{key: getattr(settings, key, None) for key in provider.arguments})
+    except ConfigError as error:
+        raise ConfigError(f"in the settings that the init_hook of {name} left: {error}") from None
 
 
 def _provider_logger() -> logging.Logger:
@@ -98,3 +113,16 @@ def slot_types(provider: Provider, name: str, types: Any, job: Job) -> dict[str,
     if provider.all_sequences:
         types = [replace(each, depth=1) for each in types]
     return dict(zip(job.inputs, types, strict=True))
+
+
+def with_fitting_ranges(slots: dict[str, SlotType], job: Job) -> dict[str, SlotType]:
+    """v1 never checked an `integer_value`'s range, so any id is accepted that the layers can read."""
+    weighted = {each.layer for layer in job.layers for each in layer.inputs if each.parameter}
+
+    def limit(name: str) -> int:
+        return layer_size(job, name) if name in weighted else class_count(job, name)
+
+    return {
+        name: replace(slot, dim=max(slot.dim, limit(name))) if slot.kind == "index" else slot
+        for name, slot in slots.items()
+    }

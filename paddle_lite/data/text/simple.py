@@ -26,7 +26,7 @@ class SimpleReader(FileReader):
         self.label = label[0] if label and reading.labelled else None
         self.slots = {self._features: SlotType("dense", source.options["feat_dim"])}
         if self.label:
-            self.slots[self.label] = SlotType("index", _class_count(job, self.label))
+            self.slots[self.label] = SlotType("index", class_count(job, self.label))
 
     def read_file(self, path: str, report: Report) -> Iterator[Rows]:
         syntax = Syntax(width=self.slots[self._features].dim)
@@ -46,7 +46,7 @@ class SimpleReader(FileReader):
         return lines.rows(slots, valid, problem, report)
 
 
-def _class_count(job: Job, label: str) -> int:
+def class_count(job: Job, label: str) -> int:
     """v1's label layers often have size 1, so the prediction that a cost compares it with decides."""
     for layer in job.layers:
         if label in layer.references:

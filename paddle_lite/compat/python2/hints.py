@@ -1,6 +1,8 @@
-"""The fixes for Python 2 code that Python 3 rejects."""
+"""The remedies for Python 2 code that fails when it is run as Python 3."""
 
 import re
+
+from paddle_lite.compat.python2 import project
 
 # By the text of the line that does not parse.
 _SYNTAX_FIXES = {
@@ -28,7 +30,18 @@ _RUNTIME_FIXES = {
     r"name 'file' is not": "open(...) for file(...)",
     r"name 'reduce' is not": "functools.reduce",
     r"No module named 'c?StringIO'": "io.StringIO or io.BytesIO",
-    r"'(map|filter|zip|dict_\w+)'.* (not subscriptable|has no)": "list(...) around it",
+    r"No module named '(ConfigParser|Queue|__builtin__|copy_reg)'": r"the new name of \1",
+    r"name '(cmp|unichr|reload|execfile|raw_input)' is not": r"the code without \1",
+    r"'cmp' is an invalid": "key= for cmp=",
+    r"(?:name|attribute) 'i(zip|map|filter)'": r"\1 for i\1",
+    r"'(map|filter|zip|range|dict_\w+|UsedOnce)'.* (not subscriptable|has no|item assignment)": (
+        "list(...) around it"
+    ),
+    r"for \+: '(range|dict_\w+)'|concatenate list \(not \"(range|dict_\w+)": "list(...) around it",
+    r"codec can't decode": "encoding= where the file is opened or the pickle is loaded",
+    r"'str' object has no attribute 'decode'": "open(..., encoding=...) for decode",
+    r"a bytes-like object is required|must be encoded before": "bytes and text apart, with encode and decode",
+    r"generator raised StopIteration": "return to end a generator",
     r"'float' object cannot be interpreted as an integer|of type 'float'|indices must be .*not float": (
         "// to divide whole numbers"
     ),
@@ -37,11 +50,15 @@ _RUNTIME_FIXES = {
 
 def fix_for(error: BaseException) -> str:
     """A remedy to end a message with, or nothing."""
+    if project.current().version == 2:
+        return ""
     attempts = [(_RUNTIME_FIXES, str(error))]
     if isinstance(error, SyntaxError):
         attempts.append((_SYNTAX_FIXES, error.text or ""))
     for fixes, evidence in attempts:
         for pattern, fix in fixes.items():
             if found := re.search(pattern, evidence):
-                return f"; this looks like Python 2: in Python 3, write {found.expand(fix)}"
+                return (
+                    f"; this looks like Python 2: pass --python=2, or in Python 3 write {found.expand(fix)}"
+                )
     return ""
