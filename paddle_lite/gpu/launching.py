@@ -13,8 +13,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from paddle_lite.gpu.matrix import Matrix
+
 THREADS_PER_BLOCK = 256
 MOST_WORDS = 500  # CUDA allows a kernel 4 KiB of parameters.
+ALWAYS_EMPTY = "0"  # After the kind of an array, this makes it a constant that takes no words.
 # A product is rounded before it is added, as in the CPU's loops.
 OPTIONS = ("--std=c++17", "--fmad=false", "-DCUPY_JIT_MODE")
 
@@ -86,7 +89,11 @@ def source_of(chains: Chains, name: str) -> str:
             f"    if (thread >= {threads}) return;",
         ]
         for each in chain:
-            arguments = ", ".join(["thread", *map(word, translated(each).c_types)])
+            typed = zip(translated(each).c_types, each.kinds, strict=True)
+            given = [
+                f"{c_type}{{}}" if kind.endswith(ALWAYS_EMPTY) else word(c_type) for c_type, kind in typed
+            ]
+            arguments = ", ".join(["thread", *given])
             body.append(f"    {spaces[each]}::{translated(each).name}({arguments});")
         body += ["    return;", "  }", "  block -= blocks;"]
     head = f'extern "C" __global__ void {name}(Words words) {{'
@@ -109,13 +116,16 @@ def format_of(kind: str) -> str:
 
 
 def kinds_and_values(arguments: Sequence[Any]) -> tuple[list[str], list[Any]]:
-    """The kind of each NumPy scalar and contiguous CuPy array, and the values of their words."""
+    """The kind of each NumPy scalar, `Matrix` and contiguous CuPy array, and the values of their words."""
     kinds: list[str] = []
     values: list[Any] = []
     for each in arguments:
         if isinstance(each, np.generic):
             kinds.append(each.dtype.char)
             values.append(each)
+        elif isinstance(each, Matrix):
+            kinds.append(each.dtype.char + "*")
+            values += each.address, each.extent
         else:
             assert each.flags.c_contiguous
             kinds.append(each.dtype.char + "*")

@@ -1,6 +1,7 @@
 """Where a table's rows lie, and whose loops work on them."""
 
 import re
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
@@ -33,6 +34,10 @@ class TableDevice:
 
     def memory_limit(self) -> int:
         return machine.memory_limit()
+
+    def free_memory(self, enough: int) -> int:
+        """What a new table may take. The host's pages cost nothing until they are written."""
+        return sys.maxsize
 
     def private_indices(self, array: Array) -> Indices:
         """An array that nothing can change between its check and its use."""

@@ -1,5 +1,6 @@
 """A hash table from 64-bit keys to rows. Whole keys are kept, so two never share a row."""
 
+import threading
 from functools import partial
 from typing import NamedTuple
 
@@ -40,6 +41,7 @@ class KeyIndex:
         self._parameter = parameter
         self._slots = np.zeros(1024, ENTRY)
         self._count = 0
+        self._storing = threading.Lock()  # held while an admission is stored
 
     def __len__(self) -> int:
         return self._count
@@ -71,6 +73,11 @@ class KeyIndex:
         rows, absent = np.empty((2, len(keys)), np.int64)
         return rows, absent[: kernels.find(self._slots, keys, rows, absent, threads)]
 
+    def find_ahead(self, keys: Indices) -> Indices:
+        """The rows of `find`, for another thread than the one that admits keys."""
+        with self._storing:
+            return self.find(keys)[0]
+
     def plan_admission(
         self, keys: Indices, counts: Indices | None, min_count: int, next_row: int
     ) -> Admission:
@@ -80,7 +87,8 @@ class KeyIndex:
         rows, admitted = np.empty_like(keys), np.empty_like(keys)
         added, given = kernels.admit(self._slots, keys, counts, min_count, next_row, entries, rows, admitted)
         count = self._count + added
-        changes: list[Change] = [partial(kernels.place, self._slots, entries), assignment(self, _count=count)]
+        place, lock = partial(kernels.place, self._slots, entries), self._storing
+        changes: list[Change] = [lock.acquire, place, lock.release, assignment(self, _count=count)]
         return Admission(rows, admitted[:given], entries, count, changes)
 
     def plan_stamp(self, keys: Indices, step: int) -> Change:

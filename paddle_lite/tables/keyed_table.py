@@ -18,7 +18,6 @@ from paddle_lite.tables.bags import Bags
 from paddle_lite.tables.changes import Change, assignment, commit
 from paddle_lite.tables.devices import HOST, TableDevice
 from paddle_lite.tables.key_index import ENTRY, MOST_BYTES_PER_KEY, KeyIndex, entries_of
-from paddle_lite.tables.layout import parts_of
 from paddle_lite.tables.shards import WHOLE, Shard
 from paddle_lite.tables.table import ROWS, Table
 
@@ -32,6 +31,7 @@ _KEY_BYTES = 8
 _NO_ARRIVALS = np.empty(0, ENTRY)
 _ROOMY_BYTES = 1 << 28
 _SMALL_BYTES = 1 << 19  # below this, a table should not be given a huge page
+_FULLEST_GPU = 15 / 16  # of the memory that a table could take, which leaves the rest to steps
 _AGE_CHECKS = 8  # in each max_age steps
 _FILL_AFTER_EVICTION = 7 / 8  # of max_bytes, so that evictions are rare
 
@@ -84,31 +84,60 @@ class KeyedTable(Table):
 
     @cached_property
     def _most_keys(self) -> int:
-        return min(MAX_KEYS, memory_limit() // self.bytes_per_key)
+        if self.device is HOST:
+            return min(MAX_KEYS, memory_limit() // self.bytes_per_key)
+        rows = self.device.memory_limit() // (self._row_dtype.itemsize + _KEY_BYTES)
+        return min(MAX_KEYS, rows, memory_limit() // MOST_BYTES_PER_KEY)
 
     def steps_with_room(self, distinct_keys: Sequence[int]) -> int:
         return bisect_right(list(accumulate(distinct_keys)), self._most_keys - self._end)
 
     def _reserve(self, more: int) -> None:
-        needed, name, stride = self._end + more, self.parameter.name, self._row_dtype.itemsize
+        needed, stride = self._end + more, self._row_dtype.itemsize
         if needed <= len(self._keys):
             return
-        if needed > (most := self._most_keys):
+        if self.device is not HOST:
+            self._grow_on_gpu(needed)
+            return
+        # The host's pages cost nothing until they are written, so it can afford to move rows seldom.
+        roomy = min(32 * needed, _ROOMY_BYTES // stride) if needed * stride >= _SMALL_BYTES else 0
+        self._move(self._capacity(needed, max(2 * needed, roomy), self._most_keys))
+
+    def _capacity(self, needed: int, wanted: int, most: int) -> int:
+        if needed > most:
             raise ResourceError(
-                f"parameter {name!r} has outgrown the {most:,} keys that it can hold here; "
+                f"parameter {self.parameter.name!r} has outgrown the {most:,} keys that it can hold here; "
                 "set its min_count, max_age or max_bytes, or use parameter servers"
             )
-        # The host's pages cost nothing until they are written, so it can afford to move rows seldom.
-        is_roomy = self.device is HOST and needed * stride >= _SMALL_BYTES
-        roomy = min(32 * needed, _ROOMY_BYTES // stride) if is_roomy else 0
-        capacity = min(max(2 * needed, roomy, 1024), most)
-        pages, keys = self.device.pages(capacity * stride, name), self.device.empty(capacity, np.int64)
+        return min(max(wanted, 1024), most)
+
+    def _move(self, capacity: int) -> None:
+        stride = self._row_dtype.itemsize
+        pages = self.device.pages(capacity * stride, self.parameter.name)
+        keys = self.device.empty(capacity, np.int64)
         self.device.assign(keys[: self._end], self._keys[: self._end])
-        switch: list[Change] = [
-            partial(self._kernel.use, pages.bytes, keys),
-            assignment(self, _pages=pages, _keys=keys, rows=parts_of(pages.bytes, self._row_dtype)),
-        ]
-        commit([*self._pages.plan_move(pages, self._end * stride), *switch])
+        commit([*self._pages.plan_move(pages, self._end * stride), *self._plan_use(pages, keys)])
+
+    def _grow_on_gpu(self, needed: int) -> None:
+        """Spare rows cost a GPU as much as used ones, so there are few. With no room for two copies of the
+        rows, they move by way of the host.
+        """
+        stride, size = self._row_dtype.itemsize, self._row_dtype.itemsize + _KEY_BYTES
+        wanted = needed + min(needed, max(needed // 4, _SMALL_BYTES // size))
+        if self._limits.max_bytes:  # Keys leave only after the step that brought too many.
+            wanted = max(
+                needed, min(wanted, self._limits.max_bytes // self.bytes_per_key + 2 * (needed - self._end))
+            )
+        beside = self.device.free_memory(2 * wanted * size) // size
+        instead = len(self._keys) if 2 * self._end * size < memory_limit() else 0
+        capacity = self._capacity(
+            needed, wanted, min(self._most_keys, int((beside + instead) * _FULLEST_GPU))
+        )
+        if capacity < beside * _FULLEST_GPU:
+            self._move(capacity)
+        else:
+            with self.set_aside() as held:
+                self._use_new_memory(capacity * stride, capacity, *held)
 
     def _keys_of(self, bags: Bags) -> Indices:
         return bags.distinct.ids if bags.distinct else self.device.download(bags.ids)
@@ -176,6 +205,39 @@ class KeyedTable(Table):
         """Whether a step gives each new key a float32 row at once, and never takes one away."""
         parameter = self.parameter
         return self._limits == Keyed() and parameter.dtype == "float32" and parameter.optimizer is not None
+
+    @property
+    def keeps_its_rows(self) -> bool:
+        """Whether it learns, in float32, and a key that has a row keeps that row."""
+        parameter, limits = self.parameter, self._limits
+        return (
+            not (limits.max_age or limits.max_bytes)
+            and parameter.dtype == "float32"
+            and bool(parameter.optimizer)
+        )
+
+    @property
+    def has_waiting_keys(self) -> bool:
+        return self._limits.min_count > 1
+
+    def find_ahead(self, keys: Indices) -> Indices:
+        """Each key's row, or 0. If the table `keeps_its_rows`, a thread that reads ahead may ask."""
+        return self._index.find_ahead(keys)
+
+    def admit(self, keys: Indices, counts: Indices | None) -> tuple[Indices, Indices, int, Indices]:
+        """The index's part of a step on these distinct keys. The caller must fill the new rows.
+
+        Returns each key's row before and after it, or 0; the first new row; and the new rows' keys.
+        """
+        self._found = self._waiting = None
+        (before, absent), first = self._index.find(keys), self._end
+        counts = None if counts is None else counts[absent]
+        admission = self._index.plan_admission(keys[absent], counts, self._limits.min_count, first)
+        self._reserve(len(admission.admitted))
+        commit([*admission.changes, *self._plan_end(first + len(admission.admitted))])
+        after = before.copy()
+        after[absent] = admission.rows
+        return before, after, first, admission.admitted
 
     def begin_replay(self, steps: TableSteps, most_ids: int, keys: int) -> None:
         self._reserve(keys)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -203,7 +204,14 @@ class SparseTable:
         for name, part in state.items():
             if isinstance(part, np.ndarray) and part.dtype.kind == "f" and not np.isfinite(part).all():
                 raise CheckpointError(f"the state's {name!r} holds NaN or infinity; load an earlier state")
-        with self._lock:
+        self._device.uninterrupted(self._load_state, state)
+
+    def _load_state(self, state: Mapping[str, Any]) -> None:
+        size = sum(part.nbytes for part in state.values() if isinstance(part, np.ndarray))
+        has_room = 2 * size < self._device.free_memory(
+            2 * size
+        )  # Rows are padded, and a keyed table has spare ones.
+        with self._lock, nullcontext() if has_room else self._table.set_aside():
             self._restore(self._table.parameter, state)
 
     def _restore(self, parameter: Parameter, state: Mapping[str, Any]) -> None:

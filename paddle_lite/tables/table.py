@@ -2,7 +2,9 @@
 
 import hashlib
 import operator
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -30,7 +32,7 @@ _SHORTEST_PERIOD, _LONGEST_PERIOD = 2**12, 2**20
 _KEYED_PERIOD = 2**18
 _KEYED_RECORDS = 2**22  # for all of a model's keyed tables together
 _VALUES_PER_DRAW = 2**18  # a chunk that stays in the cache
-_VALUES_PER_WRITE = 2**24  # what a GPU must have room for beside the table
+_VALUES_PER_WRITE = 2**24  # of which the range is checked at once
 _LARGEST_HALF = 65504.0
 _SMALLEST_RATE, _LARGEST_RATE = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 _NO_KEYS = np.empty(0, np.int64)
@@ -143,6 +145,41 @@ class Table:
         self._kernel.height = height
         self._rates = np.empty(records)
 
+    def _plan_use(self, pages: Any, keys: Indices) -> list[Change]:
+        rows = parts_of(pages.bytes, self._row_dtype)
+        return [
+            partial(self._kernel.use, pages.bytes, keys),
+            assignment(self, _pages=pages, _keys=keys, rows=rows),
+        ]
+
+    def _use_new_memory(self, size: int, key_count: int, rows: Array, keys: Indices) -> None:
+        """Moves to that much of the device's memory, which begins with these bytes and keys from the host."""
+        pages, all_keys = self.device.pages(size, self.parameter.name), self.device.empty(key_count, np.int64)
+        self.device.assign(pages.bytes[: len(rows)], rows)
+        self.device.assign(all_keys[: len(keys)], keys)
+        commit(self._plan_use(pages, all_keys))
+
+    @contextmanager
+    def set_aside(self) -> Iterator[tuple[Array, Indices]]:
+        """Frees a GPU's memory for what replaces it, and gives the bytes and keys that it held.
+
+        If the block fails, they go back.
+        """
+        stride, height = self._row_dtype.itemsize, self._kernel.height
+        sizes = len(self._pages.bytes), len(self._keys)
+        held = (
+            self.device.download(self._pages.bytes[: height * stride]),
+            self.device.download(self._keys[:height]),
+        )
+        self._use_new_memory(stride, 0, held[0][:0], _NO_KEYS)
+        try:
+            yield held
+        except BaseException as error:
+            for each in filter(None, (error, error.__cause__)):  # Their frames may hold the replacement.
+                traceback.clear_frames(each.__traceback__)
+            self._use_new_memory(*sizes, *held)
+            raise
+
     @staticmethod
     def bytes_needed(parameter: Parameter, dense: bool, shard: Shard = WHOLE, keyed_tables: int = 1) -> int:
         """For a keyed table, before any key has arrived."""
@@ -153,6 +190,10 @@ class Table:
     @property
     def weights(self) -> Array:
         return self.rows["weights"]
+
+    @property
+    def kernel(self) -> kernels.Kernel:
+        return self._kernel
 
     @property
     def threads(self) -> int:
@@ -167,10 +208,13 @@ class Table:
 
     def _draw(self, start: int, ids: Indices) -> None:
         """Stores the initial values of `ids`."""
+        self._set_weights(start, self.initial_values(ids))
+
+    def initial_values(self, ids: Indices) -> Floats:
         init, values = self.parameter.init, np.empty((len(ids), self.parameter.width), np.float32)
         uniform = init.kind == "uniform"
         kernels.draw_rows(values, ids, self._initial_key, uniform, init.mean, init.spread, self.threads)
-        self._set_weights(start, values)
+        return values
 
     def _check_range(self, values: Array) -> None:
         with self.device.active():
@@ -262,6 +306,10 @@ class Table:
                 return i
             self._rates[place + i : place + (count if is_constant else i + 1)] = rate
         return count
+
+    def scheduled_rates(self, count: int) -> Array:
+        """Those of the next steps, which `schedule_steps` has noted."""
+        return self._rates[self.step - self._swept_at :][:count]
 
     def steps_with_room(self, distinct_keys: Sequence[int]) -> int:
         """How many of the steps with those counts of keys would fit, even if all the keys were new."""

@@ -105,6 +105,7 @@ class Trainer:
                         self._replay(self.runs, share)
                     else:
                         self._step(share)
+            self._collect()
             self._stop_if_requested()  # This comes first, because ending a blocked reader can take long.
         if not is_same_data and pass_id == self.end_pass - 1 and position.step == first_step:
             raise CheckpointError(NOTHING_LEFT.format(self.saver.newest, self.saver.newest))
@@ -118,6 +119,7 @@ class Trainer:
 
     def _step(self, share: Share) -> None:
         """Takes one step, and does whatever is due around it."""
+        self._collect()
         for hook in self.hooks:
             hook.before_step(self, share)
         try:
@@ -138,6 +140,14 @@ class Trainer:
                 raise self._divergence(cost) from None
             first += done
             self._after_steps(done, self.data.batch_size, partial(run.batch_at, first - 1))
+
+    def _collect(self) -> None:
+        """Comes before anything that needs the scores so far, or needs to know that all costs were finite."""
+        try:
+            if self.runs:
+                self.runs.collect(self.position, self.current)
+        except NonFiniteCost as cost:
+            raise self._divergence(cost) from None
 
     def _divergence(self, cost: NonFiniteCost) -> TrainingError:
         newest, position = self.saver.newest, self.position
@@ -167,6 +177,7 @@ class Trainer:
 
     def take_recent_scores(self) -> Scores:
         """The scores of the batches since the last call, which then join the rest of the pass."""
+        self._collect()
         recent = Scores.of(self.current)
         self._close_period()
         return recent
@@ -212,6 +223,7 @@ class Trainer:
 
     def _test(self) -> None:
         if self.validation.test:
+            self._collect()
             self._latest = replace(self._latest, test=self._score("test", self.validation.test))
 
     def _score_pass(self) -> bool:
@@ -228,6 +240,7 @@ class Trainer:
 
     def save(self, moves_in: bool = True) -> None:
         """Saves the current state. `Saver.save` explains `moves_in`."""
+        self._collect()
         if self._last_batch is not None:
             self.position.last_digest = digest(self._last_batch())
         self.saver.save(

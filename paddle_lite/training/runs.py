@@ -1,8 +1,9 @@
 """Trains on runs of batches with a replayed step, in the jobs that allow one."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.batch import WEIGHT_SLOT, Batch
@@ -13,6 +14,7 @@ from paddle_lite.nn.evaluators import Evaluation, ranks_all_items
 from paddle_lite.optim import Progress
 from paddle_lite.tables.local_store import LocalStore
 from paddle_lite.tape import NotRecordable
+from paddle_lite.training.recorded_step import RecordedStep
 from paddle_lite.training.replay import Replay
 from paddle_lite.training.step import NonFiniteCost, Share, TrainingStep
 
@@ -38,7 +40,7 @@ class Runs:
 
     def __init__(self, step: TrainingStep, store: LocalStore, threads: int) -> None:
         self._step, self._store, self._threads = step, store, threads
-        self._replay: Replay | None = None
+        self._replay: RecordedStep[Any] | None = None
         self._may_record = True
 
     def shares(self, reader: Reader, pass_id: int, singly: int = 0) -> Iterator[Share]:
@@ -69,13 +71,23 @@ class Runs:
         try:
             if WEIGHT_SLOT in example.slots:
                 raise NotRecordable("batches whose size a provider calculates")
-            self._replay = Replay(self._step.network, self._store, example, evaluated, self._threads)
+            self._replay = self._recorded(example, evaluated)
         except NotRecordable:
             self._may_record = False
 
+    def _recorded(self, example: Batch, evaluated: Sequence[str]) -> RecordedStep[Any]:
+        return Replay(self._step.network, self._store, example, evaluated, self._threads)
+
     def train(self, run: RunShare, first: int, count: int, position: Position, evaluation: Evaluation) -> int:
         """Takes from 1 to `count` steps, beginning with the run's batch `first`. Returns how many."""
-        assert self._replay
+        if not (done := self._replay_steps(run, first, count, position, evaluation)):
+            self._step.train(self._step.prepare(batch := run.batch_at(first), batch), position, evaluation)
+        return done or 1
+
+    def _replay_steps(
+        self, run: RunShare, first: int, count: int, position: Position, evaluation: Evaluation
+    ) -> int:
+        assert isinstance(self._replay, Replay)
         before = Progress(position.total_samples, position.finished_passes)
         done, outputs = self._replay.take_steps(run.prepared, first, count, position.step + 1, before)
         position.count_batch(done * self._replay.batch_size, done)
@@ -83,6 +95,7 @@ class Runs:
             raise NonFiniteCost(outputs.cost)
         if done:
             evaluation.add(outputs)
-        else:
-            self._step.train(self._step.prepare(batch := run.batch_at(first), batch), position, evaluation)
-        return done or 1
+        return done
+
+    def collect(self, position: Position, evaluation: Evaluation) -> None:
+        """Waits for the steps that a GPU has yet to take, and evaluates them. The CPU leaves none."""

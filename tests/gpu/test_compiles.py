@@ -9,15 +9,18 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from support.operations import CALLS
+from support.operations import CALLS, applied_on_gpu
+from support.replayed import CONFIG, write_data
 from support.workloads import OPTIMIZERS
 
 import paddle_lite as pl
 from paddle_lite._kernels.tables import SCATTER_OPERATIONS
 from paddle_lite.gpu import launching
 from paddle_lite.job import Init, Parameter
+from paddle_lite.nn.gpu.matrices import FUNCTIONS
 from paddle_lite.nn.gpu.operations import Gpu
 from paddle_lite.optim import Progress
+from paddle_lite.run import train
 from paddle_lite.tables.bags import Bags
 from paddle_lite.tables.devices import open_device
 from paddle_lite.tables.gpu import catch_up, merging, rows
@@ -61,6 +64,14 @@ def launch_every_kernel(gpu):
         gpu.scatter(ids, values, gpu.upload(values), operation, 1)
     for call in CALLS.values():
         call(Gpu(gpu))
+    for ufunc in FUNCTIONS:
+        applied_on_gpu(gpu, ufunc, *[values] * ufunc.nin)
+
+
+def replay_every_kernel(gpu):
+    write_data("data.csv", 32)
+    for arguments in ("dropout=0.1,optimizer=adam", "cost=classes,net=normalised"):
+        train(CONFIG, config_args=arguments, train_data="data.csv", use_gpu=True, num_passes=1)
 
 
 def compiled(source, as_ptx):
@@ -96,11 +107,15 @@ def assembly_of(launches):
     return {launches[int(entry.split("_")[0])]: entry for entry in entries}
 
 
-def launches_of(work):
-    """The distinct launches that `work` makes, none of which runs."""
-    launches = {}
+def launches_of(work, *, run=False):
+    """The distinct launches that `work` makes."""
+    launches, bound = {}, launching.bound
+
+    def noted(chains, device):
+        return launches.setdefault(chains, bound(chains, device) if run else Mock())
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(launching, "bound", lambda chains, device: launches.setdefault(chains, Mock()))
+        patch.setattr(launching, "bound", noted)
         patch.setattr(launching, "_alone", launching._alone.__wrapped__)
         work(open_device("cuda"))
     return list(launches)
@@ -117,13 +132,15 @@ def written_kernels():
     return {each for each in functions if "thread" in inspect.signature(each).parameters}
 
 
+IN_FLOAT64 = re.compile(r"\b(?!ld|st|mov)[a-z][\w.]*\.f64")
 # The assembler may still fuse an operation that names no rounding.
 LOOSE = re.compile(r"\b(?:(?:fma|mad)\S*|(?:add|sub|mul)(?:\.ftz)?|\w+\.(?:approx|full)\S*)\.f(?:32|64)")
 
 
-def test_every_kernel_compiles_to_what_we_expect():
+def test_every_kernel_compiles_to_what_we_expect(tmp_path, monkeypatch):
     """It is one test, so that only one of pytest's workers pays for the compiler."""
-    launches = launches_of(launch_every_kernel)
+    monkeypatch.chdir(tmp_path)
+    launches = [*{*launches_of(launch_every_kernel), *launches_of(replay_every_kernel, run=True)}]
     assert {each.function for chains in launches for chain in chains for each in chain} == written_kernels()
     assembly = assembly_of(launches)
     for chains, text in assembly.items():
@@ -131,9 +148,11 @@ def test_every_kernel_compiles_to_what_we_expect():
         assert ".local" not in text, f"{kernels} keep variables in memory, not in registers"
         layouts = [getattr(getattr(each.owner, "rows", each.owner), "layout", None) for each in kernels]
         if any(each.function is catch_up.work_out_gaps for each in kernels):
-            assert ".f64" in text
-        elif not any(layout and layout.sums for layout in layouts):
-            assert ".f64" not in text, f"{kernels} use float64, but not for records or averages"
+            assert IN_FLOAT64.search(text)
+        elif not any(layout and layout.sums for layout in layouts) and "numpy.float64" not in str(kernels):
+            assert not IN_FLOAT64.search(text), (
+                f"{kernels} use float64, but not for records, averages or precise sums"
+            )
         if all(each.function.__module__ in (rows.__name__, merging.__name__) for each in kernels):
             assert not LOOSE.findall(text), f"{kernels} do not round as the CPU does"
     assert any("mul.rn.ftz.f32" in text for text in assembly.values())

@@ -5,10 +5,11 @@ import inspect
 import numpy as np
 import pytest
 from support import operations
-from support.operations import CALLS
+from support.operations import CALLS, applied_on_gpu
 
 from paddle_lite.nn.cpu import Cpu
 from paddle_lite.nn.device import Device
+from paddle_lite.nn.gpu.matrices import FUNCTIONS
 from paddle_lite.nn.gpu.operations import Gpu
 from paddle_lite.tables.devices import open_device
 
@@ -53,3 +54,24 @@ def test_operation(gpu, name):
 def test_convolution_in_pieces(gpu, monkeypatch):
     monkeypatch.setattr("paddle_lite.nn.gpu.images._VALUES_PER_PIECE", 400)  # two images, then one
     assert_same_as_cpu(CALLS["convolution"], gpu, 2e-5)
+
+
+@pytest.mark.parametrize("ufunc", FUNCTIONS, ids=lambda ufunc: ufunc.__name__)
+def test_element_wise_function(ufunc):
+    x = np.array([[-np.inf, -2.5, -0.0, 0, 0.3, 7, np.inf, np.nan]], np.float32)
+    inputs = [x.repeat(x.size, axis=0), x.T.copy()][: ufunc.nin]
+    with np.errstate(all="ignore"):
+        expected = ufunc(*inputs)
+    np.testing.assert_allclose(applied_on_gpu(open_device("cuda"), ufunc, *inputs), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 700), (700, 3)])
+def test_long_sums(gpu, shape):
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    assert_same_as_cpu(lambda device: softmax_and_back(device, x), gpu, 2e-5)
+
+
+def softmax_and_back(device, x):
+    values, d = device.upload(x.copy()), device.upload(x * x)
+    device.activate(values, None, "softmax")
+    return [values, device.activate_backward(d, values, "softmax", True), d]

@@ -12,7 +12,7 @@ from support.workloads import OPTIMIZERS, idle_step, random_batch
 
 import paddle_lite as pl
 from paddle_lite._kernels.tables import SCATTER_OPERATIONS
-from paddle_lite.errors import DataError, ResourceError
+from paddle_lite.errors import DataError
 
 pytestmark = pytest.mark.cuda
 
@@ -194,13 +194,3 @@ def test_arrays_on_the_gpu_are_checked(ids, offsets, message):
 def test_a_cpu_table_refuses_arrays_on_a_gpu():
     with pytest.raises(DataError, match="ids is on cuda:0, but is needed on cpu"):
         pl.SparseTable(4, 1, pl.Adam()).lookup(on_device("cuda", [0]))
-
-
-def test_running_out_of_memory_gives_the_sizes(emulator):
-    with emulator.free_memory(2**28):
-        with pytest.raises(
-            ResourceError, match=r"cuda:0 is out of .* 256 MiB of .* free: .*'table' needs 512 MiB"
-        ):
-            TableOn("cuda", 2**20, 64, pl.Adagrad())
-        with pytest.raises(ResourceError, match=r"536,870,912 bytes.*; use a smaller batch"):
-            TableOn("cuda", 1, 2**10, pl.Adagrad()).lookup(np.zeros(2**17, int))

@@ -4,8 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from paddle_lite.gpu.matrix import Matrix
+from paddle_lite.gpu.program import AtOnce
 from paddle_lite.nn.activations import FUSED
 from paddle_lite.nn.cell import Cell
+from paddle_lite.nn.gpu.matrices import FUNCTIONS, Matrices
 from paddle_lite.nn.windows import Windows
 from paddle_lite.tables.bags import Bags
 
@@ -56,6 +59,12 @@ def ranges(device):
     return [*device.sequence_max(x, STARTS), pairs, sums, device.pair_products_backward(d, x, sums, STARTS)]
 
 
+def sample_products(device):
+    matrices, weights, vectors = draws(device, (5, 6), (5, 2), (5, 3))
+    factors = {"dots": (matrices, vectors), "blend": (weights, matrices), "outer": (weights, vectors)}
+    return [device.sample_product(form, *pair) for form, pair in factors.items()]
+
+
 def recurrence(cell, device):
     width = cell.input_size
     shapes = (11, width), (3, width), (1, cell.bias_size), (7, 6), (11, 3)
@@ -85,7 +94,7 @@ def pooling(windows, reduction, device):
 OVERLAPPING = windows_of([3, 2], [2, 1], [1, 1])
 WITH_GAPS = windows_of([1, 2], [3, 3], [0, 1], rounding="ceil")  # its last windows hold no pixel
 CALLS = {
-    **{each.__name__: each for each in (products, columns, masks, bags, ranges)},
+    **{each.__name__: each for each in (products, columns, masks, bags, ranges, sample_products)},
     **{name: partial(activation, name) for name in sorted(FUSED)},
     "lstm": partial(recurrence, Cell("lstm", 3, False, "tanh", "sigmoid", "relu")),
     "plain recurrence": partial(recurrence, Cell("plain", 3, True, "tanh")),
@@ -100,3 +109,10 @@ CALLS = {
         for name, windows in (("overlapping", OVERLAPPING), ("with gaps", WITH_GAPS))
     },
 }
+
+
+def applied_on_gpu(gpu, ufunc, *inputs):
+    """`ufunc` of these matrices, by the kernel that a replayed step has for it."""
+    out = gpu.empty(inputs[0].shape)
+    Matrices(AtOnce(gpu)).apply(FUNCTIONS[ufunc], [Matrix.of(gpu.upload(x)) for x in inputs], Matrix.of(out))
+    return gpu.download(out)

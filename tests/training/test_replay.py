@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-import numpy as np
 import pytest
+from support.replayed import CONFIG, write_data
 from support.saved_runs import files, metrics
 
 from paddle_lite.checkpoint.layout import Place
@@ -14,7 +14,6 @@ from paddle_lite.run import train
 from paddle_lite.training import replay
 from paddle_lite.training.step import Step
 
-CONFIG = Path(__file__).parent / "configs" / "replayed.py"
 LINES = 1500  # With batches of 16, that is two runs and a short batch.
 AUTOENCODER = """
 from paddle_lite.config import *
@@ -28,13 +27,7 @@ outputs(multi_binary_label_cross_entropy(fc_layer(features, 4, act=SigmoidActiva
 
 @pytest.fixture(autouse=True)
 def data(in_scratch_folder):
-    rng, lines = np.random.default_rng(0), ["click,kind,rating,weight,user,item,site,x,y,z,text"]
-    for _ in range(LINES):
-        labels = rng.integers(2), rng.integers(3), rng.integers(5), rng.integers(1, 4)
-        keys = f"u{rng.integers(900)}", f"i{rng.zipf(1.3)}", rng.choice(["", "a", "b"])
-        text = " ".join(f"w{word}" for word in rng.zipf(1.5, rng.integers(6)))
-        lines.append(",".join(map(str, [*labels, *keys, *rng.normal(size=3).round(3), text])))
-    Path("data.csv").write_text("\n".join(lines) + "\n")
+    write_data("data.csv", LINES)
 
 
 @pytest.fixture

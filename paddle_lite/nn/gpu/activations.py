@@ -68,8 +68,12 @@ class Draws:
     def drop(
         self, thread: Any, values: Any, starts: Any, rate: Any, key: Any, first_sample: Any, out: Any
     ) -> None:
-        sample = range_of(starts, thread // self.width)
-        unit = random_unit(key, first_sample + sample, thread - starts[sample] * self.width)
+        """With no `starts`, each row is a sample."""
+        sample, first_row = thread // self.width, thread // self.width
+        if len(starts) > 0:
+            sample = range_of(starts, sample)
+            first_row = starts[sample]
+        unit = random_unit(key, first_sample + sample, thread - first_row * self.width)
         out[thread] = values[thread] if unit >= rate else f32(0)
 
     def uniform(self, thread: Any, key: Any, first_sample: Any, out: Any) -> None:

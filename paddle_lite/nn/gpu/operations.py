@@ -10,10 +10,13 @@ import numpy as np
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Batch
 from paddle_lite.gpu.intrinsics import f32, i64, u64
+from paddle_lite.gpu.matrix import Matrix
+from paddle_lite.gpu.program import AtOnce
 from paddle_lite.nn.cell import Cell
 from paddle_lite.nn.device import SampleProduct, sample_product_shape
-from paddle_lite.nn.gpu.activations import Activation, Draws
+from paddle_lite.nn.gpu.activations import Draws
 from paddle_lite.nn.gpu.images import Convolution, Pooling, axes_of
+from paddle_lite.nn.gpu.matrices import Matrices
 from paddle_lite.nn.gpu.ranges import Ranges
 from paddle_lite.nn.gpu.recurrent import Recurrence
 from paddle_lite.nn.gpu.staging import Stager
@@ -31,6 +34,9 @@ class Gpu:
         assert isinstance(gpu, CudaDevice)
         self.xp: Any = gpu.xp
         self._gpu, self._stager = gpu, Stager(gpu, keyed)
+        self._queue = AtOnce(gpu)
+        self._matrices = Matrices(self._queue)
+        gpu.blas_handle  # noqa: B018  This names a missing cuBLAS before any data is read.
 
     def _launch(self, kernel: Any, threads: int, *arguments: Any) -> None:
         """Kernels see flat arrays. Those that are only read may be strided, or on the host."""
@@ -52,24 +58,26 @@ class Gpu:
         return self._gpu.download(array)
 
     def product(self, a: Floats, b: Floats) -> Floats:
-        return a @ b
+        if not (a.size and b.size):
+            zeros: Floats = self.xp.zeros((len(a), b.shape[1]), np.float32)
+            return zeros
+        out = self._gpu.empty((len(a), b.shape[1]))
+        self._queue.multiply(*map(Matrix.of, (a, b, out)))
+        return out
 
     def activate(self, values: Floats, bias: Floats | None, activation: str) -> None:
-        if bias is not None or activation not in ("linear", "softmax"):
-            row = self._gpu.empty(0) if bias is None else bias
-            self._launch(Activation(activation).apply, values.size, values, row)
-        if activation == "softmax" and values.size:
-            values -= values.max(axis=1, keepdims=True)
-            self.xp.exp(self.xp.maximum(values, -64, out=values), out=values)
-            values /= values.sum(axis=1, keepdims=True)
+        self._matrices.activate(Matrix.of(values), None if bias is None else Matrix.of(bias), activation)
 
     def activate_backward(self, d: Floats, outputs: Floats, activation: str, summed: bool) -> Floats | None:
-        if activation == "softmax":
-            d -= (d * outputs).sum(axis=1, keepdims=True)
-            d *= outputs
-        elif activation != "linear":
-            self._launch(Activation(activation).apply_slope, d.size, d, outputs)
-        return d.sum(axis=0, keepdims=True) if summed else None
+        self._matrices.slope(Matrix.of(d), Matrix.of(outputs), activation)
+        return self._sums(d, 0) if summed else None
+
+    def _sums(self, values: Floats, axis: int) -> Floats:
+        if not values.size:
+            zeros: Floats = values.sum(axis=axis, keepdims=True)
+            return zeros
+        sums: Floats = self._matrices.reduce(np.add, Matrix.of(values), axis).holder
+        return sums
 
     def join_columns(self, parts: Sequence[Floats]) -> Floats:
         return self.upload(self.xp.concatenate(parts, axis=1))
@@ -110,7 +118,7 @@ class Gpu:
         shape = len(starts) - 1, vectors.shape[1]
         products, sums = self._gpu.empty(shape), self._gpu.empty(shape)
         self._launch(Ranges(shape[1]).pair_products, sums.size, vectors, starts, products, sums)
-        return products.sum(axis=1, keepdims=True), sums
+        return self._sums(products, 1), sums
 
     def pair_products_backward(self, d: Floats, vectors: Floats, sums: Floats, starts: Indices) -> Floats:
         out = self._gpu.empty(vectors.shape)
@@ -118,15 +126,9 @@ class Gpu:
         return out
 
     def sample_product(self, form: SampleProduct, a: Floats, b: Floats) -> Floats:
-        rows, columns = sample_product_shape(form, a, b)
-        products: Floats
-        if form == "dots":
-            products = (a.reshape(rows, columns, b.shape[1]) * b[:, None]).sum(axis=2)
-        elif form == "blend":
-            products = (a[:, :, None] * b.reshape(rows, a.shape[1], columns)).sum(axis=1)
-        else:
-            products = a[:, :, None] * b[:, None]
-        return products.reshape(rows, columns)
+        out = self._gpu.empty(sample_product_shape(form, a, b))
+        self._matrices.sample_product(form, *map(Matrix.of, (a, b, out)))
+        return out
 
     def recur(
         self, cell: Cell, x: Floats, starts: Indices, weight: Floats, bias: Floats, states: Floats

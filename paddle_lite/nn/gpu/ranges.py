@@ -12,6 +12,17 @@ class Ranges:
     """Kernels over bags and sequences, for matrices of this width."""
 
     width: int
+    length: int = 0  # If every range of pairs has that many rows, `starts` is not read.
+
+    def start(self, starts: Any, group: Any) -> Any:
+        if self.length:
+            return group * self.length
+        return starts[group]
+
+    def group(self, starts: Any, row: Any) -> Any:
+        if self.length:
+            return row // self.length
+        return range_of(starts, row)
 
     def sum_bags(self, thread: Any, matrix: Any, bags: GpuBags, out: Any) -> None:
         bag = thread // self.width
@@ -34,7 +45,8 @@ class Ranges:
     def pair_products(self, thread: Any, vectors: Any, starts: Any, products: Any, sums: Any) -> None:
         product = f32(0)
         total = f32(0)
-        for row in range(starts[thread // self.width], starts[thread // self.width + 1]):
+        group = thread // self.width
+        for row in range(self.start(starts, group), self.start(starts, group + 1)):
             x = vectors[row * self.width + thread % self.width]
             product += x * total
             total += x
@@ -42,5 +54,5 @@ class Ranges:
         sums[thread] = total
 
     def pair_slopes(self, thread: Any, d: Any, vectors: Any, sums: Any, starts: Any, out: Any) -> None:
-        group = range_of(starts, thread // self.width)
+        group = self.group(starts, thread // self.width)
         out[thread] = d[group] * (sums[group * self.width + thread % self.width] - vectors[thread])

@@ -4,7 +4,7 @@ import importlib
 import math
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -24,6 +24,15 @@ from paddle_lite.tables.gpu import merging
 from paddle_lite.tables.gpu.kernel import GpuKernel
 from paddle_lite.tables.memory import SMALLER_TABLE
 
+_LARGE_BYTES, _BYTES_PER_COPY = 1 << 20, 1 << 24
+_TOOLKIT = "install the CUDA Toolkit, or pip install 'cupy-cuda13x[ctk]' (cupy-cuda12x for CUDA 12)"
+
+
+def _pieces(array: Array) -> Iterator[slice]:
+    """Ranges of its rows. CuPy copies through a second array on the GPU, which these keep small."""
+    count = max(1, _BYTES_PER_COPY * len(array) // max(array.nbytes, 1))
+    return (slice(first, first + count) for first in range(0, len(array), count))
+
 
 class GpuPages:
     """`Pages` on a GPU."""
@@ -31,7 +40,13 @@ class GpuPages:
     def __init__(self, gpu: "CudaDevice", size: int, parameter: str) -> None:
         self._gpu = gpu
         problem = f"parameter {parameter!r} needs {format_bytes(size)} with its optimizer state"
-        with gpu.active(problem, SMALLER_TABLE):
+        # In CuPy's pool, any small array could keep the whole block of an outgrown table in use.
+        is_pooled = size < _LARGE_BYTES
+        gpu.free_memory(size)
+        with (
+            gpu.active(problem, SMALLER_TABLE),
+            nullcontext() if is_pooled else gpu.xp.cuda.using_allocator(None),
+        ):
             self.bytes: Array = gpu.xp.zeros(size + -size % 8, np.uint8)  # kernels also view it as float64
 
     def plan_move(self, larger: "GpuPages", size: int) -> list[Change]:
@@ -50,7 +65,10 @@ class CudaDevice(TableDevice):
         with self.xp.cuda.Device(self.index) as device:
             try:
                 yield
-            except self.xp.cuda.memory.OutOfMemoryError as error:
+            except (MemoryError, self.xp.cuda.runtime.CUDARuntimeError) as error:
+                # They come from CuPy's pool, from Thrust's sort, and from memory outside the pool.
+                if not any(sign in repr(error) for sign in ("OutOfMemory", "bad_alloc", "MemoryAllocation")):
+                    raise
                 free, total = map(format_bytes, device.mem_info)
                 raise ResourceError(
                     f"{self.name} is out of memory, with {free} of {total} free: "
@@ -62,9 +80,29 @@ class CudaDevice(TableDevice):
         if threads:
             launching.launch(self.index, kernel, threads, arguments)
 
+    @property
+    def blas_handle(self) -> int:
+        """This thread's. Tables need no cuBLAS, so only this looks for it."""
+        with self.active():
+            try:
+                return int(self.xp.cuda.device.get_cublas_handle())
+            except (ImportError, RuntimeError) as error:
+                if isinstance(error, RuntimeError) and "NotFound" not in type(error).__name__:
+                    raise ResourceError(f"cuBLAS cannot start on {self.name} ({error})") from None
+                raise ResourceError(
+                    f"CuPy cannot find cuBLAS, which multiplies matrices; {_TOOLKIT}"
+                ) from None
+
     def memory_limit(self) -> int:
         with self.xp.cuda.Device(self.index) as device:
             return int(device.mem_info[1])
+
+    def free_memory(self, enough: int) -> int:
+        """Emptying CuPy's pool waits for the GPU, so it is done only if there would not be `enough`."""
+        with self.xp.cuda.Device(self.index) as device:
+            if device.mem_info[0] < enough:
+                self.xp.get_default_memory_pool().free_all_blocks()
+            return int(device.mem_info[0])
 
     def wait(self) -> None:
         with self.active():
@@ -92,8 +130,17 @@ class CudaDevice(TableDevice):
 
     def upload(self, array: Array, dtype: DTypeLike | None = None) -> Array:
         with self.active():
-            here: Array = self.xp.asarray(array, dtype, order="C")
+            here: Array = self.xp.asarray(self._safe_to_queue(array), dtype, order="C")
         return here
+
+    def _safe_to_queue(self, array: Array) -> Array:
+        """CuPy reads pinned memory after it has returned, by when its owner may have changed it."""
+        if (
+            isinstance(array, np.ndarray)
+            and self.xp.cuda.runtime.pointerGetAttributes(array.ctypes.data).type
+        ):
+            return array.copy()
+        return array
 
     def private_indices(self, array: Array) -> Indices:
         """The GPU works in order, so it needs no copy."""
@@ -120,12 +167,18 @@ class CudaDevice(TableDevice):
 
     def download(self, array: Array) -> Array:
         with self.active():
-            on_host: Array = self.xp.asnumpy(array)
-        return on_host
+            if isinstance(array, self.xp.ndarray) and not array.flags.c_contiguous:
+                on_host = np.empty(array.shape, array.dtype)
+                for piece in _pieces(array):
+                    on_host[piece] = self.xp.asnumpy(array[piece])
+                return on_host
+            whole: Array = self.xp.asnumpy(array)
+        return whole
 
     def assign(self, target: Array, values: Array) -> None:
         with self.active():
-            target[...] = self.xp.asarray(values)
+            for piece in _pieces(target):
+                target[piece] = self.xp.asarray(self._safe_to_queue(values[piece]))
 
     def pages(self, size: int, parameter: str) -> GpuPages:
         return GpuPages(self, size, parameter)
@@ -159,7 +212,7 @@ def open_gpu(index: int) -> CudaDevice:
     except ImportError as error:
         cause = "is not installed" if error.name == "cupy" else "is installed but cannot be imported"
         raise ResourceError(
-            f"a GPU needs CuPy, which {cause}; pip install cupy-cuda13x, or cupy-cuda12x for CUDA 12"
+            f"a GPU needs CuPy, which {cause}; pip install 'cupy-cuda13x[ctk]' (cupy-cuda12x for CUDA 12)"
         ) from error
     try:
         count = cupy.cuda.runtime.getDeviceCount()
@@ -170,7 +223,5 @@ def open_gpu(index: int) -> CudaDevice:
     try:
         cupy.cuda.nvrtc.getVersion()
     except RuntimeError as error:
-        raise ResourceError(
-            "CuPy cannot find NVRTC, which compiles its kernels; install the CUDA Toolkit"
-        ) from error
+        raise ResourceError(f"CuPy cannot find NVRTC, which compiles its kernels; {_TOOLKIT}") from error
     return CudaDevice(cupy, index)

@@ -1,6 +1,7 @@
 """Launches one table's kernels. It has the methods of the CPU's `Kernel`, so `Table` drives either."""
 
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from paddle_lite.tables.gpu.rows import SQUARE_SUMS, Memory, Reading, StoredRows
 if TYPE_CHECKING:
     from paddle_lite.tables.gpu.device import CudaDevice
 
+_STEP_FIELDS = itemgetter(*Step._fields)
 _VALUES_PER_READ = 2**24
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)  # stands in for infinity, which has no literal in CUDA
 
@@ -36,11 +38,15 @@ class GpuKernel:
         self._gpu, self._host, self._rounding_key = gpu, host, u64(rounding_key)
         floats = {name: f32(min(x, _LARGEST_FLOAT)) for name, x in host.rule.items() if isinstance(x, float)}
         rule = portable.Rule(**host.rule | floats)
-        self._rows = StoredRows(
+        self.rows = StoredRows(
             portable.RowOffsets(**layout), rule, CatchUp(rule, idle.moves_weights), idle.changes_row
         )
-        self._width = self._rows.layout.width
-        self._spans, self._between, steps = (gpu.empty(each.shape, each.dtype) for each in host.history)
+        self._width = self.rows.layout.width
+        self.rounds = bool(layout["half_weights"] or layout["half_a"])
+        self._host_history = host.history
+        self.history = [gpu.empty(each.shape, each.dtype) for each in self._host_history]
+        steps = self.history[-1]
+        self._never_halted = gpu.empty(0, np.int32)
         self._records = Records(gpu.empty((len(steps), len(Gap._fields))), steps, i64(0), i64(0))
         self._windows = WindowStarts(i64(0), i64(0))
         self._squares = gpu.empty(0)
@@ -51,11 +57,11 @@ class GpuKernel:
         self._memory = Memory._make([*views, keys])
 
     def reserve(self, ids: int, height: int, threads: int) -> None:
-        if self._rows.rule.row_wise:
+        if self.rows.rule.row_wise:
             self._squares = self._gpu.empty(ids * SQUARE_SUMS)
 
     @property
-    def _state(self) -> tuple[Memory, Records, WindowStarts]:
+    def state(self) -> tuple[Memory, Records, WindowStarts]:
         return self._memory, self._records, self._windows
 
     def _key(self, tick: int) -> Any:
@@ -66,16 +72,16 @@ class GpuKernel:
     def pool(self, bags: Bags, out: Floats, averaged: bool, threads: int) -> None:
         with self._gpu.active():
             here = merging.upload_bags(self._gpu, bags)
-            self._gpu.launch(Reading(self._rows, averaged).pool, out.size, *self._state, here, out.ravel())
+            self._gpu.launch(Reading(self.rows, averaged).pool, out.size, *self.state, here, out.ravel())
 
     def read(self, start: int, out: Floats, averaged: bool, threads: int) -> None:
         """`out` is on the host, and may be larger than the GPU's free memory."""
-        gpu, kernel = self._gpu, Reading(self._rows, averaged).read
+        gpu, kernel = self._gpu, Reading(self.rows, averaged).read
         chunk = max(1, _VALUES_PER_READ // self._width)
         with gpu.active():
             for first in range(0, len(out), chunk):
                 part = gpu.empty(out[first : first + chunk].shape)
-                gpu.launch(kernel, part.size, *self._state, i64(start + first), part.ravel())
+                gpu.launch(kernel, part.size, *self.state, i64(start + first), part.ravel())
                 out[first : first + chunk] = gpu.download(part)
 
     def update(
@@ -101,55 +107,71 @@ class GpuKernel:
         old_start: int,
         start: int,
     ) -> None:
-        launch, kernels = self._gpu.launch, Updating(self._rows, gradient, merging.lanes_for(self._width))
-        rowwise, squares = self._rows.rule.row_wise, self._squares
-        scalars = self._host.advance(rate, old_start, start)
-        step = Step(*(f32(scalars[name]) for name in Step._fields))
-        later = WindowStarts(i64(old_start), i64(start))
-        now = self._records.now + 1
-        key = self._key(2 * (self._records.base + now))
+        launch, kernels = self._gpu.launch, Updating(self.rows, gradient, merging.lanes_for(self._width))
+        rowwise, squares = self.rows.rule.row_wise, self._squares
+        before, later = self.state, WindowStarts(i64(old_start), i64(start))
+        step = Step._make(map(f32, self.advance(rate, later)))
+        now, halted = self._records.now, self._never_halted
+        key = self.step_key() if self.rounds else u64(0)
 
         launch(kernels.sum_squares, len(squares), runs, addends, squares)
-        launch(kernels.update, count * kernels.lanes, *self._state, later, step, key, runs, addends, squares)
-        if rowwise or self._rows.layout.clock:
-            launch(kernels.finish, count, self._memory, now, step, runs, squares)
-        self._records, self._windows = self._records._replace(now=now), later
-        self._mirror_records(since=now - 1)
+        launch(
+            kernels.update, count * kernels.lanes, *before, later, step, key, runs, addends, squares, halted
+        )
+        if rowwise or self.rows.layout.clock:
+            launch(kernels.finish, count, self._memory, now, step, runs, squares, halted)
+        self._mirror_records(since=int(now) - 1)
+
+    def advance(self, rate: float, later: WindowStarts) -> tuple[float, ...]:
+        """Counts a step on the host's side, and returns the fields of its `Step`."""
+        gaps, steps, base, now = self._records
+        self._records, self._windows = Records(gaps, steps, base, now + 1), later
+        return _STEP_FIELDS(self._host.advance(rate, *later))  # type: ignore[no-any-return]
+
+    def step_key(self) -> Any:
+        """The rounding key of the step that was counted last."""
+        return self._key(2 * (self._records.base + self._records.now))
+
+    def changed_records(self, since: int) -> list[tuple[int, Array]]:
+        """For each array of `history`, the first row that the steps after `since` changed, and those rows."""
+        spans, between, steps = self._host_history
+        now = int(self._records.now)
+        first, closed = since - since % HISTORY_BLOCK, now // HISTORY_BLOCK
+        changed_blocks = closed if closed > since // HISTORY_BLOCK else 0
+        return [(first, spans[first : now + 1]), (0, between[:changed_blocks]), (since, steps[since:now])]
+
+    def gap_arguments(self, records: Records) -> tuple[Any, ...]:
+        """Those of `work_out_gaps`."""
+        rule = self.rows.rule
+        return *self.history[:2], records, f64(rule.epsilon), f64(rule.l1), f64(rule.l2)
 
     def _mirror_records(self, since: int) -> None:
-        """Uploads what the steps after `since` changed: their blocks, and `between` if one closed."""
-        gpu, now = self._gpu, self._records.now
-        if not (self._rows.catches_up and now):
+        if not (self.rows.catches_up and self._records.now):
             return
-        spans, between, steps = self._host.history
-        first, closed = since - since % HISTORY_BLOCK, now // HISTORY_BLOCK
-        gpu.assign(self._spans[first : now + 1], spans[first : now + 1])
-        gpu.assign(self._records.steps[since:now], steps[since:now])
-        if closed > since // HISTORY_BLOCK:
-            gpu.assign(self._between[:closed], between[:closed])
-        rule = self._rows.rule
-        settings = f64(rule.epsilon), f64(rule.l1), f64(rule.l2)
-        gpu.launch(work_out_gaps, int(now) + 1, self._spans, self._between, self._records, *settings)
+        for mirror, (first, records) in zip(self.history, self.changed_records(since), strict=True):
+            if len(records):
+                self._gpu.assign(mirror[first : first + len(records)], records)
+        self._gpu.launch(work_out_gaps, int(self._records.now) + 1, *self.gap_arguments(self._records))
 
     def start_rows(self, start: int, count: int, rate: float, threads: int) -> None:
-        layout = self._rows.layout
+        layout = self.rows.layout
         with self._gpu.active():
             rows = self._bytes[start * layout.stride : (start + count) * layout.stride]
             rows.reshape(count, layout.stride)[:, layout.weights_size :] = 0
-            self._gpu.launch(self._rows.start, count * self._width, *self._state, i64(start), f32(rate))
+            self._gpu.launch(self.rows.start, count * self._width, *self.state, i64(start), f32(rate))
 
     def move_rows(self, sources: Indices, targets: Indices) -> None:
-        threads = len(sources) * self._rows.layout.stride // 2
+        threads = len(sources) * self.rows.layout.stride // 2
         with self._gpu.active():
-            self._gpu.launch(self._rows.move, threads, self._memory, sources, targets)
+            self._gpu.launch(self.rows.move, threads, self._memory, sources, targets)
 
     def sweep(self, threads: int) -> None:
         steps = self._records.base + self._records.now
-        if self._rows.layout.clock:
+        if self.rows.layout.clock:
             with self._gpu.active():
                 key = self._key(2 * steps + 1)
-                self._gpu.launch(self._rows.sweep, self.height * self._width, *self._state, key)
-                self._gpu.launch(self._rows.reset_clocks, self.height, self._memory)
+                self._gpu.launch(self.rows.sweep, self.height * self._width, *self.state, key)
+                self._gpu.launch(self.rows.reset_clocks, self.height, self._memory)
         self.rebuild_records(steps, np.empty(0), *self._windows)
 
     def rebuild_records(self, base: int, rates: Array, old_start: int, start: int) -> None:

@@ -70,9 +70,9 @@ def range_of(starts: Any, position: Any) -> Any:
     return low
 
 
-def arrange(thread: Any, bags: GpuBags, order: Any, runs: Runs) -> None:
-    """Copies one occurrence to its place in the sorted order."""
-    position = order[thread]
+def arrange(thread: Any, bags: GpuBags, order: Any, first: Any, runs: Runs) -> None:
+    """Copies one occurrence to its place in the sorted order, whose positions count from `first`."""
+    position = order[thread] - first
     runs.rows[thread] = bags.ids[position]
     runs.bags[thread] = range_of(bags.offsets, position) if len(bags.offsets) > 0 else position
     runs.weights[thread] = weight_at(bags, position)
@@ -90,6 +90,11 @@ def piece_at(runs: Runs, start: Any, size: Any) -> Any:
     return (
         start // SHORT_PIECE if size == SHORT_PIECE else len(runs.rows) // SHORT_PIECE + start // LONG_PIECE
     )
+
+
+def count_pieces(occurrences: Any) -> Any:
+    """The rows of `Addends.pieces`."""
+    return occurrences // SHORT_PIECE + occurrences // LONG_PIECE
 
 
 def lanes_for(width: int) -> int:
@@ -193,21 +198,26 @@ def empty_runs(gpu: "CudaDevice", count: int) -> Runs:
     return Runs(gpu.empty(count, np.int64), gpu.empty(count, np.int32), gpu.empty(count))
 
 
+def sorted_order(gpu: "CudaDevice", ids: Indices, bound: int | None) -> Indices:
+    """A stable argsort. With a small `bound` on the ids, a radix sort takes half the passes."""
+    is_narrow = bound is not None and bound <= 2**31
+    order: Indices = gpu.xp.argsort(gpu.upload(ids, np.int32 if is_narrow else np.int64), kind="stable")
+    return order
+
+
 def sort_bags(gpu: "CudaDevice", bags: Bags, height: int | None = None) -> Runs:
     """Groups the occurrences by row. Knowing the table's `height` can make the sort faster."""
     bags.check_size()
     on_gpu, runs = upload_bags(gpu, bags), empty_runs(gpu, len(bags.ids))
     if len(bags.ids):
-        narrow = height is not None and height <= 2**31  # a radix sort then takes half the passes
-        order = gpu.xp.argsort(gpu.upload(on_gpu.ids, np.int32) if narrow else on_gpu.ids, kind="stable")
-        gpu.launch(arrange, len(order), on_gpu, order, runs)
+        gpu.launch(arrange, len(bags.ids), on_gpu, sorted_order(gpu, on_gpu.ids, height), i64(0), runs)
     return runs
 
 
 def with_pieces(gpu: "CudaDevice", runs: Runs, values: Floats) -> Addends:
     """Sums the pieces of the runs, where `values` has a row for each bag."""
     count, width = len(runs.rows), values.shape[1]
-    pieces = gpu.empty((count // SHORT_PIECE + count // LONG_PIECE) * width)
+    pieces = gpu.empty(count_pieces(count) * width)
     addends = Addends(gpu.upload(values).ravel(), pieces)
     for size in (SHORT_PIECE, LONG_PIECE):
         gpu.launch(Merged(width).sum_pieces, count // size * width, runs, addends, np.int32(size))

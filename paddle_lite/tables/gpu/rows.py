@@ -133,6 +133,26 @@ class StoredRows:
         if j == 0:
             self.set_clock(memory, row, records.now)
 
+    def arrive(
+        self,
+        thread: Any,
+        memory: Memory,
+        records: Records,
+        windows: WindowStarts,
+        first: Any,
+        rate: Any,
+        keys: Any,
+        values: Any,
+    ) -> None:
+        """Gives new keys their rows, in a float32 table that keeps no average."""
+        row, j = first + thread // self.layout.width, thread % self.layout.width
+        self.put(memory, row, j, 0, False, values[thread], u64(0))
+        if j == 0:
+            memory.keys[row] = keys[thread // self.layout.width]
+            if self.rule.row_wise:
+                self.put(memory, row, 0, self.layout.a, False, f32(0), u64(0))
+        self.start(thread, memory, records, windows, first, rate)
+
     def sweep(self, thread: Any, memory: Memory, records: Records, windows: WindowStarts, key: Any) -> None:
         row, j = thread // self.layout.width, thread % self.layout.width
         w, m, a, b = self.load_caught_up(memory, records, windows, row, j)
@@ -214,6 +234,12 @@ class Updating:
         self.rows.rule.step_row(step, column, local(g, total / f32(self.rows.layout.width)), 1)
         return column.w[0], column.m[0], column.a[0], column.b[0]
 
+    def row_to_write(self, runs: Runs, position: Any, halted: Any) -> Any:
+        """It is −1 for all, once a cost that was not finite has set the flag `halted`, which may be empty."""
+        if len(halted) > 0 and halted[0] != 0:
+            return i64(-1)
+        return self.gradient.row_at(runs, position)
+
     def update(
         self,
         thread: Any,
@@ -226,9 +252,10 @@ class Updating:
         runs: Runs,
         addends: Addends,
         squares: Any,
+        halted: Any,
     ) -> None:
         position = thread // self.lanes
-        row = self.gradient.row_at(runs, position)
+        row = self.row_to_write(runs, position, halted)
         if row < 0:
             return
         before = records.base + records.now
@@ -239,8 +266,10 @@ class Updating:
             self.rows.count(memory, row, j, w, later, before, before + 1)
             self.rows.store(memory, row, j, w, m, a, b, key)
 
-    def finish(self, thread: Any, memory: Memory, clock: Any, step: Step, runs: Runs, squares: Any) -> None:
-        row = self.gradient.row_at(runs, thread)
+    def finish(
+        self, thread: Any, memory: Memory, clock: Any, step: Step, runs: Runs, squares: Any, halted: Any
+    ) -> None:
+        row = self.row_to_write(runs, thread, halted)
         if row < 0:
             return
         if self.rows.rule.row_wise:

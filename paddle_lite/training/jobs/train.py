@@ -165,13 +165,17 @@ def _make_trainer(
 
 
 def _runs_of(step: TrainingStep, runtime: Runtime) -> Runs | None:
-    """Only a local job on the CPU, which looks at nothing within a step, can replay its steps."""
+    """Only a local job, which looks at nothing within a step, can replay its steps."""
     flags = runtime.flags
     looks_within = flags.show_parameter_stats_period or flags.log_clipping or flags.log_error_clipping
     looks_within = looks_within or norm_limit(step.job.parameters) > 0
-    if flags.replay and isinstance(step.store, LocalStore) and not (flags.use_gpu or looks_within):
-        return Runs(step, step.store, runtime.threads)
-    return None
+    if not (flags.replay and isinstance(step.store, LocalStore)) or looks_within:
+        return None
+    if flags.use_gpu:
+        from paddle_lite.training.gpu_replay import GpuRuns
+
+        return GpuRuns(step, step.store, runtime.threads)
+    return Runs(step, step.store, runtime.threads)
 
 
 def _seed(flags: TrainFlags, start: Start, log: Log) -> int:

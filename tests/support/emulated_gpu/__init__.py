@@ -5,6 +5,7 @@ at runtime.cpp before CuPy reads them, and compile its kernels with g++.
 """
 
 import ctypes
+import gc
 import importlib
 import os
 import sys
@@ -131,16 +132,19 @@ def counts(this_thread=True):
     return Counts(*_runtime().counts_of(this_thread).contents)
 
 
-@contextmanager
-def free_memory(size):
-    """Leaves the GPU that many bytes beside what is in use."""
-    import gc
-
+def bytes_in_use():
+    """By arrays that are still alive."""
     import cupy
 
     gc.collect()
     cupy.get_default_memory_pool().free_all_blocks()
-    before = _runtime().exchange_total_bytes(ctypes.c_size_t(_runtime().bytes_in_use() + size))
+    return _runtime().bytes_in_use()
+
+
+@contextmanager
+def free_memory(size):
+    """Leaves the GPU that many bytes beside what is in use."""
+    before = _runtime().exchange_total_bytes(ctypes.c_size_t(bytes_in_use() + size))
     try:
         yield
     finally:

@@ -1,0 +1,162 @@
+"""Records a training step once. A subclass for each device replays it for runs of batches.
+
+A *run* is some consecutive batches of one size, held as one Batch.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+
+import numpy as np
+
+from paddle_lite._kernels import executor
+from paddle_lite.arrays import Array, Floats
+from paddle_lite.data.batch import Batch, Slot
+from paddle_lite.data.samples import between
+from paddle_lite.nn.device import Device
+from paddle_lite.nn.network import Network
+from paddle_lite.nn.recorder import Recorder
+from paddle_lite.nn.slots import dense
+from paddle_lite.nn.tracing import Traced
+from paddle_lite.optim import Progress
+from paddle_lite.tables.bags import Bags, Lookup, join_by_batch
+from paddle_lite.tables.local_store import LocalStore
+from paddle_lite.tables.recorded import RecordedTable
+from paddle_lite.tables.table import Table
+from paddle_lite.tape import NotRecordable, Operand, Recording
+
+if TYPE_CHECKING:
+    from paddle_lite.tables.gpu.recorded import GpuRecordedTable
+
+Recorded = TypeVar("Recorded", RecordedTable, "GpuRecordedTable")
+
+_COST_OWNER = 2**30  # No other operation has it, so every update comes in a later phase than the check.
+
+
+@dataclass
+class Outputs:
+    """What evaluators need of some replayed batches."""
+
+    slots: dict[str, Slot]
+    samples: int
+    cost: float
+    training: bool = True
+
+    def on_host(self, layer: str) -> Slot:
+        return self.slots[layer]
+
+
+class RecordedStep(ABC, Generic[Recorded]):
+    """The step of a network over a local store. If it has no recorded form, NotRecordable is raised."""
+
+    def __init__(self, network: Network, store: LocalStore, example: Batch, evaluated: Sequence[str]) -> None:
+        """`example` is a batch of the right size, and `evaluated` names the layers that evaluators read."""
+        self._network, self.batch_size = network, example.size
+        self._recording = recording = Recording(example.size)
+        self._recorder = recorder = Recorder(recording)
+        tracer, lookups = recorder.tracer, network.lookups(example)
+        self._tables: dict[str, Recorded] = {
+            name: self._recorded_table(store.parameter(name), owner) for owner, name in enumerate(store.names)
+        }
+        self._uses: dict[str, list[int]] = {}  # by table, its places among the lookups
+        for place, (name, _) in enumerate(lookups):
+            self._uses.setdefault(name, []).append(place)
+        self._bag_feeds: dict[str, int] = {}
+        rows = {name: iter(self._record_lookup(name, lookups)) for name in self._uses}
+        pooled = [next(rows[name]) for name, _ in lookups]
+        weights = {name: tracer.trace(self._on_host(array)) for name, array in store.weights(True).items()}
+        run = network.record(
+            cast(Device, recorder), recorder.fed_batch(example), weights, pooled, training=True
+        )
+
+        self._cost = recording.new_feed(8)
+        for name in network.outputs:
+            operands = [tracer.operand(dense(run.slots[name])), self._cost]
+            add_cost, alone = executor.OPERATIONS["add_cost"], executor.Sharing.BY_ONE
+            recording.add(add_cost, alone, operands, [self._cost.memory], owner=_COST_OWNER)
+        self._results: dict[str, Operand] = {}  # by layer, the feed that its values go to
+        for name in dict.fromkeys(name for name in evaluated if name not in example.slots):
+            kept = tracer.fed(dense(run.slots[name]).shape)
+            kept[...] = run.slots[name].values
+            self._results[name] = tracer.operand(kept)
+
+        d_pooled, d_weights = run.backward()
+        self._trained = [name for name in store.names if store.parameter(name).parameter.optimizer]
+        for name in self._trained:
+            if name in weights:
+                if (gradient := d_weights.get(name)) is None:
+                    gradient = tracer.trace(np.zeros(weights[name].shape, np.float32))
+                whole = tracer.operand(store.decayed(name, weights[name], gradient))
+                self._tables[name].update_dense(tracer.operand(weights[name]), whole, self._cost.memory)
+            else:
+                self._record_update(name, [d_pooled[place] for place in self._uses.get(name, ())])
+
+        self._advances = np.zeros(recording.feed_count, np.uintp)
+        for operand in (operand for each in recording.operations for operand in each.operands):
+            if operand.feed >= 0:
+                self._advances[operand.feed] = operand.advance
+        self.fed_values = int(self._advances.sum()) // 4  # for each batch
+        self.work = recording.work
+
+    @abstractmethod
+    def _recorded_table(self, table: Table, owner: int) -> Recorded:
+        """`owner` is its place among the parameters."""
+
+    def _on_host(self, weights: Floats) -> Floats:
+        """The array that is traced for a dense parameter."""
+        return weights
+
+    def _record_lookup(self, name: str, lookups: Sequence[Lookup]) -> list[Traced]:
+        """One lookup serves all the uses of a table. Returns the rows of each."""
+        table, uses = self._tables[name], [lookups[place].bags for place in self._uses[name]]
+        whole, parts = self._recorder.tracer.stacked(list(map(len, uses)), table.table.parameter.width)
+        ids = sum(len(bags.ids) for bags in uses)
+        self._bag_feeds[name] = table.lookup(whole, [part.buffer for part in parts], ids)
+        return parts
+
+    def _record_update(self, name: str, of_uses: Sequence[Floats | None]) -> None:
+        tracer, gradients = self._recorder.tracer, [each for each in of_uses if each is not None]
+        if not gradients or len(gradients) < len(of_uses):
+            raise NotRecordable(f"a lookup of the table {name!r} that gets no gradient")
+        whole = tracer.operand(gradients[0])
+        parts: list[Traced] = []
+        if len(gradients) > 1:
+            whole, parts = tracer.stacked(list(map(len, gradients)), gradients[0].shape[1])
+            for part, gradient in zip(parts, gradients, strict=True):
+                part[...] = gradient
+        self._tables[name].update(whole, [part.buffer for part in parts], self._cost.memory)
+
+    @abstractmethod
+    def prepare(self, samples: Batch) -> Any:
+        """Does the part of a run's steps that needs no weights. It may run ahead, in a thread."""
+
+    def _bags_of(self, samples: Batch) -> Iterator[tuple[str, Bags, Hashable]]:
+        """Each table's bags in a run, and what is equal for tables that read the same ids."""
+        lookups = self._network.lookups(samples)
+        for name, places in self._uses.items():
+            uses = [lookups[place].bags for place in places]
+            (bags := join_by_batch(uses, samples.size // self.batch_size)).check_size()
+            yield name, bags, tuple(id(use.ids) for use in uses)
+
+    def _schedule(self, count: int, before: Progress, distinct_keys: Mapping[str, Sequence[int]]) -> int:
+        """How many of the next `count` steps can be replayed, given each one's count of keys by table."""
+        for name in self._trained:
+            count = self._tables[name].table.schedule_steps(count, before, self.batch_size)
+        for name, counts in distinct_keys.items():
+            count = self._tables[name].table.steps_with_room(counts[:count])
+        return count
+
+    def _random_keys(self, step: int, count: int) -> dict[int, Array]:
+        """By the place of their feed, the keys of that many steps from number `step`."""
+        return {
+            place: np.array([key_at(number) for number in range(step, step + count)], np.uint64)
+            for place, key_at in self._recorder.feeds.from_step.items()
+        }
+
+    def _outputs(
+        self, run: Batch, first: int, count: int, results: Mapping[str, Array], cost: float
+    ) -> Outputs:
+        samples = between(run, first * self.batch_size, (first + count) * self.batch_size)
+        slots = samples.slots | {name: Slot(values) for name, values in results.items()}
+        return Outputs(slots, samples.size, cost)
