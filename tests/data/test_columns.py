@@ -16,7 +16,7 @@ from xxhash import xxh64_intdigest
 from paddle_lite._kernels.columns import Cells, Recipe, join_cells, key_of
 from paddle_lite.data.labels import find_classes
 from paddle_lite.data.sources import open_for_checking, open_for_scoring, open_for_tables
-from paddle_lite.data.tabular import arrow as arrow_tables
+from paddle_lite.data.tabular import arrow_text as arrow_tables
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job.columns import Feature
 from paddle_lite.job.json import job_from_json, job_to_json

@@ -19,7 +19,7 @@ from paddle_lite.data.batch_digest import digest
 from paddle_lite.data.files import matches
 from paddle_lite.data.sources import open_for_scoring
 from paddle_lite.data.tabular import fasttext
-from paddle_lite.data.tabular.arrow import ArrowColumns
+from paddle_lite.data.tabular.arrow_text import ArrowColumns
 from paddle_lite.data.tabular.formats import stored_names
 from paddle_lite.data.tabular.json_lines import _JsonFile
 from paddle_lite.data.text import lines

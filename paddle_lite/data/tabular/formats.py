@@ -24,7 +24,7 @@ from paddle_lite.data.text.lines import BLOCK_BYTES, parse_file, peek
 from paddle_lite.job.entries import InMemory
 
 if TYPE_CHECKING:
-    from paddle_lite.data.tabular.arrow import ArrowColumns
+    from paddle_lite.data.tabular.arrow_text import ArrowColumns
 
 
 def format_at(path: str, spec: FileSpec) -> str | None:

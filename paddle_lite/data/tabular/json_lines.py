@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 
 from paddle_lite.data.bad_lines import BadLine
-from paddle_lite.data.tabular.arrow import NOT_CONVERTIBLE, ArrowColumns, blocks_of, text_of
+from paddle_lite.data.tabular.arrow_text import NOT_CONVERTIBLE, ArrowColumns, blocks_of, text_of
 from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.text.lines import Parsed, parse_file, with_line_feeds
 

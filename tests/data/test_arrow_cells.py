@@ -1,0 +1,45 @@
+"""The kernel that writes Arrow's columns gives the text that Arrow's own casts do."""
+
+import pyarrow as pa
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paddle_lite.data.tabular.arrow_text import ArrowColumns, _as_text, blocks_of
+
+SHORT_FRACTIONS = st.builds(
+    lambda n, places: n / 10**places, st.integers(-(10**15), 10**15), st.integers(0, 9)
+)
+KINDS = [
+    (pa.int64(), st.integers(-(2**63), 2**63 - 1) | st.integers(-2, 1002)),
+    (pa.uint64(), st.integers(0, 2**64 - 1)),
+    (pa.int8(), st.integers(-128, 127)),
+    (pa.float64(), st.floats()),
+    (pa.float64(), SHORT_FRACTIONS),
+    (
+        pa.float64(),
+        st.decimals(-1100, 1100, places=3).map(float) | st.sampled_from([-0.0, float("nan"), 1e-4]),
+    ),
+    (pa.float32(), st.floats(width=32) | st.integers(0, 2**24).map(lambda n: n / 8)),
+    *((kind, st.text(max_size=40)) for kind in (pa.string(), pa.large_string(), pa.string_view())),
+    (pa.dictionary(pa.int8(), pa.string()), st.text(max_size=20)),
+    (pa.dictionary(pa.int32(), pa.int64()), st.integers(-5, 5)),
+]
+
+
+@st.composite
+def batches(draw):
+    rows, repeats = draw(st.integers(1, 8)), draw(st.sampled_from([1, 30]))
+    arrays = [
+        pa.array(draw(st.lists(st.none() | values, min_size=rows, max_size=rows)) * repeats, kind)
+        for kind, values in draw(st.lists(st.sampled_from(KINDS), min_size=1, max_size=4))
+    ]
+    return pa.record_batch(arrays, list("abcd")[: len(arrays)]).slice(draw(st.integers(0, rows - 1)))
+
+
+@settings(max_examples=400)
+@given(batches())
+def test_cells_have_arrows_text(batch):
+    (block,) = blocks_of([batch], ArrowColumns(batch.schema.names, {}, {}, True), "table")
+    for name in batch.schema.names:
+        assert block.values(name, exact=True) == _as_text(batch[name], None, True).to_pylist()
+    assert {block.text[end] for end in block.bounds[:, 1]} == {ord("\n")}
