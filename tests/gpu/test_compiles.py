@@ -132,7 +132,7 @@ def written_kernels():
     return {each for each in functions if "thread" in inspect.signature(each).parameters}
 
 
-IN_FLOAT64 = re.compile(r"\b(?!ld|st|mov)[a-z][\w.]*\.f64")
+IN_FLOAT64 = re.compile(r"\s(?!ld|st|mov)[a-z][\w.]*\.f64")
 # The assembler may still fuse an operation that names no rounding.
 LOOSE = re.compile(r"\b(?:(?:fma|mad)\S*|(?:add|sub|mul)(?:\.ftz)?|\w+\.(?:approx|full)\S*)\.f(?:32|64)")
 
