@@ -142,4 +142,5 @@ def _dropout(context: Context, layer: Layer, slot: Slot) -> Callable[[Floats], F
     if not context.training:
         return lambda values: context.device.xp.multiply(values, 1 - layer.drop_rate)
     key, starts = context.random_key(layer.name), sample_starts(slot)
-    return lambda values: context.device.dropout(values, starts, layer.drop_rate, key, context.first_sample)
+    first = 0 if "like" in layer.options else context.first_sample  # All trainers have the same negatives.
+    return lambda values: context.device.dropout(values, starts, layer.drop_rate, key, first)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from paddle_lite._kernels import layers as kernels
-from paddle_lite._kernels import recurrent, sparse_product
+from paddle_lite._kernels import ranking, recurrent, sparse_product
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Batch
 from paddle_lite.machine import safe_threads
@@ -119,6 +119,11 @@ class Cpu:
         out = np.empty(sample_product_shape(form, a, b), np.float32)
         kernels.sample_product(kernels.SAMPLE_PRODUCTS[form], a, b, out, self._threads)
         return out
+
+    def contrast(
+        self, scores: Floats, offsets: Floats, ids: Array, negative_ids: Array, own: Floats, is_softmax: bool
+    ) -> tuple[Floats, Floats]:
+        return ranking.contrast(scores, offsets, ids, negative_ids, own, is_softmax, self._threads)
 
     def recur(
         self, cell: Cell, x: Floats, starts: Indices, weight: Floats, bias: Floats, states: Floats

@@ -83,6 +83,15 @@ class Device(Protocol):
         to w·qᵀ.
         """
 
+    def contrast(
+        self, scores: Floats, offsets: Floats, ids: Array, negative_ids: Array, own: Floats, is_softmax: bool
+    ) -> tuple[Floats, Floats]:
+        """Each row's ln(1 + Σ e^lead), or else its mean of ln(1 + e^lead), and the slope of that in `own`.
+
+        A lead is a score plus its column's offset less the row's `own`, clamped to ±60. It is −60 where the
+        column's id is the row's. `offsets` and `negative_ids` are single rows. Each score becomes its slope.
+        """
+
     def recur(
         self, cell: Cell, x: Floats, starts: Indices, weight: Floats, bias: Floats, states: Floats
     ) -> tuple[Floats, Floats]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from paddle_lite._kernels import layers as kernels
-from paddle_lite._kernels import sparse_product
+from paddle_lite._kernels import ranking, sparse_product
 from paddle_lite._kernels.executor import Sharing
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Batch, Slot
@@ -126,6 +126,22 @@ class Recorder:
         out = self.tracer.empty(sample_product_shape(form, a, b))
         self._kernel("sample_product", [a, b, out], [out], number=kernels.SAMPLE_PRODUCTS[form])
         return out
+
+    def contrast(
+        self,
+        scores: Traced,
+        offsets: Traced,
+        ids: Traced,
+        negative_ids: Traced,
+        own: Traced,
+        is_softmax: bool,
+    ) -> tuple[Floats, Floats]:
+        record, operations = self.tracer.by_rows, ranking.OPERATIONS
+        costs, slopes = (self.tracer.empty(own.shape) for _ in range(2))
+        record(operations["offset"], [scores, offsets, ids, negative_ids], written=[scores])
+        written = [scores, costs, slopes]
+        record(operations["contrast"], [scores, own, costs, slopes], written=written, number=is_softmax)
+        return costs, slopes
 
 
 def _from_slot(compute: Callable[[Slot], Array], name: str, samples: Batch) -> Array:

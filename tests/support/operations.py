@@ -65,6 +65,14 @@ def sample_products(device):
     return [device.sample_product(form, *pair) for form, pair in factors.items()]
 
 
+def contrasts(device):
+    results, ids = [], [device.upload(np.array(each)) for each in ([3, 2**40, 7], [[2**40, 1, 3, 3, 5]])]
+    for is_softmax in (True, False):
+        scores, offsets, own = draws(device, (3, 5), (1, 5), (3, 1), scale=3)
+        results += [*device.contrast(scores, offsets, *ids, own, is_softmax), scores]
+    return results
+
+
 def recurrence(cell, device):
     width = cell.input_size
     shapes = (11, width), (3, width), (1, cell.bias_size), (7, 6), (11, 3)
@@ -94,7 +102,7 @@ def pooling(windows, reduction, device):
 OVERLAPPING = windows_of([3, 2], [2, 1], [1, 1])
 WITH_GAPS = windows_of([1, 2], [3, 3], [0, 1], rounding="ceil")  # its last windows hold no pixel
 CALLS = {
-    **{each.__name__: each for each in (products, columns, masks, bags, ranges, sample_products)},
+    **{each.__name__: each for each in (products, columns, masks, bags, ranges, sample_products, contrasts)},
     **{name: partial(activation, name) for name in sorted(FUSED)},
     "lstm": partial(recurrence, Cell("lstm", 3, False, "tanh", "sigmoid", "relu")),
     "plain recurrence": partial(recurrence, Cell("plain", 3, True, "tanh")),

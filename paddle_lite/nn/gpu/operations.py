@@ -18,6 +18,7 @@ from paddle_lite.nn.gpu.activations import Draws
 from paddle_lite.nn.gpu.images import Convolution, Pooling, axes_of
 from paddle_lite.nn.gpu.matrices import Matrices
 from paddle_lite.nn.gpu.ranges import Ranges
+from paddle_lite.nn.gpu.ranking import contrast
 from paddle_lite.nn.gpu.recurrent import Recurrence
 from paddle_lite.nn.gpu.staging import Stager
 from paddle_lite.nn.windows import Windows
@@ -134,6 +135,11 @@ class Gpu:
         self, cell: Cell, x: Floats, starts: Indices, weight: Floats, bias: Floats, states: Floats
     ) -> tuple[Floats, Floats]:
         return Recurrence(self._gpu, cell, starts, weight, bias).forward(x, states)
+
+    def contrast(
+        self, scores: Floats, offsets: Floats, ids: Array, negative_ids: Array, own: Floats, is_softmax: bool
+    ) -> tuple[Floats, Floats]:
+        return contrast(self.xp, scores, offsets, ids, negative_ids, own, is_softmax)
 
     def recur_backward(
         self, cell: Cell, d: Floats, starts: Indices, weight: Floats, bias: Floats, trace: Floats
