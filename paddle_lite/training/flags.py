@@ -1,6 +1,7 @@
 """Every flag, defined once. The command's options and help are generated from here, so NumPy stays out."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
@@ -8,6 +9,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from paddle_lite.errors import ConfigError, did_you_mean
+from paddle_lite.job.entries import masked
 
 MAX_TRAINERS = 4096
 PYTHON_HELP = "The version that the config and its modules were written for. Default: as their syntax shows."
@@ -338,8 +340,12 @@ def _checked(name: str, flag: Flag, value: object) -> Any:
 
 
 def split_paths(texts: Iterable[str]) -> list[str]:
-    """A comma separates paths, unless it is part of an existing file's name."""
-    return [path for text in texts for path in ([text] if os.path.exists(text) else text.split(","))]
+    """A comma separates paths, unless it is part of an existing file's name, or may be part of a secret."""
+
+    def split(text: str) -> list[str]:
+        return text.split(",") if masked(text) == text else re.split(r",(?=\s*\w+://)", text)
+
+    return [path for text in texts for path in ([text] if os.path.exists(text) else split(text))]
 
 
 def _text(name: str, value: object) -> str:

@@ -21,7 +21,7 @@ from paddle_lite.job.entries import as_entry
 
 fsspec = pytest.importorskip("fsspec")
 pytest.importorskip("aiohttp")
-SECRET = "s3cr3t"
+SECRET = "s3cr3t,x"
 
 
 class Files(BaseHTTPRequestHandler):
