@@ -12,6 +12,7 @@ import torch
 from cells import at_least, figure, print_header, print_row, times
 from commands import scratch_folder
 from harness import benchmark, medians
+from model_crf import Crf
 from model_deepfm import DeepFm
 from model_dense import DenseModel
 from model_dense_peers import LeNet, Mlp, Rbm
@@ -31,6 +32,7 @@ MODELS = {
     "rbm": (DenseModel(Rbm), 2),
     "lenet": (DenseModel(LeNet), 2),
     "lstm": (Lstm(), 3),
+    "crf": (Crf(), 3),
 }
 
 

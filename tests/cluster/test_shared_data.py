@@ -51,7 +51,7 @@ def test_unseeded_random_numbers_stop_the_job(launch, value):
 
 
 def test_seeded_numbers_and_hashes_are_trained_on_once(launch):
-    launch("np.random.random() + hash(str(number)) % 7").ends()
+    launch("np.random.random() + hash(str(number)) % 7", python=3).ends()
     assert last_record("out", "pass")["samples"] == 100
 
 

@@ -159,3 +159,22 @@ def test_a_shared_parameter_keeps_its_first_attributes(load):
     assert (table.optimizer, table.dtype) == (None, "float16")
     (note,) = loaded.ignored
     assert note.startswith("decay_rate of table at model.py:7")
+
+
+def test_rarer_keywords_and_attributes_of_v1(load):
+    loaded = load("""
+        image = img_conv_layer(x, 3, 2, num_channels=1, layer_type="exconv")
+        assert (image.num_filters, x.num_filters, x.layer_type) == (2, None, "data")
+        image = img_conv_group(image, [2], 2, conv_with_batchnorm=True, conv_batchnorm_drop_rate=[0.1, 0])
+        simple_gru(x, 4, naive=False)
+        classification_cost(fc_layer(image, 4, act=SoftmaxActivation()), y, top_k=3)
+    """)
+    assert loaded.job.evaluators[0].options == {"top_k": 3}
+    assert [layer.drop_rate for layer in loaded.job.layers if layer.drop_rate] == [0.1]
+    assert "layer_type" in loaded.ignored
+
+
+def test_hsigmoid_has_the_names_and_sizes_of_v1(load):
+    job = load("hsigmoid([x, fc_layer(x, 3, name='h')], y, 10, name='tree')").job
+    shapes = {each.name: (each.rows, each.width) for each in job.parameters if "tree" in each.name}
+    assert shapes == {"_tree.w0": (9, 100), "_tree.w1": (9, 3), "_tree.wbias": (9, 1)}

@@ -1,4 +1,4 @@
-"""A config for each of v1's twelve demos trains through the command, with the flags that its scripts used."""
+"""Configs like v1's demos train through the command, with the flags that their scripts used."""
 
 import pickle
 import re
@@ -57,3 +57,13 @@ def test_small_vgg(config):
         512 * 512,
     )
     assert (saved("___batch_norm_10__.w2", 3) > 0).all()
+
+
+def test_sequence_tagging():
+    log = train("sequence_tagging", 8)
+    assert (logged("Test .* error", log)[-1], logged("Test .* f1", log)[-1]) == (0, 1)
+    assert [saved(name, 7).size for name in ("moves", "___recurrent_layer_0__.w0")] == [7 * 5, 8 * 8]
+    flags = "--job=test", "--config_args=is_predict=1", "--init_model_path=out", "--predict_output_dir=tags"
+    train("sequence_tagging", 8, *flags)
+    (written,) = Path("tags").iterdir()
+    assert set(re.findall(r"\w+", written.read_text())) == set("01234")

@@ -72,6 +72,13 @@ def test_a_provider_with_a_computed_name_settles_its_config():
     assert value_of("print 1; value = 7 / 2", {"net.py": config}) == 3
 
 
+def test_modules_that_ran_before_the_version_was_known_run_again():
+    files = {"early.py": "import paddle_lite\nvalue = 7 / 2", "lib/old.py": "print 1"}
+    assert (
+        value_of("from early import value", files, "import early, sys; sys.path += ['lib']; import old") == 3
+    )
+
+
 def test_importing_division_keeps_it():
     helper = {"new.py": "from __future__ import division\nvalue = 7 / 2"}
     assert value_of("from new import value", helper, python=2) == 3.5

@@ -183,9 +183,21 @@ ATTRIBUTES: dict[str, _Getter] = {
     "encode": lambda owner, name: partial(strings.encode, owner) if isinstance(owner, str) else owner.encode,
     **dict.fromkeys(strings.SPACE_METHODS, _at_ascii_spaces),
     **dict.fromkeys(
-        ("read", "readline", "readlines", "getvalue", "extractfile", "digest", "tobytes"), _giving_str
+        (
+            "read",
+            "readline",
+            "readlines",
+            "getvalue",
+            "extractfile",
+            "open",
+            "communicate",
+            "digest",
+            "tobytes",
+        ),
+        _giving_str,
     ),
     "tostring": _added(np.ndarray, lambda array: strings.as_str(array.tobytes())),
+    "stdout": lambda owner, name: strings.old_value(owner.stdout),
     "write": _write,
     "update": _update,
 }

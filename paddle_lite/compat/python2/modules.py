@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from paddle_lite.compat.python2 import pickles
-from paddle_lite.compat.python2.strings import encoded, new_value, string_file, taking_bytes
+from paddle_lite.compat.python2.strings import File, encoded, new_value, string_file, taking_bytes
 
 Names = dict[str, Any]
 
@@ -45,6 +45,13 @@ def _with_bytes(names: str, first: int = 0, end: int | None = None) -> Callable[
 
 def _listing(name: str) -> Callable[[Any], Names]:
     return lambda module: {name: lambda *arguments: encoded(getattr(module, name)(*arguments))}
+
+
+def _popen(command: str, mode: str = "r") -> File:
+    pipe: Any = os.popen(command, mode)
+    file = File(pipe.buffer)
+    vars(file)["close"] = pipe.close  # It waits for the command, and returns its status.
+    return file
 
 
 def _numpy(np: Any) -> Names:
@@ -78,7 +85,8 @@ def _crc32(zlib: Any) -> Names:
 
 _CHANGED: dict[str, Callable[[Any], Names]] = {
     "sys": lambda _: {"maxint": sys.maxsize, "setdefaultencoding": lambda encoding: None},
-    "os": _listing("listdir"),
+    "os": lambda module: _listing("listdir")(module) | {"popen": _popen},
+    "subprocess": _with_bytes("check_output", 0, 0),
     "glob": _listing("glob"),
     "math": lambda _: {"floor": lambda x: float(math.floor(x)), "ceil": lambda x: float(math.ceil(x))},
     "string": _string,

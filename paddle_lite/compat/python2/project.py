@@ -26,7 +26,7 @@ class Project:
     version: int | None = None  # None: nothing settles it, so the files that could be either are checked
     reason: str = ""  # for version 2
     files: dict[Path, Syntax] = field(default_factory=dict)  # those seen so far
-    modules: set[str] = field(default_factory=set)  # the names of those that have run
+    modules: dict[str, str | None] = field(default_factory=dict)  # the treatment of each that has run
 
     def syntax(self, path: Path) -> Syntax:
         if (key := path.resolve()) not in self.files:
@@ -65,7 +65,7 @@ class Project:
         if self.has_python3_syntax or not old:
             return False
         self.version, self.reason = 2, f"only Python 2 has the syntax of {old[0]}"
-        self.forget_modules()
+        self.forget(list(self.modules))
         return True
 
     def treatment(self, path: Path) -> str | None:
@@ -87,10 +87,11 @@ class Project:
             else None
         )
 
-    def forget_modules(self) -> None:
+    def forget(self, modules: Iterable[str]) -> None:
         """Lets them be imported afresh, perhaps in another meaning."""
-        while self.modules:
-            sys.modules.pop(self.modules.pop(), None)
+        for name in modules:
+            del self.modules[name]
+            sys.modules.pop(name, None)
 
 
 _current = Project()
@@ -104,7 +105,7 @@ def current() -> Project:
 def begin(config: Path | None, version: int | None) -> None:
     """Makes the config's project the current one. With no config, all code runs as it is."""
     global _current
-    _current.forget_modules()
+    _current.forget([name for name, treatment in _current.modules.items() if treatment])
     _current = Project(config, version, "--python=2 says so")
     if config is not None and _FINDER not in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _FINDER)
@@ -164,9 +165,10 @@ class _Finder(MetaPathFinder):
             spec.origin
         ):
             return None
-        if _current.treatment(Path(spec.origin)):
+        if treatment := _current.treatment(Path(spec.origin)):
             spec.loader = _Loader(fullname, spec.origin)
-            _current.modules.add(fullname)
+        if treatment or _current.version is None:  # A file of Python 3 may import one that could be either.
+            _current.modules[fullname] = treatment
         return spec
 
 
@@ -179,8 +181,6 @@ def _is_imported_by_project(frame: FrameType | None) -> bool:
         return False
     if is_ours(name := frame.f_globals.get("__name__", "")):
         return bool(name == _PROVIDER_IMPORTER)
-    if _current.version is None and Path(frame.f_code.co_filename) in _current.files:
-        return True  # A Python 3 file of the project may import one that could be either.
     return name == "__config__" or name in _current.modules
 
 

@@ -108,7 +108,7 @@ class File:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._binary.close()
+        self.close()
 
     xreadlines = __iter__
 

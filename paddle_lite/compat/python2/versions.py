@@ -16,6 +16,7 @@ _NEW_NODES = (
     *(ast.AsyncFunctionDef, ast.TryStar),
 )
 _NEW_FIELDS = ("annotation", "returns", "kwonlyargs", "posonlyargs", "cause")
+_NEW_KEYWORDS = (("open", "encoding"), ("zip", "strict"))
 _DECLARES_ENCODING = re.compile(rb"\xef\xbb\xbf|(?:.*\n)?[ \t\f]*#.*coding[:=]")
 # The place and the keyword of the argument that names a provider's module.
 _PROVIDER_ARGUMENTS = {"define_py_data_sources2": (2, "module"), "PyData": (1, "load_data_module")}
@@ -72,9 +73,7 @@ def _is_new(node: ast.AST, has_print_function: bool) -> bool:
     if isinstance(node, ast.Call):
         if _is_print(node.func):
             return bool(node.keywords) and not has_print_function
-        return getattr(node.func, "id", None) == "open" and any(
-            each.arg == "encoding" for each in node.keywords
-        )
+        return any((getattr(node.func, "id", None), each.arg) in _NEW_KEYWORDS for each in node.keywords)
     if isinstance(node, ast.List | ast.Tuple | ast.Set):
         return any(isinstance(each, ast.Starred) for each in node.elts)
     if isinstance(node, ast.Dict):

@@ -62,3 +62,13 @@ def declare_photos(settings, meta, img_size, mean_img_size, is_train, **others):
 def photos(settings, entry):
     for pixels, label in pictures(entry, (3, 20, 20)):
         yield image_util.preprocess_img(pixels, settings.mean, settings.img_size, settings.is_train), label
+
+
+@provider({"words": integer_value_sequence(4), "topic": integer_value(2), "tags": integer_value_sequence(5)})
+def tagged_words(settings, entry):
+    """Each run of the word 0 is a chunk, of the topic's type. Only the tag before tells its start."""
+    random = np.random.default_rng(int(entry))
+    for _ in xrange(int(entry)):
+        words, topic = random.choice([0, 0, 0, 1, 2, 3], 6).tolist(), random.integers(2)
+        tags = [4 if word else 2 * topic + (i > 0 and not words[i - 1]) for i, word in enumerate(words)]
+        yield {"words": words, "topic": topic, "tags": tags}
