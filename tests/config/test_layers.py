@@ -175,6 +175,8 @@ def test_rarer_keywords_and_attributes_of_v1(load):
 
 
 def test_hsigmoid_has_the_names_and_sizes_of_v1(load):
-    job = load("hsigmoid([x, fc_layer(x, 3, name='h')], y, 10, name='tree')").job
+    loaded = load("hsigmoid([x, fc_layer(x, 3, name='h')], y, 10, name='tree')")
+    assert not loaded.ignored
+    job = loaded.job
     shapes = {each.name: (each.rows, each.width) for each in job.parameters if "tree" in each.name}
     assert shapes == {"_tree.w0": (9, 100), "_tree.w1": (9, 3), "_tree.wbias": (9, 1)}

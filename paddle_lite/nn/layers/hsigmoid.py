@@ -8,6 +8,7 @@ plan turns those last ones into lookups of the rows on each label's path, so the
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -53,6 +54,9 @@ def _define(layer: Declaration, num_classes: int | None = None) -> SizeAndOption
             f"_{layer.name}.w{index}", classes - 1, each.layer.size, each.attributes
         )
         layer.connections.append(replace(paths, parameter=name))
+        # The attributes have gone to that weight, so the log must not call them unused.
+        layer.inputs[index] = copy(each)
+        layer.inputs[index].attributes = {}
     layer.bias_lookup, layer.bias_size = paths, classes - 1
     return 1, {"classes": classes, "features": len(features)}
 
