@@ -7,20 +7,40 @@ import click
 
 @click.command()
 @click.option("--model", required=True, type=Path, help="A checkpoint, or a save_dir for its best or newest.")
-@click.option("--output", default="model.npz", type=Path, show_default=True, help="The .npz file to write.")
-@click.option("--parameter", multiple=True, help="Write only this parameter. Repeatable.")
-def export(model: Path, output: Path, parameter: tuple[str, ...]) -> None:
-    """Write a model's weights and keys as a NumPy archive.
+@click.option(
+    "--output",
+    default="model.npz",
+    type=Path,
+    show_default=True,
+    help="FILE.npz, FILE.onnx, or with --compact a new folder.",
+)
+@click.option("--parameter", multiple=True, help="For .npz: write only this parameter. Repeatable.")
+@click.option("--layer", multiple=True, help="For .onnx: give this layer's output instead. Repeatable.")
+@click.option(
+    "--compact", is_flag=True, help="Write a model for predict, with no state and no rows of zeros."
+)
+@click.option("--float16", is_flag=True, help="With --compact: store the tables as float16.")
+def export(
+    model: Path,
+    output: Path,
+    parameter: tuple[str, ...],
+    layer: tuple[str, ...],
+    compact: bool,
+    float16: bool,
+) -> None:
+    """Write a model as a NumPy archive, an ONNX graph or a compact model.
 
     Rows stream from the checkpoint, and an older file is replaced only once the new one is whole.
 
     \b
-    Example:
+    Examples:
       paddle-lite export --model=model --output=model.npz
+      paddle-lite export --model=model --output=model.onnx
+      paddle-lite export --model=model --output=small --compact --float16
     """
     from paddle_lite.serving.export import export_model
     from paddle_lite.serving.saved import SavedModel
 
     saved = SavedModel(model)
-    export_model(saved, output, parameter)
+    export_model(saved, output, parameter, layer, compact=compact, float16=float16)
     click.echo(f"Wrote {output} from {saved.path}", err=True)

@@ -45,6 +45,10 @@ def open_model(path: Path) -> Manifest | None:
     # Under another name, it is a copy whose manifest was left out so that its files could be replaced.
     if manifest is None and layout.place_of(path.resolve()) and (path / layout.STATE).is_dir():
         raise DamagedCheckpoint(path / layout.MANIFEST, "it is missing")
+    if manifest and manifest.dropped_rows is not None:
+        raise CheckpointError(
+            f"{path} is a compact model, which only scores; name the checkpoint it came from"
+        )
     return manifest
 
 

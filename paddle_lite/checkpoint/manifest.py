@@ -55,6 +55,7 @@ class Manifest:
     evaluations: list[list[str]]  # the array names of each running evaluation, in mid-pass
     files: dict[str, Checksum]
     format: int = FORMAT
+    dropped_rows: dict[str, int] | None = None  # only a compact model has it: the count for each keyed table
 
 
 def describe_build(threads: int) -> dict[str, str]:
@@ -93,6 +94,7 @@ def manifest_bytes(manifest: Manifest) -> bytes:
             "scalars": manifest.scalars,
             "evaluations": manifest.evaluations,
             "files": {name: checksum._asdict() for name, checksum in manifest.files.items()},
+            **({} if manifest.dropped_rows is None else {"dropped_rows": manifest.dropped_rows}),
         }
     )
 
@@ -182,6 +184,7 @@ def _from_json(body: dict[str, Any]) -> Manifest:
         if not isinstance(values, list) or not all(isinstance(each, kinds) for each in values):
             raise TypeError(f"{values!r:.60} has the wrong type")
     files = {name: Checksum(**checksum) for name, checksum in body["files"].items()}
+    dropped = dict(body["dropped_rows"]) if "dropped_rows" in body else None
     return Manifest(
-        setup_from_json(body), position, body["scalars"], body["evaluations"], files, body["format"]
+        setup_from_json(body), position, body["scalars"], body["evaluations"], files, body["format"], dropped
     )

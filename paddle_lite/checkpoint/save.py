@@ -3,6 +3,7 @@
 Under --save_only_one, a note names what a save replaces, in case the job dies before it has deleted that.
 """
 
+import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -28,6 +29,7 @@ from paddle_lite.checkpoint.held import held_path
 from paddle_lite.checkpoint.lock import check_still_ours
 from paddle_lite.checkpoint.parameter_file import parameter_pieces
 from paddle_lite.checkpoint.position import Position
+from paddle_lite.errors import CheckpointError
 from paddle_lite.tables.store import CheckpointStore, StoredKeyedTable, StoredParameter, state_sections
 
 _NOTE = ".superseded-by-"
@@ -45,7 +47,7 @@ def save_checkpoint(
 ) -> None:
     """Streams the parameters from the store, so that a save does not double memory."""
     contents, record = _contents(store, setup, position, evaluations, config_copies, recurrent_state)
-    with reporting("save", path, RESUME_LATER), _folder_of(path, contents) as beside:
+    with reporting("save", path, RESUME_LATER), folder_of(path, contents) as beside:
         for name, pieces in contents.items():
             record.files[name] = write_file(beside / name, pieces)
             check_still_ours()
@@ -63,9 +65,16 @@ def hold_checkpoint(title: str, *state: Any) -> Path:
     return held_path(title, [*files.items(), (layout.MANIFEST, manifest.manifest_bytes(record))])
 
 
+def check_is_new(path: Path) -> None:
+    """A model that is written outside a run replaces nothing."""
+    if os.path.lexists(path):
+        raise CheckpointError(f"{path} exists already, and a model replaces nothing; name a new folder")
+
+
 def copy_checkpoint(source: Path, names: Collection[str], path: Path) -> None:
     """Writes those files of a checkpoint, which may be held in memory, to a new folder."""
-    with reporting("save", path), _folder_of(path, names) as beside:
+    check_is_new(path)
+    with reporting("save", path), folder_of(path, names) as beside:
         for name in names:
             with (source / name).open("rb") as file:
                 write_file(beside / name, iter(partial(file.read, CHUNK_BYTES), b""))
@@ -102,7 +111,7 @@ def _contents(
 
 
 @contextmanager
-def _folder_of(path: Path, names: Iterable[str]) -> Iterator[Path]:
+def folder_of(path: Path, names: Iterable[str]) -> Iterator[Path]:
     """A `new_folder`, with the folders that those files lie in."""
     with new_folder(path) as beside:
         # Made once, so that a save fails if its files are deleted under it.

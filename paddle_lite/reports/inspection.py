@@ -46,6 +46,7 @@ def _description(saved: SavedModel) -> str:
         "Trained": f"{position.step:,} steps, {position.total_samples:,} samples",
         "Best pass": position.best_metric
         and f"{position.best_pass}, with {position.best_metric}={position.best_score:g}",
+        "Compact": "" if saved.manifest.dropped_rows is None else "yes, so it only scores",
         "Optimizer state": "" if has_state else "left out, so it cannot be resumed",
         "Batch size": str(job.batch_size),
         "Data": job.train_data.format if job.train_data else "",

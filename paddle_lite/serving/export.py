@@ -1,26 +1,79 @@
-"""A model as one .npz file. docs/formats.md defines its contents."""
+"""A model as a NumPy archive, an ONNX graph or a compact model. docs/formats.md defines them."""
 
 import json
 import zipfile
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 from paddle_lite.arrays import Array
+from paddle_lite.checkpoint import layout
 from paddle_lite.checkpoint.atomic_file import replacing
-from paddle_lite.checkpoint.files import npy_header, row_ranges
-from paddle_lite.errors import ConfigError
+from paddle_lite.checkpoint.compact import save_compact
+from paddle_lite.checkpoint.files import npy_header, row_ranges, verify
+from paddle_lite.errors import ConfigError, ResourceError
 from paddle_lite.job.columns import columns_of
 from paddle_lite.job.json import job_to_json
 from paddle_lite.serving.jobs import prediction_layers, source_of
 from paddle_lite.serving.saved import SavedModel
 
 
-def export_model(saved: SavedModel, path: Path, parameters: Sequence[str] = ()) -> None:
+def export_model(
+    saved: SavedModel,
+    path: Path,
+    parameters: Sequence[str] = (),
+    layers: Sequence[str] = (),
+    *,
+    compact: bool = False,
+    float16: bool = False,
+) -> None:
+    """Writes the form that the path's suffix names, or with `compact` a folder."""
+    if path.suffix in (".npz", ".onnx") if compact else path.suffix not in (".npz", ".onnx"):
+        raise ConfigError(
+            f"cannot export to {path}: --output must end in .npz for NumPy or in .onnx for ONNX, or with "
+            "--compact name a new folder"
+        )
+    for flag, given, needed, has_it in (
+        ("--parameter", parameters, "an .npz file", path.suffix == ".npz"),
+        ("--layer", layers, "an .onnx file", path.suffix == ".onnx"),
+        ("--float16", float16, "--compact", compact),
+    ):
+        if given and not has_it:
+            raise ConfigError(f"{flag} works only with {needed}")
+    if compact:
+        _write_compact(saved, path, float16)
+    elif path.suffix == ".onnx":
+        _write_onnx(saved, path, layers)
+    else:
+        _write_archive(saved, path, parameters)
+
+
+def _write_compact(saved: SavedModel, path: Path, float16: bool) -> None:
+    values = {each.name: saved.values(each.name) for each in saved.job.parameters}
+    keys = {each.name: saved.keys(each.name) for each in saved.job.parameters if each.keyed}
+    others = {}  # The folder of keys also holds a recommender's items.
+    with saved.chosen.staying():
+        for name, checksum in saved.manifest.files.items():
+            if name.partition("/")[0] in (layout.DONE, layout.KEYS) and name not in map(
+                layout.keys_file, keys
+            ):
+                verify(saved.path / name, checksum)
+                others[name] = (saved.path / name).read_bytes()
+    save_compact(path, saved.manifest, values, keys, others, float16)
+
+
+def _write_onnx(saved: SavedModel, path: Path, layers: Sequence[str]) -> None:
+    if not find_spec("onnx"):
+        raise ResourceError("exporting to ONNX needs the onnx package; pip install 'paddle-lite[onnx]'")
+    from paddle_lite.serving.onnx.model import write_onnx
+
+    write_onnx(saved, layers, path, _description(saved))
+
+
+def _write_archive(saved: SavedModel, path: Path, parameters: Sequence[str]) -> None:
     """Writes those parameters, or all. Rows pass through a chunk at a time."""
-    if path.suffix != ".npz":
-        raise ConfigError(f"the export is a NumPy archive, so --output must end in .npz, unlike {path}")
     chosen = [saved.parameter(name) for name in dict.fromkeys(parameters)] or saved.job.parameters
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         _add(archive, "model", np.array(_description(saved)))

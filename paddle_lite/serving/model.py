@@ -14,12 +14,15 @@ from paddle_lite.checkpoint.layout import Place
 from paddle_lite.checkpoint.save import copy_checkpoint
 from paddle_lite.data.arrays import batch_of_arrays, sample_of_record
 from paddle_lite.data.batch import Batch
+from paddle_lite.data.samples import concatenate
 from paddle_lite.data.sources import open_for_tables
 from paddle_lite.data.tabular.reader import TabularReader
-from paddle_lite.errors import CheckpointError, ConfigError, DataError
+from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job.columns import columns_of
 from paddle_lite.job.entries import InMemory
+from paddle_lite.serving.export import export_model
 from paddle_lite.serving.jobs import run_config
+from paddle_lite.serving.onnx.inputs import arrays_of, inputs_of
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.serving.scorer import Scorer
 from paddle_lite.serving.sources import rows_to_score
@@ -33,7 +36,7 @@ def load(
     config: str | os.PathLike[str] | None = None,
     config_args: str = "",
 ) -> "Model":
-    """Opens a checkpoint, or the best or newest one in a save_dir. Nothing in it is imported or run.
+    """Opens a checkpoint, a compact model, or a save_dir's best or newest. Nothing in it is imported or run.
 
     A model with layer types of your own needs their code. Import it first, or name the `config` that
     declares or imports it, which is then run with `config_args`.
@@ -86,10 +89,30 @@ class Model:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes a checkpoint in a new folder, for `load`, the commands and `--init_model_path`."""
-        if os.path.lexists(folder):
-            raise CheckpointError(f"{folder} exists already, and a model replaces nothing; name a new folder")
         with self._saved.chosen.staying():
             copy_checkpoint(self._saved.path, self._saved.file_names(), Path(folder))
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        layers: str | Sequence[str] | None = None,
+        compact: bool = False,
+        float16: bool = False,
+    ) -> None:
+        """Does what `paddle-lite export` does: writes an `.onnx` or `.npz` file, or a `compact` folder.
+
+        An ONNX graph gives what `predict` gives with the same `layers`.
+        """
+        export_model(self._saved, Path(path), (), _layer_names(layers), compact=compact, float16=float16)
+
+    def onnx_inputs(self, data: Any, *, layers: str | Sequence[str] | None = None) -> dict[str, Array]:
+        """The arrays that the exported ONNX graph takes for the rows of `data`, which is as in `predict`."""
+        scorer = self._scorer(layers)
+        inputs, batches = inputs_of(scorer.job, scorer.slots), list(_batches(scorer, data))
+        if not sum(batch.size for batch in batches):
+            raise DataError("the data has no rows")
+        return arrays_of(inputs, concatenate(batches))
 
     def __getstate__(self) -> tuple[str, list[tuple[str, bytes]]]:
         saved = self._saved
@@ -108,12 +131,9 @@ class Model:
         return _table_reader(scorer).record_encoder()
 
     def _scorer(self, layers: str | Sequence[str] | None) -> Scorer:
-        names = tuple(layers) if isinstance(layers, list | tuple) else () if layers is None else (layers,)
-        if len(texts := tuple(name for name in names if isinstance(name, str))) < len(names):
-            raise ConfigError(f"layers must be a layer's name or a list of names, not {layers!r}")
-        if texts not in self._scorers:
-            self._scorers[texts] = Scorer(self._saved, texts, self._threads)
-        return self._scorers[texts]
+        if (names := _layer_names(layers)) not in self._scorers:
+            self._scorers[names] = Scorer(self._saved, names, self._threads)
+        return self._scorers[names]
 
     def __repr__(self) -> str:
         return f"<paddle_lite.Model from {self._saved.path}>"
@@ -123,6 +143,13 @@ def start_of(model: Model) -> str:
     """The `init_model_path` of a run that continues the model."""
     with model._saved.chosen.staying():
         return InMemory.of(str(model._saved.path), model._saved.path)
+
+
+def _layer_names(layers: str | Sequence[str] | None) -> tuple[str, ...]:
+    names = tuple(layers) if isinstance(layers, list | tuple) else () if layers is None else (layers,)
+    if len(texts := tuple(name for name in names if isinstance(name, str))) < len(names):
+        raise ConfigError(f"layers must be a layer's name or a list of names, not {layers!r}")
+    return texts
 
 
 def _batches(scorer: Scorer, data: Any) -> Iterable[Batch]:

@@ -12,6 +12,7 @@ import numpy as np
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.checkpoint import layout
 from paddle_lite.checkpoint.choice import Chosen, read_chosen
+from paddle_lite.checkpoint.compact import read_compact
 from paddle_lite.checkpoint.files import DamagedCheckpoint, mapped, verify
 from paddle_lite.checkpoint.held import is_held
 from paddle_lite.checkpoint.layout import keys_file
@@ -31,7 +32,7 @@ _FEWEST_TO_JUDGE = 20
 
 
 class SavedModel:
-    """A model opened for reading. `path` is a checkpoint, or a save_dir, for its best or newest one.
+    """A model opened for reading. `path` is a checkpoint, a compact model or a save_dir.
 
     All the weights and keys are checked and mapped at once, so the model outlives its folder.
     """
@@ -49,6 +50,7 @@ class SavedModel:
         self._parameters = {parameter.name: parameter for parameter in self.job.parameters}
         self._values = {name: self._map_values(name) for name in self._parameters}
         self._keys = {name: self._map_keys(name) for name, each in self._parameters.items() if each.keyed}
+        self._indexes: dict[str, KeyIndex] = {}
 
     def file_names(self) -> list[str]:
         """The checkpoint's files. A model may be shipped without its optimizer state."""
@@ -61,11 +63,7 @@ class SavedModel:
         return self._parameters[name]
 
     def row_count(self, name: str) -> int:
-        parameter = self.parameter(name)
-        if name not in self.manifest.files:
-            raise DamagedCheckpoint(self.path / layout.MANIFEST, f"it lists no file for parameter {name!r}")
-        stored = (self.manifest.files[name].size - HEADER_BYTES) // (4 * parameter.width)
-        return stored if parameter.keyed else parameter.rows
+        return len(self.values(name))
 
     def values(self, name: str) -> Floats:
         """The parameter's weights, as [rows, width]."""
@@ -75,8 +73,27 @@ class SavedModel:
         """The key of each row of a keyed table."""
         return self._keys[name]
 
+    def index(self, name: str) -> KeyIndex:
+        """Finds the keys of a keyed table, and counts its rows from 1."""
+        if name not in self._indexes:
+            keys, index = self.keys(name), KeyIndex(name)
+            if not index.add(entries_of(keys, np.arange(1, len(keys) + 1))):
+                raise DamagedCheckpoint(self.path / keys_file(name), "it lists a key twice")
+            self._indexes[name] = index
+        return self._indexes[name]
+
+    def has_every_key(self, name: str) -> bool:
+        """False for a compact model's table that has lost keys which training saw."""
+        return not (self.manifest.dropped_rows or {}).get(name)
+
     def _map_values(self, name: str) -> Floats:
-        file, shape = self.path / name, (self.row_count(name), self.parameter(name).width)
+        parameter = self.parameter(name)
+        if self.manifest.dropped_rows is not None:
+            return read_compact(self.path, self.manifest, parameter)
+        if name not in self.manifest.files:
+            raise DamagedCheckpoint(self.path / layout.MANIFEST, f"it lists no file for parameter {name!r}")
+        stored = (self.manifest.files[name].size - HEADER_BYTES) // (4 * parameter.width)
+        file, shape = self.path / name, (stored if parameter.keyed else parameter.rows, parameter.width)
         verify(file, self.manifest.files[name])
         if open_parameter(file, *shape) != np.float32:
             raise DamagedCheckpoint(file, "its values are not float32")
@@ -110,7 +127,8 @@ class FrozenStore:
 
     def __init__(self, saved: SavedModel, names: Collection[str], threads: int) -> None:
         self._values = {name: saved.values(name) for name in names}
-        self._indexes = {name: _index(saved, name) for name in names if saved.parameter(name).keyed}
+        self._indexes = {name: saved.index(name) for name in names if saved.parameter(name).keyed}
+        self._knows_unseen = {name for name in self._indexes if saved.has_every_key(name)}
         self._threads = threads
         self._read = defaultdict[str, int](int)  # keys by table, since the last `warn_of_unseen_keys`
         self._unseen = defaultdict[str, int](int)
@@ -127,7 +145,7 @@ class FrozenStore:
 
     def has_keys(self, name: str, keys: Indices) -> Array:
         present = np.ones(len(keys), bool)
-        if name in self._indexes:
+        if name in self._knows_unseen:
             present[self._indexes[name].find(keys)[1]] = False
         return present
 
@@ -137,7 +155,7 @@ class FrozenStore:
         self._read, self._unseen = defaultdict(int), defaultdict(int)
         for name, read in list(reads.items()):
             is_suspect = read >= _FEWEST_TO_JUDGE and unseen[name] >= _SUSPECT_SHARE * read
-            if is_suspect and name not in self._warned:
+            if is_suspect and name in self._knows_unseen - self._warned:
                 self._warned.add(name)
                 log.warning(
                     f"{unseen[name] / read:.0%} of the {read:,} keys read from table {name!r} are unseen, "
@@ -161,10 +179,3 @@ class FrozenStore:
             weights = np.ones(len(rows), np.float32) if weights is None else weights.copy()
             rows[unseen] = weights[unseen] = 0
         return pool(matrix, Bags(rows, bags.offsets, weights), self._threads)
-
-
-def _index(saved: SavedModel, name: str) -> KeyIndex:
-    keys, index = saved.keys(name), KeyIndex(name)
-    if not index.add(entries_of(keys, np.arange(1, len(keys) + 1))):
-        raise DamagedCheckpoint(saved.path / keys_file(name), "it lists a key twice")
-    return index

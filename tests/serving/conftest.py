@@ -26,7 +26,7 @@ class Shop:
         self.train_rows, self.test_rows = self._visits(600, sites=12), self._visits(90, sites=15)
         self.train = self.write(folder / "train.csv", self.train_rows)
         self.test = self.write(folder / "test.csv", self.test_rows)
-        self.model = cache(self._train)
+        self.model, self.net = cache(self._train), cache(self._train_net)
 
     @staticmethod
     def _visits(count, sites):
@@ -58,6 +58,10 @@ class Shop:
         save_dir = self.folder / f"model{self.model.cache_info().misses}"
         data = {"train_data": self.train, "test_data": self.test}
         return pl.train(self.config, config_args=arguments, save_dir=save_dir, log_period=5, **data)
+
+    def _train_net(self, net):
+        config, save_dir = self.config.with_name("nets.py"), self.folder / net
+        return pl.train(config, config_args={"net": net}, train_data=self.train, save_dir=save_dir).model
 
 
 @pytest.fixture(scope="session")

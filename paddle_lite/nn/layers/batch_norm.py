@@ -20,7 +20,7 @@ from paddle_lite.nn.geometry import Image
 from paddle_lite.nn.layer import Backward, Context, Node, accumulate, layer_type
 from paddle_lite.nn.slots import dense, with_values
 
-_EPSILON = 1e-5
+EPSILON = 1e-5
 _STATISTICS = ("mean", "variance")
 
 
@@ -75,7 +75,8 @@ def batch_norm(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Sl
             by_row = xp.einsum(",".join(["rcp"] * len(factors)) + "->rc", *factors)
         return by_row.sum(axis=0, keepdims=True, dtype=np.float64).astype(np.float32)
 
-    if context.training or not node.layer.options["use_global_stats"]:
+    by_batch = context.training or not node.layer.options["use_global_stats"]
+    if by_batch:
         mean = channel_sums(x) / count
         centred = x - mean[..., None]
         variance = channel_sums(centred, centred) / count
@@ -85,15 +86,16 @@ def batch_norm(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Sl
     if context.training and len(x):
         for name, value in zip(moving_names, (mean, variance), strict=True):
             accumulate(context.d_statistics, name, (context.weights[name] - value) / context.trainers)
-    inverse = 1 / xp.sqrt(variance + _EPSILON)
+    inverse = 1 / xp.sqrt(variance + EPSILON)
     gain = (scale * inverse)[..., None]
 
     def backward(d: Floats) -> list[Floats | None]:
         d_x = d.reshape(x.shape)
         d_scale = channel_sums(d_x, centred) * inverse
         if node.wanted[0]:
-            d_x -= (channel_sums(d_x) / count)[..., None]
-            d_x -= centred * (d_scale * inverse / count)[..., None]
+            if by_batch:
+                d_x -= (channel_sums(d_x) / count)[..., None]
+                d_x -= centred * (d_scale * inverse / count)[..., None]
             d_x *= gain
         if scale_name in context.learned:
             accumulate(context.d_weights, scale_name, d_scale)
