@@ -5,13 +5,14 @@
 With no files, it trains and tests on generated clicks. Its config_args:
 
     features       the largest feature index (100000)
-    classes        the number of classes (2)
+    classes        the number of classes; 0 predicts a real number (2)
     hidden         the size of the tanh layer; 0 gives a linear model (128)
     optimizer      momentum, nesterov, adagrad, rowwise_adagrad, decayed_adagrad, adadelta, rmsprop,
                    adam, adamax or ftrl (adam)
     learning_rate  (depends on the optimizer)
     batch_size     (128)
     l1, l2         penalties on the weights (0)
+    weighted       1 for `pl.train` with the data `(X, y, sample weights)` (0)
 """
 
 from paddle_lite.config import *
@@ -23,8 +24,10 @@ optimizer = get_config_arg("optimizer", str, "adam")
 batch_size = get_config_arg("batch_size", int, 128)
 penalties = ParamAttr(l1_rate=get_config_arg("l1", float, 0), l2_rate=get_config_arg("l2", float, 0))
 
-if features < 1 or classes < 2 or hidden < 0 or batch_size < 1:
-    raise ValueError("features and batch_size must be 1 or more, classes 2 or more, and hidden 0 or more")
+if min(features, hidden, classes) < 0 or classes == 1 or batch_size < 1:
+    raise ValueError(
+        "features and hidden must be 0 or more, batch_size 1 or more, and classes 2 or more, or 0"
+    )
 
 # Gradients are summed over the batch, so the rules that do not rescale them need a rate that shrinks with it.
 rates = {
@@ -51,15 +54,19 @@ TestData(GeneratedClicks(samples=50_000, ids_per_sample=39, stream=1))
 
 # Indices are not shifted, so one more row serves files that count from 0 and from 1 alike.
 layer = data_layer("features", features + 1)
-label = data_layer("label", classes)
+label = data_layer("label", classes or 1)
+weight = data_layer("weight", 1) if get_config_arg("weighted", bool, False) else None
 if hidden:
     layer = fc_layer(layer, hidden, act=TanhActivation(), name="hidden", param_attr=penalties)
-if classes == 2 and not hidden:  # logistic regression needs one weight for each feature, not two
+if not classes:
+    prediction = fc_layer(layer, 1, act=LinearActivation(), name="prediction", param_attr=penalties)
+    outputs(regression_cost(prediction, label, weight, name="cost"))
+elif classes == 2 and not hidden:  # logistic regression needs one weight for each feature, not two
     prediction = fc_layer(layer, 1, act=SigmoidActivation(), name="prediction", param_attr=penalties)
-    outputs(logistic_cost(prediction, label, name="cost"))
+    outputs(logistic_cost(prediction, label, weight, name="cost"))
     classification_error_evaluator(prediction, label, name="classification_error_evaluator")
 else:
     prediction = fc_layer(layer, classes, act=SoftmaxActivation(), name="prediction", param_attr=penalties)
-    outputs(classification_cost(prediction, label, name="cost"))
+    outputs(classification_cost(prediction, label, weight, name="cost"))
 if classes == 2:
     auc_evaluator(prediction, label, name="auc")
