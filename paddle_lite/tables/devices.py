@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from paddle_lite import machine
 from paddle_lite._kernels import tables as kernels
 from paddle_lite.arrays import Array, Floats, Indices
-from paddle_lite.errors import ConfigError
+from paddle_lite.errors import ConfigError, ResourceError
 from paddle_lite.optim.idle import IdleSteps
 from paddle_lite.tables.bags import Bags
 from paddle_lite.tables.memory import Pages
@@ -120,6 +120,15 @@ def open_device(name: str) -> TableDevice:
     from paddle_lite.tables.gpu.device import open_gpu
 
     return open_gpu(int(match[1] or 0))
+
+
+def count_gpus() -> int:
+    """Those that this process can use. If there is none, `open_device` says why."""
+    count = 0
+    with suppress(ResourceError):
+        while open_device(f"cuda:{count}"):
+            count += 1
+    return count
 
 
 def device_of(*tensors: Any) -> TableDevice:

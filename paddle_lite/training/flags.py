@@ -19,6 +19,7 @@ _RANKS = (
     ("PMI_RANK", "PMI_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
+_LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")  # among those of one node
 
 
 # The headings of --help, in the order in which it shows them.
@@ -108,7 +109,9 @@ class TrainFlags(ClusterFlags):
     )
     trainer_count: int | None = _everyday(int, None, "Threads. Default and limit: usable cores.", minimum=1)
     use_gpu: bool = _everyday(bool, False, "Keep the network, and in a local job the parameters, on a GPU.")
-    gpu_id: int = _everyday(int, 0, "Which GPU --use_gpu takes, counted from 0.")
+    gpu_id: int = _everyday(
+        int, 0, "Which GPU --use_gpu takes, from 0. A node's MPI or Slurm ranks take turns."
+    )
     seed: int | None = _everyday(
         int, None, "For initial values, shuffling and dropout; 0 takes the clock. Default: 1, or as resumed."
     )
@@ -290,6 +293,8 @@ def read_launch_flags(given: Mapping[str, object]) -> LaunchFlags:
 def read_flags(given: Mapping[str, object]) -> tuple[TrainFlags, list[str]]:
     """The checked flags, and the names of those given that have no effect."""
     values = _values(given, TrainFlags)
+    if values.get("use_gpu") and "gpu_id" not in values:
+        values["gpu_id"] = _gpu_of_local_rank()
     flags = TrainFlags(**values)
     if flags.uses_servers:
         flags = TrainFlags(**_rank_from_environment() | values)
@@ -311,6 +316,14 @@ def _rank_from_environment() -> dict[str, Any]:
         if rank.isdecimal() and size.isdecimal():
             return {"trainer_id": int(rank), "num_gradient_servers": int(size)}
     return {}
+
+
+def _gpu_of_local_rank() -> int:
+    """A node's ranks take its GPUs in turn. Where Slurm shows each rank only its own, that is always 0."""
+    from paddle_lite.tables.devices import count_gpus
+
+    rank = next((int(text) for name in _LOCAL_RANKS if (text := os.environ.get(name, "")).isdecimal()), 0)
+    return rank and rank % (count_gpus() or 1)
 
 
 def _checked(name: str, flag: Flag, value: object) -> Any:

@@ -37,8 +37,6 @@ NOT_RUN = {
     ("cluster", "paddle-lite pserver"): "needs several hosts",
     ("cluster", "mpirun"): "needs several hosts, and Slurm",
     ("cluster", "scp"): "needs several hosts",
-    ("gpu", "--use_gpu=1"): "needs a GPU",
-    ("gpu", "import cupy"): "needs a GPU",
 }
 
 

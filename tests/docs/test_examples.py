@@ -194,6 +194,14 @@ def test_keyed_tables(reader):
     assert not reader.unread
 
 
+@pytest.mark.cuda
+def test_gpu(reader, gpu_in_subprocesses):
+    sample_files.criteo("day_0.gz")
+    reader.shell("paddle-lite train")
+    assert reader.python("import cupy")["pooled"].shape == (2, 64)
+    assert not reader.unread
+
+
 def test_formats(reader):
     sample_files.libsvm("a9a")
     pl.train("sparse_mlp", config_args={"features": 123}, train_data="a9a", save_dir="model")

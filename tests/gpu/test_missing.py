@@ -77,3 +77,12 @@ def test_without_that_gpu_or_the_compiler(device, message, monkeypatch):
 def test_unknown_device(name):
     with pytest.raises(pl.PaddleLiteError, match="device must be 'cpu', 'cuda' or 'cuda:N'"):
         pl.SparseTable(1, 1, pl.Adam(), device=name)
+
+
+@pytest.mark.cuda
+def test_without_cublas(monkeypatch):
+    from cuda.pathfinder import DynamicLibNotFoundError
+
+    monkeypatch.setattr("cupy.cuda.device.get_cublas_handle", Mock(side_effect=DynamicLibNotFoundError))
+    with pytest.raises(pl.PaddleLiteError, match=r"cannot find cuBLAS.*\[ctk\]"):
+        pl.train("sparse_mlp", use_gpu=True, save_dir=None)

@@ -1,4 +1,4 @@
-"""Tables on a GPU against the CPU's. tests/tables compares those of both devices with dense training."""
+"""Tables on a GPU against the CPU's and dense training. tests/tables has longer tests, for both devices."""
 
 import pickle
 from dataclasses import replace
@@ -16,7 +16,7 @@ from paddle_lite.errors import DataError
 
 pytestmark = pytest.mark.cuda
 
-PENALTIES = {"plain": {}, "l2": {"l2": 0.1}, "everything": {"l1": 0.05, "l2": 0.05, "clip": 0.7}}
+PENALTIES = {"l2": {"l2": 0.1}, "everything": {"l1": 0.05, "l2": 0.05, "clip": 0.7}}
 
 
 @pytest.fixture
@@ -34,6 +34,20 @@ def train(tables, steps, rows, seed=0):
 
 def on_both(*arguments, **options):
     return [TableOn(device, *arguments, **options) for device in ("cuda", "cpu")]
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_rule_tracks_dense_training(name, short_period):
+    optimizer = replace(OPTIMIZERS[name], **PENALTIES["everything"], schedule=pl.Schedule("poly", 0.02, 0.7))
+    random = np.random.default_rng(0)
+    table = TableOn("cuda", 8, 3, optimizer)
+    reference = DenseReference(table.to_numpy(), optimizer)
+    for step in range(1, 41):
+        ids, offsets, d_pooled = random_batch(random, 8, 3)
+        table.update(on_device("cuda", ids), on_device("cuda", d_pooled), offsets)
+        rate = optimizer.learning_rate * (1 + 0.02 * 4 * step) ** -0.7
+        reference.step(dense_gradient(8, ids, offsets, d_pooled), rate)
+        assert_allclose(table.to_numpy(), reference.w, atol=2e-5, rtol=2e-5)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +92,7 @@ def test_rule_gives_the_bits_of_the_cpu(name, l2):
     assert_array_equal(gpu.to_numpy(), host.to_numpy())
 
 
-@pytest.mark.parametrize("name", OPTIMIZERS)
+@pytest.mark.parametrize("name", ["nesterov", "adagrad", "adam", "ftrl"])
 def test_lazy_mode(name):
     gpu, host = on_both(6, 2, replace(OPTIMIZERS[name], lazy_mode=True, l1=0.01, l2=0.1))
     train([gpu, host], 10, 6)

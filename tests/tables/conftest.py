@@ -1,8 +1,10 @@
 import os
-from collections import Counter
+import random
 
 from support import emulated_gpu
 from support.devices import DEVICES
+
+EMULATED_CASES = 5
 
 
 def pytest_generate_tests(metafunc):
@@ -11,31 +13,19 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Each optimizer setting has kernels of its own, so the emulator takes a sample of each grid of them."""
+    """Each optimizer has kernels of its own to compile, so the emulator takes a few cases of such tests.
+
+    tests/gpu/test_tables.py has shorter tests, which take every optimizer.
+    """
     if os.environ.get("PADDLE_LITE_WHOLE_GRIDS") == "1" or not emulated_gpu.is_in_use():
         return
-    grids = {}
+    grids, left_out = {}, set()
     for item in items:
-        if (
-            item.get_closest_marker("cuda")
-            and item.path.parent.name == "tables"
-            and hasattr(item, "callspec")
-        ):
-            grids.setdefault(item.function, []).append(item)
-    left_out = [item for grid in grids.values() for item in _beyond_a_cover(grid)]
-    config.hook.pytest_deselected(items=left_out)
-    dropped = set(left_out)
-    items[:] = [item for item in items if item not in dropped]
-
-
-def _beyond_a_cover(grid):
-    """The cases that are left once each value of each parameter has been taken, about equally often."""
-    values = {item: {(name, repr(value)) for name, value in item.callspec.params.items()} for item in grid}
-    unused, uses = set().union(*values.values()), Counter()
-    while unused:
-        best = min(
-            values, key=lambda item: (-len(values[item] & unused), sum(map(uses.__getitem__, values[item])))
-        )
-        uses.update(values[best])
-        unused -= values.pop(best)
-    return list(values)
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if item.path.parent.name == "tables" and parameters.get("device") == "cuda" and "name" in parameters:
+            grids.setdefault(item.originalname, []).append(item)
+    for name, grid in grids.items():
+        random.Random(name).shuffle(grid)
+        left_out.update(grid[EMULATED_CASES:])
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]

@@ -66,6 +66,7 @@ def replace_once(path, before, after):
 
 def python(project, *arguments):
     environment = os.environ | {"PYTHONPATH": str(project), "PADDLE_LITE_SIMD": "baseline"}
+    environment["PADDLE_LITE_WHOLE_GRIDS"] = "1"
     done = subprocess.run(
         [sys.executable, *arguments], cwd=project, env=environment, capture_output=True, text=True
     )

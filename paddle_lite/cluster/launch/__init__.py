@@ -78,6 +78,7 @@ class _Attempt:
         self._engine, self._flags, self._passed, self._stop, self._log = engine, flags, passed, stop, log
         self._trainers = [f"trainer {index}" for index in range(launch.trainers)]
         self._servers = [f"server {index}" for index in range(launch.servers)]
+        self._on_gpus = self._trainers if flags.use_gpu and "gpu_id" not in passed else []  # that we choose
         self._running: set[str] = set()
         self._addresses = self.announced["server ready"]
         self._statuses: dict[str, int] = {}
@@ -85,7 +86,7 @@ class _Attempt:
         self._stopping = False
 
     def run(self) -> None:
-        hosts = self._engine.place(self._trainers + self._servers)
+        hosts = self._engine.place(self._trainers + self._servers, self._on_gpus)
         common = {
             name: getattr(self._flags, name) for name in ("ports_num", "ports_num_for_sparse", "peer_timeout")
         } | {"num_gradient_servers": len(self._trainers)}
@@ -109,14 +110,12 @@ class _Attempt:
         self._conclude()
 
     def _gpus(self, hosts: Mapping[str, Host]) -> dict[str, int]:
-        """A host's trainers take its GPUs in turn, unless the user named one."""
-        if not self._flags.use_gpu or "gpu_id" in self._passed:
-            return {}
+        """A host's trainers take its GPUs in turn, unless the user named one. Ray shows each only its own."""
         turns = {
             address: cycle(range(self._engine.count_gpus(name) or 1))
-            for address, name in {hosts[name].address: name for name in self._trainers}.items()
+            for address, name in {hosts[name].address: name for name in self._on_gpus}.items()
         }
-        return {name: next(turns[hosts[name].address]) for name in self._trainers}
+        return {name: next(turns[hosts[name].address]) for name in self._on_gpus}
 
     def _start(self, name: str, command: str, flags: Mapping[str, Any]) -> None:
         arguments = [

@@ -7,15 +7,14 @@ import socket
 import sys
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from queue import Empty, SimpleQueue
 from subprocess import PIPE, Popen
 from typing import Literal, NamedTuple, Protocol
 
 from paddle_lite import machine
 from paddle_lite.cluster.addresses import LOOPBACK
-from paddle_lite.errors import ResourceError
 from paddle_lite.events import Announcement
+from paddle_lite.tables.devices import count_gpus
 
 
 class Host(NamedTuple):
@@ -37,7 +36,8 @@ class Event(NamedTuple):
 class Engine(Protocol):
     """Runs `paddle-lite` commands somewhere, each under a name."""
 
-    def place(self, names: Sequence[str]) -> dict[str, Host]: ...
+    def place(self, names: Sequence[str], on_gpus: Sequence[str] = ()) -> dict[str, Host]:
+        """Those that are also in `on_gpus` each need a GPU."""
 
     def count_gpus(self, name: str) -> int:
         """The GPUs that can be used where that process is placed."""
@@ -63,18 +63,12 @@ class LocalEngine:
         self._processes: dict[str, Popen[str]] = {}
         self._events: SimpleQueue[Event] = SimpleQueue()
 
-    def place(self, names: Sequence[str]) -> dict[str, Host]:
+    def place(self, names: Sequence[str], on_gpus: Sequence[str] = ()) -> dict[str, Host]:
         machine.allow_open_files(2 * len(names), f"the pipes of {len(names)} processes")
         return dict.fromkeys(names, Host(LOOPBACK, machine.default_threads()))
 
     def count_gpus(self, name: str) -> int:
-        from paddle_lite.tables.devices import open_device
-
-        count = 0
-        with suppress(ResourceError):  # if there is none, the trainer says why
-            while open_device(f"cuda:{count}"):
-                count += 1
-        return count
+        return count_gpus()
 
     def start(self, name: str, arguments: Sequence[str]) -> int:
         key, writing = os.pipe()  # so that the key touches no disk

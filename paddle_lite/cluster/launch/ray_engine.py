@@ -1,6 +1,7 @@
 """Runs a job's processes under Ray, which spreads them over its nodes and notices when a node is lost."""
 
 import logging
+import math
 import os
 import signal
 import time
@@ -88,16 +89,19 @@ class RayEngine:
         self._actors: dict[str, Any] = {}
         self._polls: dict[Any, str] = {}  # the running call of `events` on each actor
 
-    def place(self, names: Sequence[str]) -> dict[str, Host]:
+    def place(self, names: Sequence[str], on_gpus: Sequence[str] = ()) -> dict[str, Host]:
         """The first name stays on the launcher's node, so that it always finds the same save_dir."""
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         here = NodeAffinitySchedulingStrategy(self._ray.get_runtime_context().get_node_id(), soft=False)
         actor, folder = self._ray.remote(_Actor), os.getcwd()
+        share = self._share_of_a_gpu(len(on_gpus)) if on_gpus else 0
         for name in names:
             # A sliver of a CPU keeps the others off nodes that offer none, and lets any job fit.
             cpus, strategy = (0, here) if name == names[0] else (0.01, "SPREAD")
-            options = actor.options(num_cpus=cpus, scheduling_strategy=strategy)
+            options = actor.options(
+                num_cpus=cpus, num_gpus=share * (name in on_gpus), scheduling_strategy=strategy
+            )
             self._actors[name] = options.remote(self._secret, folder)
         hosts = {name: self._get(name, each.host.remote()) for name, each in self._actors.items()}
         if None in hosts.values():
@@ -105,6 +109,18 @@ class RayEngine:
                 f"a Ray node has no folder {folder}; every node needs it, with the config and data"
             )
         return hosts
+
+    def _share_of_a_gpu(self, trainers: int) -> float:
+        """A whole one for each, or as large a part as lets all of them fit."""
+        here = self._ray.get_runtime_context().get_node_id()
+        gpus = {
+            node["NodeID"]: node["Resources"].get("GPU", 0) for node in self._ray.nodes() if node["Alive"]
+        }
+        if not gpus.get(here):
+            raise ResourceError(
+                "trainer 0 runs on the launcher's node, where Ray has no GPU; launch from a node with one"
+            )
+        return 10_000 // math.ceil(trainers / sum(gpus.values())) / 10_000  # Ray counts in ten-thousandths.
 
     def count_gpus(self, name: str) -> int:
         count: int = self._get(name, self._actors[name].count_gpus.remote(name))

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from paddle_lite._kernels import executor, layers, sparse_product
+from paddle_lite._kernels import executor, layers, ranking, sparse_product
 from paddle_lite.arrays import Array
 from paddle_lite.gpu.intrinsics import f32, i64
 from paddle_lite.gpu.matrix import Matrix
@@ -19,11 +19,14 @@ from paddle_lite.gpu.program import Own, Program, Variable, copy_elements
 from paddle_lite.nn.gpu.activations import Draws
 from paddle_lite.nn.gpu.matrices import FUNCTIONS, Matrices, same
 from paddle_lite.nn.gpu.ranges import Ranges
+from paddle_lite.nn.gpu.ranking import contrast, offset
 from paddle_lite.tables.gpu.device import CudaDevice
 from paddle_lite.tape import NotRecordable, Operand, Operation, Recording
 
 _NAMES = {
-    address: name for each in (executor, layers, sparse_product) for name, address in each.OPERATIONS.items()
+    address: name
+    for each in (executor, layers, ranking, sparse_product)
+    for name, address in each.OPERATIONS.items()
 }
 _ACTIVATIONS = {number: name for name, number in layers.ACTIVATIONS.items()}
 _SAMPLE_PRODUCTS = {number: name for name, number in layers.SAMPLE_PRODUCTS.items()}
@@ -52,6 +55,11 @@ def check_cost(thread: Any, costs: Any, halted: Any) -> None:
     """Sets the flag that stops all later updates, unless the cost is finite."""
     if not np.isfinite(costs[thread]):
         halted[0] = 1
+
+
+def _as_indices(operand: Matrix, count: int) -> Matrix:
+    """A recording describes every operand as float32."""
+    return Matrix(operand.holder, operand.address, count, 1, 1, 1, np.dtype(np.int64))
 
 
 class Lowering:
@@ -176,7 +184,7 @@ class Lowering:
 
     def _choose(self, method: Callable[..., None], operation: Operation) -> None:
         matrix, words, values = self._operands(operation)
-        positions = Matrix(words.holder, words.address, matrix.rows, 1, 1, 1, np.dtype(np.int64))
+        positions = _as_indices(words, matrix.rows)
         source, target = (matrix, Own(values)) if method is Chosen.take else (Own(values), matrix)
         kernel = method.__get__(Chosen(matrix.columns, matrix.row_step))
         self.program.add(kernel, matrix.rows, [matrix, positions, values], [source, positions], [target])
@@ -197,6 +205,19 @@ class Lowering:
 
     def _lower_sample_product(self, operation: Operation) -> None:
         self._matrices.sample_product(_SAMPLE_PRODUCTS[operation.number], *self._operands(operation))
+
+    def _lower_offset(self, operation: Operation) -> None:
+        scores, offsets, ids, negative_ids = self._operands(operation)
+        offset(
+            self._matrices,
+            scores,
+            offsets,
+            _as_indices(ids, scores.rows),
+            _as_indices(negative_ids, scores.columns),
+        )
+
+    def _lower_contrast(self, operation: Operation) -> None:
+        contrast(self._matrices, *self._operands(operation), is_softmax=bool(operation.number))
 
     def _lower_add_cost(self, operation: Operation) -> None:
         """The host adds the samples' costs up, once it needs them."""

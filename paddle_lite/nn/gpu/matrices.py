@@ -108,18 +108,18 @@ class Matrices:
     """Queues operations, or records them. Matrices are contiguous, except in `apply` and `reduce`."""
 
     def __init__(self, queue: Program | AtOnce) -> None:
-        self._queue = queue
+        self.queue = queue
         self._no_bias = queue.empty((0,))
 
     def empty(self, rows: int, columns: int, dtype: Any = np.float32) -> Matrix:
-        return Matrix.of(self._queue.empty((rows, columns), dtype))
+        return Matrix.of(self.queue.empty((rows, columns), dtype))
 
     def apply(self, function: Callable[..., Any], inputs: Sequence[Matrix], out: Matrix) -> None:
         """An element-wise function of one or two inputs, which are broadcast."""
         inputs = [each.broadcast(out) for each in inputs]
         kernels = ElementWise(function, out.steps, *(each.steps for each in inputs))
         kernel = kernels.unary if len(inputs) == 1 else kernels.binary
-        self._queue.add(kernel, out.size, [out, *inputs], map(Own, inputs), [Own(out)])
+        self.queue.add(kernel, out.size, [out, *inputs], map(Own, inputs), [Own(out)])
 
     def reduce(
         self,
@@ -140,7 +140,7 @@ class Matrices:
             steps = (source.row_step, source.column_step) if axis else (source.column_step, source.row_step)
             kernel = Reduction(combine, axis, 0 if axis else source.columns, *steps, number).reduce
             arguments = source, i64(length), i64(parts), target
-            self._queue.add(kernel, target.size, arguments, [source], [Own(target)])
+            self.queue.add(kernel, target.size, arguments, [source], [Own(target)])
 
         if length > _LONGEST_WALK:
             parts = math.isqrt(length)
@@ -154,12 +154,12 @@ class Matrices:
         kernels = SampleProducts(
             (out if form == "dots" else a).columns, (out if form == "blend" else b).columns
         )
-        self._queue.add(getattr(kernels, form), out.size, [a, b, out], [a, b], [Own(out)])
+        self.queue.add(getattr(kernels, form), out.size, [a, b, out], [a, b], [Own(out)])
 
     def activate(self, values: Matrix, bias: Matrix | None, activation: str) -> None:
         if bias or activation not in ("linear", "softmax"):
             arguments = values, bias or self._no_bias
-            self._queue.add(Activation(activation).apply, values.size, arguments, [bias], [Own(values)])
+            self.queue.add(Activation(activation).apply, values.size, arguments, [bias], [Own(values)])
         if activation == "softmax" and values.size:
             self.apply(shifted_exp, [values, self.reduce(np.maximum, values, 1)], values)
             self.apply(np.divide, [values, self.reduce(np.add, values, 1)], values)
@@ -171,6 +171,4 @@ class Matrices:
             self.apply(np.subtract, [d, self.reduce(np.add, products, 1)], d)
             self.apply(np.multiply, [d, outputs], d)
         elif activation not in ("linear", "softmax"):
-            self._queue.add(
-                Activation(activation).apply_slope, d.size, [d, outputs], [Own(outputs)], [Own(d)]
-            )
+            self.queue.add(Activation(activation).apply_slope, d.size, [d, outputs], [Own(outputs)], [Own(d)])

@@ -14,11 +14,11 @@ from paddle_lite.gpu.matrix import Matrix
 from paddle_lite.gpu.program import AtOnce
 from paddle_lite.nn.cell import Cell
 from paddle_lite.nn.device import SampleProduct, sample_product_shape
+from paddle_lite.nn.gpu import ranking
 from paddle_lite.nn.gpu.activations import Draws
 from paddle_lite.nn.gpu.images import Convolution, Pooling, axes_of
 from paddle_lite.nn.gpu.matrices import Matrices
 from paddle_lite.nn.gpu.ranges import Ranges
-from paddle_lite.nn.gpu.ranking import contrast
 from paddle_lite.nn.gpu.recurrent import Recurrence
 from paddle_lite.nn.gpu.staging import Stager
 from paddle_lite.nn.windows import Windows
@@ -35,8 +35,7 @@ class Gpu:
         assert isinstance(gpu, CudaDevice)
         self.xp: Any = gpu.xp
         self._gpu, self._stager = gpu, Stager(gpu, keyed)
-        self._queue = AtOnce(gpu)
-        self._matrices = Matrices(self._queue)
+        self._matrices = Matrices(AtOnce(gpu))
         gpu.blas_handle  # noqa: B018  This names a missing cuBLAS before any data is read.
 
     def _launch(self, kernel: Any, threads: int, *arguments: Any) -> None:
@@ -63,7 +62,7 @@ class Gpu:
             zeros: Floats = self.xp.zeros((len(a), b.shape[1]), np.float32)
             return zeros
         out = self._gpu.empty((len(a), b.shape[1]))
-        self._queue.multiply(*map(Matrix.of, (a, b, out)))
+        self._matrices.queue.multiply(*map(Matrix.of, (a, b, out)))
         return out
 
     def activate(self, values: Floats, bias: Floats | None, activation: str) -> None:
@@ -139,7 +138,10 @@ class Gpu:
     def contrast(
         self, scores: Floats, offsets: Floats, ids: Array, negative_ids: Array, own: Floats, is_softmax: bool
     ) -> tuple[Floats, Floats]:
-        return contrast(self.xp, scores, offsets, ids, negative_ids, own, is_softmax)
+        costs, slopes = self._gpu.empty(own.shape), self._gpu.empty(own.shape)
+        ranking.offset(self._matrices, *map(Matrix.of, (scores, offsets, ids[:, None], negative_ids)))
+        ranking.contrast(self._matrices, *map(Matrix.of, (scores, own, costs, slopes)), is_softmax=is_softmax)
+        return costs, slopes
 
     def recur_backward(
         self, cell: Cell, d: Floats, starts: Indices, weight: Floats, bias: Floats, trace: Floats
