@@ -76,11 +76,14 @@ class Run:
         slot = self.on_host(layer)
         return dense(slot) if slot.ids is None else slot.ids
 
-    def backward(self) -> tuple[list[Floats | None], dict[str, Floats]]:
-        """The gradients of each lookup's rows and of the dense parameters, summed over the batch."""
+    def backward(self, given: Mapping[str, Floats] = {}) -> tuple[list[Floats | None], dict[str, Floats]]:
+        """The gradients of each lookup's rows and of the dense parameters, summed over the batch.
+
+        They start from the costs, and from any `given` gradients of layers' outputs, which are overwritten.
+        """
         context = self._context
         context.d_weights, context.d_pooled = dict(context.d_statistics), {}
-        d_outputs: dict[str, Floats] = {}
+        d_outputs = dict(given)
         d_activation_inputs: dict[str, Floats] = {}
         with context.device.computing():
             for node, backward, finish_backward in reversed(self._tape):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,12 @@ from paddle_lite.job import Job, Parameter
 from paddle_lite.job.columns import columns_of
 from paddle_lite.machine import format_bytes
 from paddle_lite.reports.text import aligned, printable
-from paddle_lite.serving.jobs import prediction_layers
+from paddle_lite.serving.explaining.explainer import Explainer
+from paddle_lite.serving.jobs import has_user_layers, prediction_layers, run_config
 from paddle_lite.serving.saved import SavedModel
+from paddle_lite.serving.scorer import Scorer
+from paddle_lite.serving.sources import check_can_reread, rows_to_score
+from paddle_lite.tables.arguments import thread_count
 from paddle_lite.training.departures import departures
 
 _MOST_CLASSES_SHOWN = 20
@@ -125,3 +130,19 @@ def look_up(saved: SavedModel, keys: Sequence[int], parameters: Sequence[str]) -
     if not lines:
         raise DataError(f"no table of {saved.path} has the key {' or '.join(map(str, keys)) or 'of no text'}")
     return "\n".join(lines)
+
+
+def strongest_features(
+    saved: SavedModel, paths: Sequence[str], top: int, config: str, config_args: str
+) -> str:
+    """A table of the features that weigh most in those files."""
+    check_can_reread(paths)
+    if config and has_user_layers(saved.job):
+        run_config(config, config_args)
+    scorer = Scorer(saved, (), threads := thread_count(None))
+    read = partial(rows_to_score, scorer, paths, config, config_args)
+    if not (found := Explainer(scorer, threads).strongest(read, top)):
+        raise DataError("no feature of the data moves a score; is it the kind that the model was trained on?")
+    has_classes = found[0].label is not None
+    lines = [(f"{each.weight:+.4g}", each.rows, *[each.label] * has_classes, each.feature) for each in found]
+    return aligned([("Weight", "Rows", *["Class"] * has_classes, "Feature"), *lines])

@@ -14,18 +14,21 @@ from paddle_lite.checkpoint.layout import Place
 from paddle_lite.checkpoint.save import copy_checkpoint
 from paddle_lite.data.arrays import batch_of_arrays, sample_of_record
 from paddle_lite.data.batch import Batch
+from paddle_lite.data.file_reader import Rows
 from paddle_lite.data.samples import concatenate
 from paddle_lite.data.sources import open_for_tables
 from paddle_lite.data.tabular.reader import TabularReader
 from paddle_lite.errors import ConfigError, DataError
+from paddle_lite.job import checks
 from paddle_lite.job.columns import columns_of
 from paddle_lite.job.entries import InMemory
+from paddle_lite.serving.explaining.explainer import Explainer
 from paddle_lite.serving.export import export_model
 from paddle_lite.serving.jobs import run_config
 from paddle_lite.serving.onnx.inputs import arrays_of, inputs_of
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.serving.scorer import Scorer
-from paddle_lite.serving.sources import rows_to_score
+from paddle_lite.serving.sources import check_can_reread, rows_to_score
 from paddle_lite.tables.arguments import thread_count
 
 
@@ -69,7 +72,7 @@ class Model:
         dict of them by data layer.
         """
         scorer = self._scorer(layers)
-        scores = [part for batch in _batches(scorer, data) for part in scorer.scores(batch)]
+        scores = [part for rows in _rows(scorer, data) for part in scorer.scores(rows.batch)]
         scorer.finish()
         joined = np.concatenate(scores) if scores else np.empty((0, len(scorer.titles)), np.float32)
         return joined[:, 0] if joined.shape[1] == 1 else joined
@@ -86,6 +89,29 @@ class Model:
         scores = scorer.score_one(self._sample_of(record))
         scorer.finish()
         return scores.item() if len(scores) == 1 else scores
+
+    def explain(self, data: Any, top: int | None = 5, *, layer: str | None = None) -> list[dict[str, float]]:
+        """For each row, the `top` features that moved its score most, with their effects, strongest first.
+
+        With None, it gives all. A classifier's effects are on its logit, and for a linear model they are its
+        terms. `data` is as in `predict`, and `layer` names another output to explain.
+        """
+        scorer, top = self._scorer(layer), None if top is None else checks.whole("top", top)
+        explainer = Explainer(scorer, self._threads)
+        found = [row for rows in _rows(scorer, data) for row in explainer.reasons(rows, top).as_dicts()]
+        explainer.finish()
+        return found
+
+    def top_features(self, data: Any, top: int = 20) -> list[tuple[str, float, int, str | None]]:
+        """The strongest features in `data`, as named tuples of `feature`, `weight`, `rows` and `label`."""
+        scorer = self._scorers[()]
+        if isinstance(data, str | os.PathLike):
+            check_can_reread([os.fsdecode(data)])
+        return [
+            *Explainer(scorer, self._threads).strongest(
+                partial(_rows, scorer, data), checks.whole("top", top)
+            )
+        ]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes a checkpoint in a new folder, for `load`, the commands and `--init_model_path`."""
@@ -109,7 +135,7 @@ class Model:
     def onnx_inputs(self, data: Any, *, layers: str | Sequence[str] | None = None) -> dict[str, Array]:
         """The arrays that the exported ONNX graph takes for the rows of `data`, which is as in `predict`."""
         scorer = self._scorer(layers)
-        inputs, batches = inputs_of(scorer.job, scorer.slots), list(_batches(scorer, data))
+        inputs, batches = inputs_of(scorer.job, scorer.slots), [rows.batch for rows in _rows(scorer, data)]
         if not sum(batch.size for batch in batches):
             raise DataError("the data has no rows")
         return arrays_of(inputs, concatenate(batches))
@@ -152,12 +178,12 @@ def _layer_names(layers: str | Sequence[str] | None) -> tuple[str, ...]:
     return texts
 
 
-def _batches(scorer: Scorer, data: Any) -> Iterable[Batch]:
+def _rows(scorer: Scorer, data: Any) -> Iterable[Rows]:
     if isinstance(data, str | os.PathLike):
-        return (rows.batch for rows in rows_to_score(scorer, [os.fsdecode(data)]))
+        return rows_to_score(scorer, [os.fsdecode(data)])
     if not columns_of(scorer.job):
-        return [batch_of_arrays(data, scorer.slots)]
-    return (rows.batch for rows in _table_reader(scorer).rows_of_table(data))
+        return [Rows(batch_of_arrays(data, scorer.slots))]
+    return _table_reader(scorer).rows_of_table(data)
 
 
 def _table_reader(scorer: Scorer) -> TabularReader:

@@ -1,11 +1,12 @@
 """What is to be scored: every row of some files, in order."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from paddle_lite.checkpoint.layout import DONE, MANIFEST, METRICS
 from paddle_lite.data.file_reader import Rows
-from paddle_lite.data.files import matches
+from paddle_lite.data.files import is_stream, matches
 from paddle_lite.data.providers.reader import ProviderReader
 from paddle_lite.data.sources import open_for_scoring
 from paddle_lite.data.tabular.encoding import TableRows
@@ -54,6 +55,15 @@ def _in_their_columns(pieces: Iterator[Rows], scorer: Scorer) -> Iterator[Rows]:
             check_values_belong(rows, scorer.knows)
             checked = rows.encoder
         yield rows
+
+
+def check_can_reread(paths: Sequence[str]) -> None:
+    """Refuses a pipe."""
+    with suppress(OSError):  # The reader reports a missing file, and a provider's entry need not be one.
+        if any(is_stream(path) for entry in paths for path in matches(entry)):
+            raise ConfigError(
+                "the strongest features are found by reading the data twice, so it cannot be a pipe"
+            )
 
 
 def check_output(output: Path, paths: Sequence[str]) -> None:

@@ -1,0 +1,1 @@
+"""Which features moved a score, and by how much. docs/explaining.md describes the method."""
