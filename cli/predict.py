@@ -65,7 +65,7 @@ def predict(
     saved, paths = SavedModel(model), split_paths(data)
     if config and has_user_layers(saved.job):
         with redirect_stdout(sys.stderr):
-            run_config(config, config_args)
+            run_config(config, config_args, model=saved.path)
     scorer = Scorer(saved, layer, thread_count(threads))
     predictor = Predictor(scorer, probabilities=probabilities)
     if output:

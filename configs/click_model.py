@@ -1,52 +1,107 @@
-"""Click prediction from Criteo's raw logs: logistic regression, a factorization machine or DeepFM.
+"""Click prediction from any table: logistic regression, a factorization machine, DeepFM or DCN-V2.
 
-    paddle-lite train --config=click_model --train_data=day_0.gz --test_data=day_1.gz --config_args=model=fm
+    paddle-lite train --config=click_model --config_args=model=deepfm,label=clicked --train_data=log.csv
 
-Each line holds the label, 13 counts and 26 categories, as TSV or CSV. Its config_args:
+It reads CSV, TSV, JSON Lines or Parquet whose columns have names, or Criteo's 40 columns with no header. The
+log says how each column is read. In its config_args, a list has colons between its items:
 
-    model          lr, fm or deepfm (lr)
-    width          the length of each key's vector in fm and deepfm (16)
-    optimizer      any learning_method, such as adam or ftrl (adagrad)
-    learning_rate  (depends on the optimizer)
-    batch_size     (256)
-    shuffle        0 trains in the order of the files, as for a log in time order (1)
+    model           lr, fm, deepfm or dcn (lr)
+    label           the column to predict, which has two classes (label)
+    columns         the only ones to read; for a file with no header, all of its columns in order
+    numbers         columns to put in buckets, besides those that hold fractions
+    lists           columns with several values, besides those in which the separator occurs
+    separator       between those values: any text, or the word comma or space (|)
+    ignore          columns to leave out
+    width           the length of each key's vector, in all models but lr (32)
+    hidden          the sizes of the ReLU layers of deepfm and dcn (128:64)
+    dropout         the rate after each of them (0.3)
+    l2              the penalty on the vectors; in lr, on the weights (0.01; in fm 0.003; in lr 0)
+    optimizer       any learning_method, such as adam or ftrl (adagrad)
+    lazy_mode       1 freezes the rows that a batch does not touch (0)
+    learning_rate   (depends on the optimizer)
+    batch_size      (256)
+    keep_negatives  the share of the rows without a click to train on; scores stay calibrated (1)
+    shuffle         0 trains in the order of the files, as for a log in time order (1)
 """
 
 from paddle_lite.config import *
 
+CRITEO_COUNTS, CRITEO_CATEGORIES = [f"I{i}" for i in range(1, 14)], [f"C{i}" for i in range(1, 27)]
+
+
+def listed(argument, default=""):
+    return [item for item in get_config_arg(argument, str, default).split(":") if item]
+
+
 model = get_config_arg("model", str, "lr")
-width = get_config_arg("width", int, 16)
+width = get_config_arg("width", int, 32)
+hidden_sizes = listed("hidden", "128:64")
+dropout = get_config_arg("dropout", float, 0.3)
+l2 = get_config_arg("l2", float, {"lr": 0, "fm": 0.003}.get(model, 0.01))
 optimizer = get_config_arg("optimizer", str, "adagrad")
 batch_size = get_config_arg("batch_size", int, 256)
 if batch_size < 1:
     raise ValueError("batch_size must be 1 or more")
-if model not in ("lr", "fm", "deepfm"):
-    raise ValueError(f"model must be lr, fm or deepfm, not {model!r}")
+if model not in ("lr", "fm", "deepfm", "dcn"):
+    raise ValueError(f"model must be lr, fm, deepfm or dcn, not {model!r}")
+if not all(size.isdecimal() for size in hidden_sizes):
+    raise ValueError("hidden must be sizes with colons between them, such as 128:64")
 
-rates = {"adagrad": 0.03, "rowwise_adagrad": 0.03, "ftrl": 0.05, "adadelta": 3.0, "adamax": 0.01}
+rates = {"adagrad": 0.1, "rowwise_adagrad": 0.1, "ftrl": 0.05, "adadelta": 3.0, "adamax": 0.01}
 rates["momentum"] = rates["nesterov"] = 0.5 / batch_size  # gradients are summed over the batch
 settings(
     batch_size=batch_size,
     learning_method=optimizer,
-    learning_rate=get_config_arg("learning_rate", float, rates.get(optimizer, 0.004)),
+    learning_rate=get_config_arg("learning_rate", float, rates.get(optimizer, 0.003)),
     num_passes=2,
 )
+if optimizer in ("adagrad", "rowwise_adagrad"):
+    Settings(
+        ada_epsilon=4
+    )  # A key then moves little until it has occurred often, so rare ones do not overfit.
+if get_config_arg("lazy_mode", bool, False):
+    Settings(lazy_mode=True)
+early_stopping()
+keep_negatives(get_config_arg("keep_negatives", float, 1))
 
-counts, categories = [f"I{i}" for i in range(1, 14)], [f"C{i}" for i in range(1, 27)]
-TrainData(CsvData(names=["label", *counts, *categories], shuffle=get_config_arg("shuffle", bool, True)))
-label = label_column("label")
-keys = key_columns([*map(bucketed, counts), *categories], fields=True)
+label_name, columns = get_config_arg("label", str, "label"), listed("columns")
+numbers, lists, ignore = listed("numbers"), listed("lists"), listed("ignore")
+separator = get_config_arg("separator", str, "|")
+separator = {"comma": ",", "space": " "}.get(separator, separator)
+shuffle, header = get_config_arg("shuffle", bool, True), data_header(label_name)
+criteo = ["label", *CRITEO_COUNTS, *CRITEO_CATEGORIES]
+has_criteo_shape = header.has(*criteo) or (len(header.names) == 40 and not header.has("label"))
+if has_criteo_shape and label_name == "label" and not (columns or numbers or lists):
+    TrainData(CsvData(names=criteo, shuffle=shuffle))
+    features = [*map(bucketed, CRITEO_COUNTS), *map(categorical, CRITEO_CATEGORIES)]
+    if unknown := set(ignore) - set(criteo[1:]):
+        raise ValueError(f"ignore names {min(unknown)!r}, but Criteo's columns are I1 to I13 and C1 to C26")
+    features = [each for each in features if each.column not in ignore]
+else:
+    has_no_header = label_name in columns and not header.has(label_name)
+    TrainData(CsvData(names=columns if has_no_header else None, shuffle=shuffle))
+    features = found_features(label_name, () if has_no_header else columns, numbers, lists, ignore, separator)
+label, keys = label_column(label_name), key_columns(features, fields=True)
 
-# The vectors and hidden layers learn more slowly than the weights, or they memorise the rare keys.
-logit = [full_matrix_projection(keys, 1, ParamAttr(name="weights", initial_std=0))]
+weights = ParamAttr(name="weights", initial_std=0, l2_rate=l2 if model == "lr" else 0)
+logit = [full_matrix_projection(keys, 1, weights)]
+# Each pair of fields adds a term, so with many the vectors start smaller and their products count less.
+share = min(1, 10 / len(features))
 if model != "lr":
-    vectors = embedding_layer(keys, width, param_attr=ParamAttr(name="vectors", learning_rate=0.05))
-    logit.append(identity_projection(factorization_machine(vectors, width)))
-if model == "deepfm":
-    hidden = vectors
-    for size in (64, 32):
-        hidden = fc_layer(hidden, size, act=ReluActivation(), param_attr=ParamAttr(learning_rate=0.1))
+    table = ParamAttr(name="key_vectors", initial_std=0.1 * share, learning_rate=2, l2_rate=l2)
+    hidden = vectors = embedding_layer(keys, width, name="vectors", param_attr=table)
+if model in ("fm", "deepfm") and len(features) > 1:
+    logit.append(identity_projection(share**2 * factorization_machine(vectors, width)))
+if model in ("deepfm", "dcn"):
+    slower, dropping = ParamAttr(learning_rate=0.3), ExtraAttr(drop_rate=dropout)
+    for size in map(int, hidden_sizes):
+        hidden = fc_layer(hidden, size, ReluActivation(), param_attr=slower, layer_attr=dropping)
     logit.append(full_matrix_projection(hidden, 1))
+if model == "dcn":
+    crossed = vectors
+    for _ in range(2):
+        crossed = cross_layer(vectors, crossed, rank=32, param_attr=slower)
+    logit.append(full_matrix_projection(crossed, 1))
 prediction = mixed_layer(1, logit, name="prediction", act=SigmoidActivation(), bias_attr=True)
 
 outputs(logistic_cost(prediction, label, name="cost"))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,9 @@ import numpy as np
 
 from paddle_lite import machine
 from paddle_lite.checkpoint.choice import Chosen
+from paddle_lite.checkpoint.findings import saved_findings
+from paddle_lite.checkpoint.held import path_of
+from paddle_lite.checkpoint.layout import STOPPED_RUN
 from paddle_lite.config.load import LoadedConfig, load_config
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job
@@ -25,6 +28,7 @@ from paddle_lite.training.flags import TrainFlags, read_flags
 from paddle_lite.training.holdout import holdout_of
 from paddle_lite.training.hooks import counting_of
 from paddle_lite.training.hooks.output_files import check_output_files
+from paddle_lite.training.jobs.models_to_test import listed_models
 from paddle_lite.training.jobs.test import run_test_job
 from paddle_lite.training.jobs.train import run_training_job
 from paddle_lite.training.jobs.trial import run_trial
@@ -89,12 +93,14 @@ def run_job(
     checked, ignored_flags = read_flags({**named, **flags, **dict.fromkeys(held)})
     checked = replace(checked, **held)
     open_device(checked.device)  # names what is missing before anything is read
-    loaded = load_config(
+    load_with = partial(
+        load_config,
         config if callable(config) else checked.config,
         checked.config_arguments(),
         train_data=checked.train_data,
         test_data=checked.test_data,
     )
+    loaded = load_with(recall=partial(_saved_findings, checked))
     counting_of(loaded.job).check_flags(checked)
     job = _with_flags(loaded.job, checked)
     if not (always_saves or _saves(loaded, job, checked, flags)):
@@ -121,12 +127,33 @@ def run_job(
         log.showing_library_logs(),
         _team(job, checked, log) as team,
     ):
+        if job.findings and checked.uses_servers:
+            from paddle_lite.cluster.trainer.joining import with_leaders_findings
+
+            def remade(findings: Mapping[str, Any]) -> Job:
+                return _with_flags(load_with(recall=lambda settings: findings).job, checked)
+
+            job = with_leaders_findings(job, remade, checked, team, log)
         runtime = Runtime(checked, threads, log, team)
         if checked.job in ("checkgrad", "time"):
             return run_trial(job, runtime)
         if checked.job == "test":
             return run_test_job(job.with_net(job.test_net), runtime)
         return run_training_job(job, loaded.files, runtime)
+
+
+def _saved_findings(flags: TrainFlags, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the model that the job resumes, starts from or tests."""
+    save_dir = Path(flags.save_dir or settings.get("save_dir", Job.save_dir))
+    start = flags.init_model_path or settings.get("init_model_path")
+    places = [save_dir / STOPPED_RUN, save_dir] if flags.resume else []
+    if flags.job == "test" and flags.model_list:
+        places += listed_models(Path(flags.model_list))
+    elif start:
+        places.append(path_of(start))
+    elif flags.job == "test" or flags.start_pass or settings.get("start_pass"):
+        places.append(save_dir)
+    return saved_findings(*places)
 
 
 def _held_in_memory(flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -20,18 +20,19 @@ from paddle_lite.optim.optimizers import Optimizer
 # A config's name goes under the heading whose pattern it matches, or else under the one with no pattern.
 CONFIG_SECTIONS = {
     "Settings": r"settings|early_stopping|get_config_arg|Import|inputs|outputs",
-    "Data sources": r".*Data|GeneratedClicks|define_py_data_sources2",
-    "Columns and features": r".*_columns?|bucketed|categorical|crossed|multi_valued|ngrams",
+    "Data sources": r".*Data|GeneratedClicks|define_py_data_sources2|keep_negatives",
+    "Columns and features": r".*_columns?|bucketed|categorical|crossed|multi_valued|.*ngrams"
+    r"|found_.*|data_header",
     "Layers": "",
     "Sequence layers": r".*(lstm|gru|_seq|[tex]_conv_pool).*|pooling_layer|.*Pooling(Type)?|.*Level"
-    r"|(recurrent|expand|crf|crf_decoding)_layer",
+    r"|(attention|recurrent|expand|crf|crf_decoding)_layer",
     "Image layers": r".*img_.*|batch_norm_layer|small_vgg",
     "Projections": r".*_projection|mixed_layer",
     "Activations": r".*Activation",
     "Costs": r".*_cost|.*cross_entropy|hsigmoid",
     "Evaluators": r".*_evaluator",
     "Optimizers": r".*(Optimizer|Regularization)|ModelAverage",
-    "Parameters": r".*Attr(ibute)?|default_.*|pretrained",
+    "Parameters": r".*Attr(ibute)?|default_.*|pretrained|word_vectors",
     "The low-level dialect": r"Settings|Layer(Output)?|Inputs?|Outputs|Bias|Evaluator|.*Projection"
     r"|Conv|Image|Norm|Pool|cluster_config|model_type",
 }

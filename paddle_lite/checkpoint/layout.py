@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,6 +70,17 @@ def rates_file(parameter: str) -> str:
 def evaluation_stem(number: int) -> str:
     """A running evaluation's arrays are the files STEM-0.npy, STEM-1.npy and so on."""
     return f"{STATE}/evaluation-{number}"
+
+
+def own_config_advice(checkpoint: Path | None) -> str:
+    """For a refusal: names the checkpoint's copy of its config, since a shipped one may have changed."""
+    with suppress(OSError):
+        if (
+            checkpoint
+            and (copy := checkpoint / os.fsdecode((checkpoint / CONFIG_POINTER).read_bytes())).is_file()
+        ):
+            return f". The model holds a copy of its config, which goes on working: --config={copy}"
+    return ""
 
 
 def config_copies(files: Sequence[Path], job: Job) -> dict[str, bytes]:

@@ -105,6 +105,7 @@ def check_shapes(path: Path, manifest: Manifest | None, parameters: Sequence[Par
             raise CheckpointError(
                 f"{path / parameter.name} is {saved[0]} x {saved[1]}, but the config makes that parameter "
                 f"{shape[0]} x {shape[1]}; use the config and --config_args that the model was trained with"
+                + layout.own_config_advice(path)
             )
 
 

@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from paddle_lite.checkpoint.choice import choose
 from paddle_lite.checkpoint.files import verify
 from paddle_lite.checkpoint.load import open_model, read_keys, saved_shapes
 from paddle_lite.checkpoint.parameter_file import load_parameter
+from paddle_lite.data.text.word_vectors import read_vectors
 from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.job import Job, Parameter, Pretrained
+from paddle_lite.job.columns import word_feature
 from paddle_lite.log import Log
+from paddle_lite.tables.key_index import KeyIndex, entries_of
 from paddle_lite.tables.store import CheckpointStore
 
 
@@ -85,3 +90,15 @@ def _load_file(path: Path, store: CheckpointStore, wanted: dict[Parameter, str])
         _check_shape(path, name, blobs[name].shape, parameter)
         store.parameter(parameter.name).write(0, blobs[name])
     return list(found)
+
+
+def load_word_vectors(job: Job, store: CheckpointStore, log: Log) -> None:
+    """Adds the words of each .vec file to its table."""
+    for table, path in job.pretrained.word_vectors:
+        seen = KeyIndex(table)
+        for keys, values in read_vectors(path, word_feature(job, table)):
+            firsts = np.sort(np.unique(keys, return_index=True)[1])
+            new = firsts[seen.find(keys[firsts])[1]]
+            seen.add(entries_of(keys[new], np.ones(len(new), np.int32)))
+            store.keyed_table(table).append(keys[new], values[new])
+        log.info(f"Took the vectors of {len(seen):,} words for {table} from {path}")

@@ -4,7 +4,7 @@ import os
 from dataclasses import asdict
 from typing import Any, NamedTuple, Self
 
-from paddle_lite.cluster.errors import BadMessage
+from paddle_lite.cluster.errors import BadMessage, ClusterError
 from paddle_lite.cluster.protocol import Message
 from paddle_lite.job import Job
 from paddle_lite.job.json import job_to_json
@@ -37,12 +37,21 @@ def common_settings(job: Job, flags: TrainFlags) -> dict[str, Any]:
         **asdict(job.cluster),
     }
     encoded = job_to_json(job)
-    for kind in ("parameters", "layers", "evaluators"):
+    # Each trainer's own data may have told its config something else. They compare those parts later.
+    for kind in () if job.findings else ("parameters", "layers", "evaluators"):
         for item in encoded[kind]:
             settings |= _flattened(f"{kind}[{item['name']!r}]", item)
     for kind in ("outputs", "steps", "test_net", "holdout"):
         settings |= _flattened(kind, encoded[kind])
     return settings
+
+
+def mismatch(name: str, own: tuple[int, Any], first: tuple[int, Any]) -> ClusterError:
+    """The error for a setting that differs. Each pair is a trainer and its value."""
+    return ClusterError(
+        f"{name} is {own[1]!s:.300} on trainer {own[0]}, but {first[1]!s:.300} on trainer {first[0]}; "
+        "give all trainers the same config and flags"
+    )
 
 
 def _flattened(name: str, value: Any) -> dict[str, Any]:

@@ -46,6 +46,7 @@ def build_job(draft: Draft, train_data: Sequence[str], test_data: Sequence[str])
         save_dir=settings["save_dir"],
         init_model_path=settings["init_model_path"],
         start_pass=settings["start_pass"],
+        findings=draft.findings,
     )
     if limit := settings["gradient_clipping_norm"]:
         job = _with_clip_norm(job, limit)

@@ -33,7 +33,9 @@ __all__ = [
 ]
 
 
-def label_column(column: str, classes: Any = 2, name: str = "label") -> LayerOutput:
+def label_column(
+    column: str, classes: Any = 2, name: str = "label", separator: str | None = None
+) -> LayerOutput:
     """The label of each row: a class, or with `classes=0` a real value in a layer of size 1.
 
     | `classes` | Labels in the training data | Meaning |
@@ -55,7 +57,11 @@ def label_column(column: str, classes: Any = 2, name: str = "label") -> LayerOut
     With `--init_model_path`, the saved classes keep their places, and new labels follow them while the model
     has room. So give `classes` some to spare if you expect more. `--resume` adds none.
 
-    A model has at most one label with classes. Scoring does not read the label, so its files may lack it.
+    With a `separator`, a row has any number of classes, as in `joy,love`, or none. The layer is then a sparse
+    vector, for `multi_binary_label_cross_entropy`. `found_labels` can find the count and the separator.
+
+    A model may have several labels, such as click and purchase, each with a `name`. Only the first can have
+    classes other than 0 and 1. Scoring does not read labels, so its files may lack them.
     """
     names: tuple[str, ...] = ()
     if isinstance(classes, list | tuple):
@@ -65,7 +71,10 @@ def label_column(column: str, classes: Any = 2, name: str = "label") -> LayerOut
     count = len(names) or checks.whole("classes", classes, least=0)
     if count == 1:
         raise ConfigError("classes must be 2 or more, or 0 for a real-valued label")
-    columns = Columns("label", _names(column), class_count=count, class_names=names)
+    if separator is not None and not count:
+        raise ConfigError("a separator needs classes, but classes=0 is a real-valued label")
+    between = "" if separator is None else checks.text("separator", separator)
+    columns = Columns("label", _names(column), class_count=count, class_names=names, separator=between)
     return _declare(name, columns, size=count or 1)
 
 

@@ -1,12 +1,13 @@
 """What a config has declared so far. The functions of both dialects write to the current draft."""
 
+import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import DataSource, Evaluator, Init, Job, Layer
@@ -86,11 +87,19 @@ class DeclaredParameter:
     place: str
 
 
+# Given the config's settings so far, returns the findings of the model that the job goes on with.
+Recall: TypeAlias = Callable[[Mapping[str, Any]], Mapping[str, Any]]
+
+
 @dataclass
 class Draft:
     """All that the running config has declared, from which `build_job` makes the Job."""
 
     arguments: Mapping[str, str]
+    given_data: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by "train" and "test", from flags
+    recall: Recall = lambda settings: {}
+    findings: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # for the log
     arguments_read: set[str] = field(default_factory=set)
     files: list[Path] = field(default_factory=list)
     running: list[Path] = field(default_factory=list)  # the config, then the Imports in progress
@@ -125,6 +134,13 @@ class Draft:
             advice = did_you_mean(name, self.layers) or "; declare a layer before it is used"
             raise ConfigError(f"there is no layer {name!r}{advice}")
         return self.layers[name]
+
+    def answer(self, question: list[Any], find: Callable[[], Any]) -> Any:
+        """What the data told the saved model, or else what `find` gives now. Both are JSON values."""
+        if (key := json.dumps(question, ensure_ascii=False)) not in self.findings:
+            saved = self.recall(self.settings)
+            self.findings[key] = saved[key] if key in saved else json.loads(json.dumps(find()))
+        return self.findings[key]
 
     def name_or_next(self, name: str | None, prefix: str) -> str:
         if name is not None:

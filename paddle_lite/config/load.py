@@ -13,11 +13,11 @@ from paddle_lite.compat import v1_compat
 from paddle_lite.compat.python2 import project
 from paddle_lite.config import low_level, mistakes
 from paddle_lite.config.build import build_job
-from paddle_lite.config.draft import Draft, drafting
+from paddle_lite.config.draft import Draft, Recall, drafting
 from paddle_lite.config.import_path import make_importable
 from paddle_lite.config.low_level.program import run_file
 from paddle_lite.config.v1_differences import newly_applied
-from paddle_lite.errors import ConfigError, did_you_mean, suggest_or_list
+from paddle_lite.errors import ConfigError, DataError, did_you_mean, suggest_or_list
 from paddle_lite.job import Job
 
 # The trainer hands these flags to every config, whether or not it reads them.
@@ -48,6 +48,7 @@ def load_config(
     *,
     train_data: Sequence[str] = (),
     test_data: Sequence[str] = (),
+    recall: Recall = Draft.recall,
 ) -> LoadedConfig:
     """`config` is a path, the name of a shipped config, or a function that makes a config's calls.
 
@@ -70,7 +71,9 @@ def load_config(
         raise ConfigError(f"there is no config file {config!r}{advice}")
 
     project.begin(None if is_shipped else path, _VERSIONS.get(arguments.get("python", "")))
-    draft = _run_project(path, config if callable(config) else partial(run_file, path), arguments)
+    given_data = {role: files for role, files in (("train", train_data), ("test", test_data)) if files}
+    program = config if callable(config) else partial(run_file, path)
+    draft = _run_project(path, program, partial(Draft, arguments, given_data, recall))
     for key in (key for key in arguments if key not in draft.arguments_read | _FLAG_ARGUMENTS):
         suggestion = did_you_mean(key, draft.arguments_read)
         if is_shipped:
@@ -91,6 +94,7 @@ def load_config(
 
 
 def _notes(draft: Draft, job: Job) -> Iterator[str]:
+    yield from draft.notes
     if project.current().version == 2:
         yield f"Running the config and its modules as Python 2, because {project.current().reason}"
     if project.current().is_from_v1 and (settings := "; ".join(newly_applied(draft, job))):
@@ -128,30 +132,32 @@ def _load_singa_job(
     return LoadedConfig(job, (path,), tuple(ignored))
 
 
-def _run_project(path: Path, program: Callable[[], object], arguments: Mapping[str, str]) -> Draft:
+def _run_project(path: Path, program: Callable[[], object], new_draft: Callable[[], Draft]) -> Draft:
     """A config may extend `sys.path` or compute its provider's name, so only running it shows all its files.
 
     If one of those turns out to be Python 2, the config runs again in that meaning.
     """
     try:
-        draft = _run(path, program, arguments)
+        draft = _run(path, program, new_draft())
         providers = [each.options["module"] for each in draft.sources.values() if "module" in each.options]
         if not project.current().settle(providers):
             return draft
     except ConfigError:
         if not project.current().settle():
             raise
-    return _run(path, program, arguments)
+    return _run(path, program, new_draft())
 
 
-def _run(path: Path, program: Callable[[], object], arguments: Mapping[str, str]) -> Draft:
+def _run(path: Path, program: Callable[[], object], draft: Draft) -> Draft:
     v1_compat.install()
     predefined = {name: getattr(low_level, name) for name in low_level.__all__}
-    draft = Draft(arguments, namespace={"__name__": "__config__", "__file__": str(path), **predefined})
+    draft.namespace |= {"__name__": "__config__", "__file__": str(path), **predefined}
     draft.files.append(path)
     try:
         with drafting(draft):
             program()
+    except DataError:  # The config asked about its data, and the message names the place in that.
+        raise
     except (Exception, SystemExit) as error:
         parts = [v1_compat.error_place(error), mistakes.explain(error, draft.namespace)]
         raise ConfigError(": ".join(filter(None, parts))) from error

@@ -36,7 +36,10 @@ def resolve_sources(
                 )
             continue
         if is_held and source.format == "table":
-            files = [_table_of(files[0], draft)]
+            columns = (
+                from_json(x.options["columns"]) for x in draft.layers.values() if "columns" in x.options
+            )
+            files = [table_of(files[0], next((x.names[0] for x in columns if x.role == "label"), "label"))]
         # Real and made-up samples never meet in one job.
         if source.format == "generated_clicks" and (train_data or test_data):
             source = LibsvmData(None, source.options["features"], source.options["label"])
@@ -61,17 +64,16 @@ def _array_source(draft: Draft) -> DataSource:
     return DataSource("arrays", options={"label": None, "classes": 0})
 
 
-def _table_of(entry: Any, draft: Draft) -> InMemory:
-    """Converts the data once for all passes. Of `(X, y)`, y becomes the label's column."""
+def table_of(entry: Any, label: str) -> InMemory:
+    """Converts the data, once for all its uses. Of `(X, y)`, y becomes the `label` column."""
     from paddle_lite.data.tabular.arrow import as_table, with_column
 
-    data = entry.contents
     try:
-        if not (isinstance(data, tuple) and len(data) == 2):
-            return InMemory.of(entry, as_table(data))
-        declared = (from_json(x.options["columns"]) for x in draft.layers.values() if "columns" in x.options)
-        label = next((each.names[0] for each in declared if each.role == "label"), "label")
-        return InMemory.of(entry, with_column(as_table(data[0]), label, data[1]))
+        if not (isinstance(entry.contents, tuple) and len(entry.contents) == 2):
+            entry.contents = as_table(entry.contents)
+            return InMemory.of(entry, entry.contents)
+        table, labels = entry.contents = as_table(entry.contents[0]), entry.contents[1]
+        return InMemory.of(entry, with_column(table, label, labels))
     except DataError as error:
         raise DataError(f"{entry}: {error}") from None
 
@@ -114,9 +116,8 @@ def _check_columns(source: DataSource, draft: Draft) -> None:
     ]
     if not declared:
         raise ConfigError("the config declares no columns; use label_column, key_columns or numeric_columns")
-    class_labels = [columns for columns in declared if columns.class_count]
-    if len(class_labels) > 1:
-        raise ConfigError("a model has one label_column with classes; declare any others with classes=0")
+    if sum(columns.class_count > 0 and not columns.may_be_binary for columns in declared) > 1:
+        raise ConfigError("only one label_column can have classes other than 0 and 1")
     by_file = source.options["file_labels"] is not None
     if by_file and sum(columns.role == "label" for columns in declared) != 1:
         raise ConfigError("file_labels needs exactly one label_column")

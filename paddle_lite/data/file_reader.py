@@ -12,7 +12,14 @@ from paddle_lite.arrays import Indices
 from paddle_lite.data.bad_lines import Report, Skipper, ignore
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.files import describe, files_of, is_stream
-from paddle_lite.data.labels import Classes, Label, LabelExchange, Labeller, distinct_labels, find_classes
+from paddle_lite.data.labels import (
+    Classes,
+    Label,
+    LabelExchange,
+    Labeller,
+    distinct_labels,
+    find_classes,
+)
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.sampling import fewer_negatives
 from paddle_lite.data.shuffling.cache import FileCache

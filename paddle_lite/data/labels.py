@@ -89,9 +89,10 @@ def find_classes(found: list[Label], count: int, description: str, known: Classe
     """The `known` classes, then the other labels in ascending order. None for 0/1 or -1/+1."""
     meanings = set(map(canonical, found))
     numbers = {each for each in meanings if isinstance(each, float)}
-    if count == 2 and (numbers in _PAIRS or (len(found) < 2 and meanings <= {-1, 0, 1})):
+    if count == 2 and (numbers in _PAIRS or not found):
         return None
-    classes = _extended(known or [], found, count)
+    is_half_a_pair = count == 2 and len(meanings) == 1 and meanings <= {-1, 0, 1}  # however it is spelt
+    classes = _extended(known or [], found[:1] if is_half_a_pair else found, count)
     if len(classes) > count:
         header = (
             "; if one is from a header, set header=True" if len(classes) == count + 1 > len(numbers) else ""

@@ -121,6 +121,7 @@ class DataSource:
     options: dict[str, Any] = field(default_factory=dict)  # JSON values
     # What a Python provider's hook is given. It can be any object, so it is never stored.
     provider_args: Any = field(default=None, compare=False)
+    found_labels: tuple[str, ...] = field(default=(), compare=False)  # if the config has scanned for them
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "files", tuple(map(as_entry, self.files)))
@@ -192,6 +193,7 @@ class Pretrained:
     paths: tuple[str, ...] = ()
     renamed: tuple[tuple[str, str], ...] = ()  # (a parameter, its name in those models)
     required: tuple[str, ...] = ()  # the parameters that may not fall back on initial values
+    word_vectors: tuple[tuple[str, str], ...] = ()  # (a keyed table, the path of a .vec file)
 
 
 @dataclass(frozen=True)
@@ -236,6 +238,7 @@ class Job:
     pretrained: Pretrained = field(default_factory=Pretrained)
     output_files: tuple[OutputFile, ...] = ()
     holdout: Holdout | None = None
+    findings: dict[str, Any] = field(default_factory=dict)  # the data's answers to the config, by question
     # How values become keys. A model keeps the rules that it began with; docs/formats.md lists them.
     key_rules: int = 2
     # Defaults for the flags of the same names.

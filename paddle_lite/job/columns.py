@@ -4,6 +4,7 @@ Each declaration is kept, as JSON, in the options of the data layer that it fill
 files with no config.
 """
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -92,6 +93,14 @@ class Columns:
         return self.role in ("label", "weight", "group")
 
     @property
+    def may_be_binary(self) -> bool:
+        return self.class_count == 2 and not (self.class_names or self.separator)
+
+    def labels_in(self, cell: str) -> list[str]:
+        """The labels that a cell of this column holds."""
+        return list(filter(None, map(str.strip, cell.split(self.separator)))) if self.separator else [cell]
+
+    @property
     def simple_features(self) -> list[Feature]:
         """The features, with each cross replaced by its parts."""
         return [part for feature in self.features for part in feature.parts or (feature,)]
@@ -109,6 +118,27 @@ def columns_of(job: Job) -> dict[str, Columns]:
     """By data layer, for the job's inputs that read columns."""
     declared = {layer.name: layer.options.get("columns") for layer in job.layers}
     return {name: from_json(encoded) for name in job.inputs if (encoded := declared[name])}
+
+
+def class_label(declared: Mapping[str, Columns]) -> str | None:
+    """The label whose classes the model remembers. Any other that has classes holds 0 and 1."""
+    labels = [name for name, columns in declared.items() if columns.class_count]
+    return min(labels, key=lambda name: declared[name].may_be_binary, default=None)
+
+
+def word_feature(job: Job, table: str) -> Feature:
+    """A feature that gives the table its words. All such must hash them into one key space."""
+    declared, sources = columns_of(job), (each for layer in job.layers for each in layer.inputs)
+    fed = (declared[each.layer] for each in sources if each.parameter == table and each.layer in declared)
+    features = [
+        x for columns in fed for x in columns.features if x.kind in ("ngrams", "categorical", "multi_valued")
+    ]
+    if len({(each.key_space, each.reads_words) for each in features}) != 1:
+        raise ConfigError(
+            f"word vectors need a table whose words come from one column or key space, but {table!r} has "
+            f"{', '.join(repr(each.column) for each in features) or 'no such column'}"
+        )
+    return features[0]
 
 
 def from_json(encoded: dict[str, Any]) -> Columns:

@@ -43,7 +43,7 @@ _type_hints = cache(get_type_hints)
 
 @cache
 def _stored_fields(kind: Any) -> dict[str, dataclasses.Field[Any]]:
-    return {field.name: field for field in dataclasses.fields(kind) if field.name != "provider_args"}
+    return {field.name: field for field in dataclasses.fields(kind) if field.compare}
 
 
 def _encode(value: Any) -> Any:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from paddle_lite.checkpoint.findings import saved_findings
 from paddle_lite.errors import ConfigError, suggest_or_list
 from paddle_lite.job import DataSource, Job, Layer
 from paddle_lite.job.matching import layers_for
@@ -70,13 +72,15 @@ def has_user_layers(job: Job) -> bool:
     return not all(is_built_in(layer.type) for layer in job.layers)
 
 
-def run_config(config: str, config_args: str, test_data: Sequence[str] = ()) -> Job:
+def run_config(
+    config: str, config_args: str, test_data: Sequence[str] = (), model: Path | None = None
+) -> Job:
     """Runs a config that the caller named, for its provider or its own layer types."""
     from paddle_lite.config.load import load_config  # Most models are scored without the dialect.
 
-    return load_config(
-        config, TrainFlags(config_args=config_args).config_arguments(), test_data=test_data
-    ).job
+    arguments = TrainFlags(config_args=config_args).config_arguments()
+    findings = saved_findings(model) if model else {}
+    return load_config(config, arguments, test_data=test_data, recall=lambda _: findings).job
 
 
 def source_of(job: Job) -> DataSource:

@@ -45,7 +45,7 @@ def load(
     declares or imports it, which is then run with `config_args`.
     """
     if config is not None:
-        run_config(os.fspath(config), config_args)
+        run_config(os.fspath(config), config_args, model=Path(checkpoint))
     return Model(SavedModel(checkpoint), thread_count(threads))
 
 

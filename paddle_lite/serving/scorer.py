@@ -37,6 +37,10 @@ class Scorer:
         self.titles = [
             name if width == 1 else f"{name}.{i}" for name, width in widths.items() for i in range(width)
         ]
+        label = saved.setup.slots.get(label_layer(saved.job) or "")
+        if not layers and label and label.kind == "sparse_binary" and len(self.titles) == label.dim:
+            named = saved.class_labels or []  # A row may have several, so each has a column.
+            self.titles[: len(named)] = named
         self._idle: list[SingleSample] = []  # Threads that score at the same time each take one.
         self._may_record = True
 

@@ -112,7 +112,7 @@ class Trainer:
         self._finish_pass(samples_trained=position.samples - done, seconds=time.perf_counter() - began)
 
     def _shares(self, pass_id: int) -> Iterator[Share]:
-        if self.runs:
+        if self.runs and not self.step.previews(self.position):
             trained = 0 if self.position.end_of_pass else self.position.batches
             return self.runs.shares(self.data, pass_id, singly=trained)
         return self._team.shares(self.data, pass_id, self.step)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from paddle_lite.arrays import Floats
@@ -10,6 +10,7 @@ from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.batch import Batch, SlotType
 from paddle_lite.job import Job, Layer
 from paddle_lite.nn.evaluators import Evaluation
+from paddle_lite.nn.layer import type_of
 from paddle_lite.nn.network import Network, Run
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Lookup
@@ -57,6 +58,15 @@ class StepObserver:
     def before_update(self, gradients: Gradients, position: Position) -> None: ...
 
 
+def _needs_previews(job: Job) -> bool:
+    """A first pass in file order is a progressive validation, which dropout and the like would blur."""
+    if not job.train_data or job.train_data.options.get("shuffle", True) or job.reports:
+        return False
+    blurs = any(layer.drop_rate or type_of(layer).statistics for layer in job.layers)
+    is_averaged = any(each.optimizer and each.optimizer.average for each in job.parameters)
+    return (blurs or is_averaged) and not any(layer.training_offset for layer in job.layers)
+
+
 class Step(Generic[Store]):
     """Owns a job's network and the store of its parameters. Any store can score; a ParameterStore trains."""
 
@@ -80,7 +90,7 @@ class Step(Generic[Store]):
         self.tables, self.statistics, self.lookups = network.tables, network.statistics, network.lookups
         self.recurrent_state = network.carried  # what `carry_state` hands from one training batch to the next
         self.store = open_store(network.tables)
-        self._observer = StepObserver()
+        self._observer, self._previews = StepObserver(), _needs_previews(job)
 
     def for_job(self, job: Job, slots: Mapping[str, SlotType]) -> "Step[Store]":
         """A step that scores other layers, or other data, with the same parameters."""
@@ -133,16 +143,21 @@ class Step(Generic[Store]):
             batch, _ = self.network.stage(batch, ())
         return Share(read, batch, lookups, self.store.prepare(lookups, batch.size), first_sample)
 
+    def previews(self, position: Position) -> bool:
+        """Whether each batch is scored as a test would score it, before it is trained on."""
+        return self._previews and not position.finished_passes
+
     def train(self: "TrainingStep", share: Share, position: Position, evaluation: Evaluation | None) -> None:
         """Takes one step, and counts it in `position`. Without an `evaluation`, any cost is accepted."""
         gradients = Gradients(share.lookups, [], {})
         if share.batch.size:
+            preview = self.forward(share.batch, share.prepared) if self.previews(position) else None
             run = self.forward(share.batch, share.prepared, position.step + 1, share.first_sample)
             self._observer.after_forward()
             if evaluation:
                 if not math.isfinite(run.cost):
                     raise NonFiniteCost(run.cost)
-                evaluation.add(run)
+                evaluation.add(replace(preview, training=True) if preview else run)
             gradients = Gradients(share.lookups, *run.backward())
             del run  # frees the layers' outputs before the update, which may need the memory
         position.count_batch(share.read.size)

@@ -20,6 +20,7 @@ MODELS = {
     "clicks": ("click_model", "batch_size=8,model=fm,width=2", "clicks.tsv"),
     "fields": ("fm.py", "", "fields.libffm"),
 }
+CHANGED_SINCE = ("text_classifier", "two_tower", "click_model")
 
 
 def check_predictions(model, data, expected):
@@ -37,8 +38,12 @@ def test_a_stored_model_scores_and_resumes_as_it_did(name, tmp_path):
     config, arguments, data = MODELS[name]
     check_predictions(name, data, f"{name}-saved.txt")
     shutil.copytree(FOLDER / name, tmp_path / "pass-00000")
-    flags = f"--config={config}", f"--config_args={arguments}", f"--train_data={data}"
-    run_command("train", *flags, f"--save_dir={tmp_path}", "--num_passes=2", "--resume", cwd=FOLDER)
+    flags = f"--config_args={arguments}", f"--train_data={data}", f"--save_dir={tmp_path}", "--num_passes=2"
+    if config in CHANGED_SINCE:
+        refusal = run_command("train", f"--config={config}", *flags, "--resume", cwd=FOLDER, status=1).stderr
+        config = tmp_path / "pass-00000" / f"{config}.py"
+        assert refusal.endswith(f"--config={config}\n")
+    run_command("train", f"--config={config}", *flags, "--resume", "--save_only_one", cwd=FOLDER)
     check_predictions(tmp_path, data, f"{name}-finished.txt")
 
 

@@ -138,7 +138,9 @@ def test_stray_quotes_are_found_without_known_labels(scored_keys, header, row, c
 
 def test_a_header_that_numbers_the_columns_gives_them_no_names(scored_keys):
     config = 'CsvData(names=["y", "user", "item"])', 'label_column("y"), key_columns(["user", "item"])'
-    assert scored_keys(config, "_c0,_c1\n1,07\n2,8\n", trained_on="_c0,_c1,_c2\n1,5,6\n") == TWO_RATINGS
+    assert (
+        scored_keys(config, "_c0,_c1\n1,07\n2,8\n", trained_on="_c0,_c1,_c2\n1,5,6\n0,5,6\n") == TWO_RATINGS
+    )
 
 
 def test_a_feature_that_looked_like_labels_under_a_header_may_come_first(scored_keys):

@@ -128,7 +128,7 @@ def test_fasttext_lines(write, open_table):
 
 @given(st.lists(st.lists(st.sampled_from([" ", "\t", "a", "é", "__label__", "__label__b"])).map("".join)))
 def test_fasttext_lines_split_as_python_splits_them(texts):
-    block = fasttext.parse("f", {"y": 0, "x": 1}, "\n".join(texts).encode(), 1, True).result
+    block = fasttext.parse("f", {"y": 0, "x": 1}, False, "\n".join(texts).encode(), 1, True).result
     rows, bad = {}, []
     for number, words in enumerate(map(str.split, texts), 1):
         if any(word.startswith("__label__") for word in words[1:]):

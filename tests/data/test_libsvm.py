@@ -205,7 +205,6 @@ def test_truncated_or_damaged_gzip(write):
     [
         ([1, 1, 1, 0], 2, None, [1, 1, 1, 0]),
         ([-1, -1, 1], 2, None, [0, 0, 1]),
-        ([1, 1], 2, None, [1, 1]),
         ([1, 1, 1, 1, 2], 2, [1, 2], [0, 0, 0, 0, 1]),
         ([0, 0, 0, 0, 2], 2, [0, 2], [0, 0, 0, 0, 1]),
         ([20240102, -1, 20240101], 3, [-1, 20240101, 20240102], [2, 0, 1]),
@@ -219,6 +218,8 @@ def test_class_labels(write, monkeypatch, labels, count, classes, ids):
 
 
 def test_labels_that_do_not_fit_the_model(write):
+    with pytest.raises(DataError, match="has only one label, 1;"):
+        open_libsvm(write(b"1 1:1\n1.0 2:1\n"), training=True)
     path = write(b"1\n2\n\n5\n")
     with pytest.raises(DataError, match=r"3 different labels \(1, 2, 5\).*set classes=3"):
         open_libsvm(path, training=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from paddle_lite import machine
-from paddle_lite.cluster.agreement import JobIdentity
+from paddle_lite.cluster.agreement import JobIdentity, mismatch
 from paddle_lite.cluster.errors import BadMessage, ClusterError, LostPeer
 from paddle_lite.cluster.protocol import Message, Request
 from paddle_lite.cluster.server.checkpoints import ServedCheckpoints
@@ -61,10 +61,7 @@ class ServedJob:
         settings = settings if isinstance(settings, dict) else {}
         for name in self._settings | settings:
             if (theirs := settings.get(name)) != (first := self._settings.get(name)):
-                raise ClusterError(
-                    f"{name} is {theirs!s:.300} on trainer {request.trainer}, but {first!s:.300} on trainer "
-                    f"{self._first}; give all trainers the same config and flags"
-                )
+                raise mismatch(name, (request.trainer, theirs), (self._first, first))
         self._absent.remove(request.trainer)
         if self._absent and request.trainer == self._first:
             self._log.info(f"Waiting for the other trainers of the job with {self._identity.model}")

@@ -1,11 +1,13 @@
 """A trainer's way into a job and out of it."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from typing import Any
 
 from paddle_lite.cluster.addresses import Address, server_addresses
-from paddle_lite.cluster.agreement import JobIdentity, common_settings
+from paddle_lite.cluster.agreement import JobIdentity, common_settings, mismatch
 from paddle_lite.cluster.connections import Connections
 from paddle_lite.cluster.errors import ClusterError
 from paddle_lite.cluster.job_key import JobKey
@@ -16,6 +18,7 @@ from paddle_lite.job import Job
 from paddle_lite.log import Log
 from paddle_lite.training.flags import FLAGS, TrainFlags
 from paddle_lite.training.stopping import Stopped
+from paddle_lite.training.team import Team
 
 _CHOSEN_BY_LEADER = (
     *("seed", "save_dir", "save_only_one", "resume", "init_model_path", "load_missing_parameter_strategy"),
@@ -50,6 +53,20 @@ def joined(job: Job, flags: TrainFlags, log: Log) -> Iterator[ClusterTeam]:
             connections.close(failure)
     if stopped:
         raise stopped
+
+
+def with_leaders_findings(
+    job: Job, remade: Callable[[Mapping[str, Any]], Job], flags: TrainFlags, team: Team, log: Log
+) -> Job:
+    """The job that the config makes of trainer 0's data. `remade` runs the config with those findings."""
+    if (findings := team.broadcast(job.findings)) != job.findings:
+        log.info("Taking the columns and classes that trainer 0 found in its data")
+        job = remade(findings)
+    own = common_settings(replace(job, findings={}), flags)
+    first = team.broadcast(own)
+    if name := next((name for name in first | own if first.get(name) != own.get(name)), None):
+        raise mismatch(name, (flags.trainer_id, own.get(name)), (0, first.get(name)))
+    return job
 
 
 def _join(connections: Connections, job: Job, flags: TrainFlags) -> None:

@@ -8,9 +8,12 @@ from paddle_lite.config.draft import LayerOutput, current
 from paddle_lite.config.helpers.attributes import ParamAttr, helper_layer
 from paddle_lite.config.low_level.data_sources import file_entries
 from paddle_lite.config.low_level.parameters import Input
+from paddle_lite.data.text.word_vectors import shape_of
+from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource, Job, Pretrained, checks
+from paddle_lite.job.columns import word_feature
 
-__all__ = ["ImageData", "pretrained", "rbm_cost"]
+__all__ = ["ImageData", "pretrained", "rbm_cost", "word_vectors"]
 
 
 def rbm_cost(
@@ -69,10 +72,38 @@ def pretrained(paths: Any, renamed: Mapping[str, str] | None = None) -> None:
         for name in names:
             checks.one_of("parameter in pretrained()", name, [each.name for each in job.parameters])
         before = job.pretrained
-        joined = Pretrained(before.paths + checked, before.renamed + pairs, (*before.required, *names))
+        joined = Pretrained(
+            before.paths + checked, before.renamed + pairs, (*before.required, *names), before.word_vectors
+        )
         return replace(job, pretrained=joined)
 
     current().finishers.append(finish)
+
+
+def word_vectors(path: str, table: str) -> int:
+    """Starts a keyed table from a `.vec` file of word vectors, and returns their width.
+
+        width = word_vectors("wiki.en.vec", table="words")
+        text = embedding_layer(key_columns(ngrams("text")), width, param_attr=ParamAttr(name="words"))
+
+    The file is text, as fastText, word2vec and GloVe write it, and may be compressed. Each word gets the key
+    that the table's column gives it, so `ngrams` folds its case. Of words with one key the first holds, and a
+    word that `ngrams` would split is left out. Other keys start as usual. A run that starts from a
+    saved model does not read the file.
+    """
+    draft, path, table = current(), checks.text("the vectors' path", path), checks.text("table", table)
+    width: int = draft.answer(["word vectors", path], lambda: shape_of(path)[1])
+
+    def finish(job: Job) -> Job:
+        keyed = {each.name: each for each in job.parameters if each.keyed}
+        if (found := keyed[checks.one_of("keyed table in word_vectors()", table, keyed)].width) != width:
+            raise ConfigError(f"{path} has vectors of {width} values, but {table!r} has the width {found}")
+        word_feature(job, table)
+        vectors = (*job.pretrained.word_vectors, (table, path))
+        return replace(job, pretrained=replace(job.pretrained, word_vectors=vectors))
+
+    draft.finishers.append(finish)
+    return width
 
 
 def ImageData(paths: Any = None, image: str = "image", label: str = "label") -> DataSource:

@@ -18,7 +18,7 @@ from paddle_lite.data.tabular.arrow_text import (
 from paddle_lite.data.tabular.arrow_text import ArrowColumns as ArrowColumns
 from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.errors import DataError
-from paddle_lite.job.entries import Url
+from paddle_lite.job.entries import InMemory, Url
 
 _PARQUET_ROWS, _TABLE_ROWS = 1 << 13, 1 << 17  # that are converted at once
 _REQUEST_BYTES = 2 << 20  # for each column of a file at a URL
@@ -62,6 +62,15 @@ def read_parquet(path: str, columns: ArrowColumns) -> Iterator[CellBlock]:
         for block in blocks_of(map(with_constants, batches), columns, path):
             check()
             yield block
+
+
+def stored_names(path: str) -> list[str]:
+    """The columns of a table in memory, or of a Parquet file and its partition."""
+    if isinstance(path, InMemory):
+        return list(map(str, getattr(path.contents, "column_names", path.contents)))
+    with open_parquet(path) as (file, _):
+        names: list[str] = file.schema_arrow.names
+    return list(dict.fromkeys([*names, *partitions_of(path)]))
 
 
 def as_table(data: Any) -> Any:

@@ -51,6 +51,12 @@ class CellBlock:
         text = self.text
         return [text[begin:end].decode().strip(spaces) for begin, end in zip(*bounds.T.tolist(), strict=True)]
 
+    def filled(self, column: str) -> Array:
+        """Whether each row has any text there."""
+        begins, ends = self.bounds[self.firsts + self.places[column]].T
+        is_filled: Array = ends > begins
+        return is_filled
+
     def is_blank(self, row: int) -> bool:
         """Spreadsheets save an empty row as its separators."""
         return self.unit == "line" and not any(self.row(row))

@@ -8,12 +8,13 @@ from functools import partial
 import numpy as np
 
 from paddle_lite._kernels.columns import Recipe
+from paddle_lite._kernels.gather import gather_rows
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.bad_lines import BadLine, Report
 from paddle_lite.data.batch import Batch, Slot, SlotType
 from paddle_lite.data.file_reader import Rows
 from paddle_lite.data.labels import Labeller, shown
-from paddle_lite.data.samples import take
+from paddle_lite.data.samples import running_total, take
 from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.key_slots import slot_of_keys
 from paddle_lite.data.tabular.unicode_text import normalised, words_column
@@ -88,7 +89,7 @@ class Encoder:
     layers: dict[str, Columns]
     missing: Sequence[str]
     id_columns: Sequence[str]
-    labeller: Labeller
+    labellers: dict[str, Labeller]  # by the layer of each label that has classes
     unknown_label: Callable[[Labeller, str], str]
     unicode: bool  # False for a model whose keys follow the ASCII rule
     file_label: float | None = None  # the class id or the value of every sample's label
@@ -130,7 +131,8 @@ class Encoder:
                 return Slot(ids=np.full(size, self.file_label, np.int64))
             return Slot(values=np.full((size, 1), self.file_label, np.float32))
         if columns.class_count:
-            return self._classes(block, columns.names[0], checks)
+            read = self._class_sets if columns.separator else self._classes
+            return read(block, columns, self.labellers[name], checks)
         if columns.role == "group":
             return Slot(ids=value_keys(block, columns.names[0]), offsets=np.arange(size + 1))
         cells = block.cells(self.missing)
@@ -157,18 +159,42 @@ class Encoder:
             checks.append((cells.faults >= 0, partial(_not_a_number, block, cells.faults)))
         return slot
 
-    def _classes(self, block: CellBlock, column: str, checks: list[_Check]) -> Slot:
+    def _classes(self, block: CellBlock, columns: Columns, labeller: Labeller, checks: list[_Check]) -> Slot:
+        (column,) = columns.names
         label_in_row = partial(block.value, place=block.places[column])
-        ids = self.labeller.class_ids(label_codes(block, column), label_in_row)
+        ids = labeller.class_ids(label_codes(block, column), label_in_row)
 
         def problem(row: int) -> tuple[str, str]:
             label = label_in_row(row)
             if label in self.missing:
                 return column, f"the label is missing; if {shown(label)} is a class, take it out of missing="
-            return column, self.unknown_label(self.labeller, label) if label else "the label is missing"
+            return column, self.unknown_label(labeller, label) if label else "the label is missing"
 
         checks.append((ids < 0, problem))
         return Slot(ids=ids)
+
+    def _class_sets(
+        self, block: CellBlock, columns: Columns, labeller: Labeller, checks: list[_Check]
+    ) -> Slot:
+        """Python splits each different value once."""
+        (column,) = columns.names
+        _, rows, kinds = np.unique(label_codes(block, column), return_index=True, return_inverse=True)
+        cells = block.keeping(rows).values(column)
+        sets = [
+            {labeller.class_id(x): x for x in columns.labels_in(cell) if x not in self.missing}
+            for cell in cells
+        ]
+        if any(unknown := [-1 in each for each in sets]):
+
+            def problem(row: int) -> tuple[str, str]:
+                return column, self.unknown_label(labeller, sets[kinds[row]][-1])
+
+            checks.append((np.array(unknown)[kinds], problem))
+        ids = np.array([number for each in sets for number in each], np.int64)
+        offsets, ids, _ = gather_rows(
+            running_total(np.array(list(map(len, sets)), np.int64)), ids, None, kinds
+        )
+        return Slot(None, ids, offsets)
 
 
 def _not_a_number(block: CellBlock, faults: Indices, row: int) -> tuple[str, str]:

@@ -10,7 +10,9 @@ from paddle_lite.data.text.lines import Parsed, is_utf8, with_line_feeds
 from paddle_lite.errors import DataError
 
 COLUMNS = ("label", "text")
-_PREFIX = b"__label__"
+SEPARATOR = "__label__"  # between the labels in the cell of a line that has several
+_PREFIX = SEPARATOR.encode()
+_FURTHER_LABELS = re.compile(rb"(?:[ \t]+__label__\S*)*")
 
 
 def places_for(names: Sequence[str], label: str | None, source: str) -> dict[str, int]:
@@ -24,7 +26,7 @@ def places_for(names: Sequence[str], label: str | None, source: str) -> dict[str
 
 
 def parse(
-    source: str, places: dict[str, int], given: bytes, first_line: int, last: bool
+    source: str, places: dict[str, int], several: bool, given: bytes, first_line: int, last: bool
 ) -> Parsed[CellBlock]:
     """A line with no label has a missing one, as scoring allows."""
     text = with_line_feeds(given)
@@ -47,8 +49,13 @@ def parse(
     problems = {}
     if text.count(_PREFIX) > labelled.sum():
         marks = np.setdiff1d([found.start() for found in re.finditer(rb"(?<!\S)" + _PREFIX, text)], words)
-        rows = filled.searchsorted(ends.searchsorted(marks)).tolist()
-        problems = dict.fromkeys(rows, "a line must have one __label__, as its first word")
+        for line in np.unique(ends.searchsorted(marks)).tolist() if several else ():
+            further = labelled[line] and _FURTHER_LABELS.match(text, label_ends[line])
+            bounds[2 * line, 1] = bounds[2 * line + 1, 0] = further.end() if further else words[line]
+        lines = ends.searchsorted(marks)
+        rows = filled.searchsorted(lines[marks >= bounds[2 * lines, 1]]).tolist()
+        rule = "its labels first" if several else "one __label__, as its first word"
+        problems = dict.fromkeys(rows, f"a line must have {rule}")
     if not is_utf8(text):
         rows = [row for row, line in enumerate(filled) if not is_utf8(text[starts[line] : ends[line]])]
         problems |= dict.fromkeys(rows, "the line is not UTF-8; save the file as UTF-8")

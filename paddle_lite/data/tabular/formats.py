@@ -57,9 +57,16 @@ def stored_names(path: str, entry: str) -> list[str] | None:
 
 
 def read_cells(
-    path: str, spec: FileSpec, columns: Callable[[], "ArrowColumns"], on_layout: OnLayout | None = None
+    path: str,
+    spec: FileSpec,
+    columns: Callable[[], "ArrowColumns"],
+    on_layout: OnLayout | None = None,
+    keep: bool = False,
 ) -> Iterator[CellBlock]:
-    """Streams the rows. `columns` is called only if the format needs pyarrow, which is slow to import."""
+    """Streams the rows. `columns` is called only if the format needs pyarrow, which is slow to import.
+
+    With `keep`, a pipe gives only its top, and can then be read again.
+    """
     source = display_name(path)
     if isinstance(path, InMemory) or starts_with(path, PARQUET):
         from paddle_lite.data.tabular.arrow import read_parquet, read_table
@@ -70,7 +77,7 @@ def read_cells(
             blocks = read_parquet(path, columns())
     else:
         # Python's work on a block grows with its columns, so a wide file needs larger blocks.
-        top, chunks = peek(path, TELLING_BYTES, enlarged=min(1 + len(spec.columns) // 48, 8))
+        top, chunks = peek(path, TELLING_BYTES, enlarged=min(1 + len(spec.columns) // 48, 8), keep=keep)
         if (format := _text_format(top, spec)) is None:
             yield from read_delimited(path, spec, on_layout, chunks)
             return
@@ -79,7 +86,8 @@ def read_cells(
 
             blocks = read_json_lines(path, source, columns(), chunks)
         elif format == FASTTEXT:
-            parse = partial(fasttext.parse, source, fasttext.places_for(spec.columns, spec.label, source))
+            places = fasttext.places_for(spec.columns, spec.label, source)
+            parse = partial(fasttext.parse, source, places, spec.several_labels)
             blocks = parse_file(path, parse, blocks=chunks)
         else:
             raise refusal(source, format)

@@ -6,6 +6,7 @@
    them, and from then on they name the columns too.
 """
 
+import codecs
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -42,6 +43,7 @@ class FileSpec:
     skip_rows: int
     scoring: bool
     known: KnownLayout | None  # None if the model remembers nothing
+    several_labels: bool = False  # to a row
 
     def fits(self, name: str, cell: str) -> bool:
         """Whether the cell could be a value of that column."""
@@ -98,6 +100,20 @@ def find_layout(text: bytes, spec: FileSpec, source: str) -> FileLayout:
         if spec.header is not False and (layout := _by_header(top, spec, source)):
             return layout
     return _by_position(*_only_reading(tops, spec, source), spec, source)
+
+
+def first_row(text: bytes, separator: str | None, skip_rows: int, source: str) -> tuple[Row, str | None]:
+    """The header, or the first row of a file with none, and the separator that splits rows most evenly."""
+    if b"\0" in text[:200]:
+        raise DataError(f"{source} holds NUL bytes; if it is UTF-16 text, save it again as UTF-8")
+    text = b"".join(text.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)[skip_rows:])
+    separators = [separator] if separator else [each for each in _SEPARATORS if each.encode() in text]
+    tops = [_Top(text, each, quoting) for each in separators for quoting in (True, False)]
+    tops = [top for top in tops if top.width > 1] or [_Top(text, "", False)]
+    top = max(tops, key=lambda top: (len(top.full) / max(sum(map(bool, top.rows)), 1), top.separator == "\t"))
+    # Spreadsheets pad a title with separators.
+    filled = (row for row in top.full if 2 * sum(map(bool, row)) > top.width)
+    return next(filled, top.full[0] if top.full else []), top.separator or None
 
 
 def _by_header(top: _Top, spec: FileSpec, source: str) -> FileLayout | None:

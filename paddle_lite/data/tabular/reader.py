@@ -28,7 +28,7 @@ from paddle_lite.data.tabular.records import block_of_record
 from paddle_lite.data.tabular.shifted_columns import label_like_columns
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import DataSource, Job
-from paddle_lite.job.columns import columns_of
+from paddle_lite.job.columns import Columns, class_label, columns_of
 
 if TYPE_CHECKING:
     from paddle_lite.data.tabular.arrow import ArrowColumns
@@ -36,6 +36,22 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _COMPRESSION_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|lz4)$")
+
+
+def label_of_file(path: str, patterns: Any) -> str:
+    """`patterns` is the source's option "file_labels"."""
+    name = os.path.basename(path)
+    if patterns == "name":
+        if not name.isprintable():
+            raise DataError(f"{path!a}: a file's name is its label, so it must be plain UTF-8; rename it")
+        return _COMPRESSION_SUFFIX.sub("", name)
+    labels: set[str] = {label for each, label in patterns if fnmatchcase(path if "/" in each else name, each)}
+    if len(labels) != 1:
+        raise DataError(
+            f"{display_name(path)} gets {len(labels)} labels from file_labels, and needs one; "
+            f"the patterns are {', '.join(each for each, _ in patterns)}"
+        )
+    return labels.pop()
 
 
 class TabularReader(FileReader):
@@ -60,12 +76,14 @@ class TabularReader(FileReader):
         self._known = deepcopy(reading.layout)
         self.layout: KnownLayout = reading.layout or KnownLayout()
         self._alias_sources: dict[str, str] = {}
-        for columns in self._declared.values():
+        self._class_label = class_label(self._declared)
+        if columns := self._declared.get(self._class_label or ""):
             if columns.class_names:
                 self._declare_classes(list(columns.class_names))
-            elif columns.class_count:
-                scan = self._labels(columns.names[0])
-                self.settle_classes(columns.class_count, scan, reads_files=not self._by_file)
+            else:
+                scan = [source.found_labels] if source.found_labels else self._labels(columns)
+                reads_files = not (self._by_file or source.found_labels)
+                self.settle_classes(columns.class_count, scan, reads_files=reads_files)
         if reading.labelled and self._options["names"]:
             spec = self._spec()
             for path in self.paths:
@@ -108,16 +126,18 @@ class TabularReader(FileReader):
 
     def _encoder(self, path: str) -> Encoder:
         labeller = Labeller(self.classes)
+        labellers = {name: Labeller(None) for name, each in self._layers.items() if each.class_count}
+        labellers[self._class_label or ""] = labeller
         encoder = Encoder(
             self._layers,
             self._options["missing"],
             self._id_columns,
-            labeller,
+            labellers,
             self.unknown_label,
             self._unicode,
         )
         if self._by_file and self.label:
-            text = self._file_label(path)
+            text = label_of_file(path, self._options["file_labels"])
             if self._layers[self.label].class_count:
                 encoder.file_label = labeller.class_id(text)
                 if encoder.file_label < 0:
@@ -128,34 +148,16 @@ class TabularReader(FileReader):
                 raise DataError(f"{display_name(path)}: the file's label {text!r} is not a number")
         return encoder
 
-    def _file_label(self, path: str) -> str:
-        patterns, name = self._options["file_labels"], os.path.basename(path)
-        if patterns == "name":
-            if not name.isprintable():
-                raise DataError(f"{path!a}: a file's name is its label, so it must be plain UTF-8; rename it")
-            return _COMPRESSION_SUFFIX.sub("", name)
-        labels: set[str] = {
-            label for each, label in patterns if fnmatchcase(path if "/" in each else name, each)
-        }
-        if len(labels) != 1:
-            raise DataError(
-                f"{display_name(path)} gets {len(labels)} labels from file_labels, and needs one; "
-                f"the patterns are {', '.join(each for each, _ in patterns)}"
-            )
-        return labels.pop()
-
-    def _labels(self, column: str) -> Iterator[list[str]]:
+    def _labels(self, label: Columns) -> Iterator[list[str]]:
         if self._by_file:
-            yield [self._file_label(path) for path in self.paths]
+            yield [label_of_file(path, self._options["file_labels"]) for path in self.paths]
             return
-        report = self.scanning_report()
+        (column,), report, missing = label.names, self.scanning_report(), self._options["missing"]
         for block in (block for path in self.paths for block in self._blocks(path)):
             for bad in block.unsplit:
                 report(bad)
-            rows = np.unique(label_codes(block, column), return_index=True)[1]
-            yield [
-                each for each in block.keeping(rows).values(column) if each not in self._options["missing"]
-            ]
+            cells = block.keeping(np.unique(label_codes(block, column), return_index=True)[1]).values(column)
+            yield [each for cell in cells for each in label.labels_in(cell) if each not in missing]
 
     def _blocks(self, path: str) -> Iterator[CellBlock]:
         learns_now = self.reading.labelled and is_stream(path)
@@ -193,6 +195,7 @@ class TabularReader(FileReader):
 
         features = [feature for columns in self._layers.values() for feature in columns.features]
         separators = {each.column: each.separator for each in features if each.kind == "multi_valued"}
+        separators |= {each.names[0]: each.separator for each in self._layers.values() if each.separator}
         aliases = self._known.aliases if self._known else {}
         return ArrowColumns(self._columns(), separators, aliases, canonical=self._unicode)
 
@@ -214,7 +217,8 @@ class TabularReader(FileReader):
         droppable = [unread(each) for count in (1, 2, 3) for each in combinations(roles, count)]
         if not self.reading.labelled and len(read) > 1:  # any line at all would pass for a single column
             droppable.append([*droppable[-1], *takewhile(lambda name: name not in read, reversed(names))])
-        label = next((each for each in declared if each.class_count and not self._by_file), None)
+        label = None if self._by_file else self._declared.get(self._class_label or "")
+        knows = Labeller(self.classes).knows
         return FileSpec(
             columns=list(read),
             names=names,
@@ -223,7 +227,7 @@ class TabularReader(FileReader):
             missing=options["missing"],
             label=label.names[0] if label else None,
             class_count=label.class_count if label else 0,
-            is_label=Labeller(self.classes).knows,
+            is_label=(lambda cell: all(map(knows, label.labels_in(cell) or [cell]))) if label else knows,
             separator=options["separator"],
             decimal=options.get("decimal"),
             header=options["header"],
@@ -231,4 +235,5 @@ class TabularReader(FileReader):
             skip_rows=options["skip_rows"],
             scoring=not self.reading.labelled,
             known=self._known,
+            several_labels=bool(label and label.separator),
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from paddle_lite.data.files import display_name
+from paddle_lite.data.files import display_name, is_stream
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.text.decompression import read_blocks
 from paddle_lite.errors import DataError
@@ -14,6 +14,7 @@ Result = TypeVar("Result", covariant=True)
 
 BLOCK_BYTES = 1 << 20
 LONGEST_LINE = 16 << 20
+_KEPT: dict[str, tuple[Iterator[bytes], list[bytes]]] = {}  # by pipe: its blocks to come, and those read
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,17 @@ def parse_file(
         yield run(unused + unfinished, True).result
 
 
-def peek(path: str, count: int, enlarged: int = 1) -> tuple[bytes, Iterator[bytes]]:
-    """At least `count` bytes if the file has them, and all its blocks, since a pipe is read only once."""
-    blocks, first = read_blocks(path, enlarged * BLOCK_BYTES), list[bytes]()
+def peek(path: str, count: int, enlarged: int = 1, keep: bool = False) -> tuple[bytes, Iterator[bytes]]:
+    """At least `count` bytes if the file has them, and all its blocks, since a pipe is read only once.
+
+    With `keep`, a pipe's blocks are only the whole lines read so far, and the next call starts afresh.
+    """
+    blocks, first = _KEPT.pop(path, (read_blocks(path, enlarged * BLOCK_BYTES), []))
     while sum(map(len, first)) < count and (block := next(blocks, None)) is not None:
         first.append(block)
+    if keep and is_stream(path):
+        _KEPT[path], top = (blocks, first), b"".join(first)
+        return top, iter([top[: max(top.rfind(b"\n"), top.rfind(b"\r")) + 1] or top])
 
     def again() -> Iterator[bytes]:
         yield from first

@@ -26,7 +26,7 @@ def models_to_test(job: Job, flags: TrainFlags, log: Log) -> Iterator[tuple[int 
     if flags.test_wait and (flags.model_list or flags.init_model_path):
         raise ConfigError("--test_wait follows a run's passes; leave out --model_list and --init_model_path")
     if flags.model_list:
-        yield from enumerate(_listed(Path(flags.model_list)))
+        yield from enumerate(listed_models(Path(flags.model_list)))
     elif job.init_model_path and (flags.init_model_path or not by_pass):
         yield 0, path_of(job.init_model_path)
     elif by_pass:
@@ -37,7 +37,8 @@ def models_to_test(job: Job, flags: TrainFlags, log: Log) -> Iterator[tuple[int 
         raise CheckpointError(f"there is no checkpoint in {save_dir}; pass --save_dir or --init_model_path")
 
 
-def _listed(model_list: Path) -> list[Path]:
+def listed_models(model_list: Path) -> list[Path]:
+    """The paths in the file of --model_list."""
     with reporting("read --model_list", model_list):
         lines = model_list.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
     if not (paths := [Path(line.strip()) for line in lines if line.strip()]):

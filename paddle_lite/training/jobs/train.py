@@ -14,7 +14,7 @@ from paddle_lite.checkpoint.load import left_blank, load_evaluations, load_recur
 from paddle_lite.checkpoint.lock import locked
 from paddle_lite.checkpoint.manifest import FORMAT, Setup, describe_build, setup_from_json, setup_to_json
 from paddle_lite.checkpoint.position import Position
-from paddle_lite.checkpoint.pretrained import load_pretrained, pretrained_key_rules
+from paddle_lite.checkpoint.pretrained import load_pretrained, load_word_vectors, pretrained_key_rules
 from paddle_lite.checkpoint.save import finish_superseding
 from paddle_lite.data.labels import Classes, shown
 from paddle_lite.data.reader import Reader
@@ -277,6 +277,8 @@ def _load(
     running = Evaluation(job), Evaluation(job)
     if not _overwrites_all(start, flags):
         load_pretrained(start.pretrained, store, job.parameters, log)
+    if not path and start.pretrained.word_vectors:
+        load_word_vectors(job, store, log)
     if start.position.step and not start.exact:  # the weights come alone, but their schedules go on
         for stored in (store.parameter(each.name) for each in job.parameters if each.optimizer):
             stored.restore(stored.scalars() | {"step": start.position.step}, np.empty(0))

@@ -10,7 +10,7 @@ from typing import Any
 from paddle_lite.checkpoint.choice import Chosen, read_chosen
 from paddle_lite.checkpoint.files import DamagedCheckpoint
 from paddle_lite.checkpoint.held import path_of
-from paddle_lite.checkpoint.layout import STOPPED_RUN, Place, place_of, saved_places
+from paddle_lite.checkpoint.layout import STOPPED_RUN, Place, own_config_advice, place_of, saved_places
 from paddle_lite.checkpoint.load import open_model, open_whole
 from paddle_lite.checkpoint.manifest import Manifest, Setup
 from paddle_lite.checkpoint.position import Position
@@ -131,11 +131,12 @@ def check_resumable(checkpoint: Path, manifest: Manifest, setup: Setup, log: Log
         if _FIXED.match(name) and not _FREE_IN_PARAMETER.match(name):
             raise CheckpointError(
                 f"cannot resume from {checkpoint}: {change}; change it back, or start a new run from it with "
-                "--init_model_path"
+                "--init_model_path" + own_config_advice(checkpoint)
             )
         if _FIXED_IN_MID_PASS.match(name) and not manifest.position.end_of_pass:
             raise CheckpointError(
                 f"cannot resume from {checkpoint} in mid-pass: {change}; change it back until the pass ends"
+                + own_config_advice(checkpoint)
             )
         changes.append(change)
     for change in changes:

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from paddle_lite.checkpoint.layout import own_config_advice
 from paddle_lite.checkpoint.load import check_shapes, load_weights, require_state
 from paddle_lite.checkpoint.manifest import Setup
 from paddle_lite.checkpoint.optimizer_state import carry_state
@@ -30,7 +31,7 @@ def meet_saved(job: Job, saved: Setup | None, checkpoint: Path | None, flags: Tr
         if not flags.allow_model_change:
             raise CheckpointError(
                 f"the config is not that of {checkpoint}: {change}; use the config and --config_args that it "
-                "was trained with, or pass --allow_model_change"
+                "was trained with, or pass --allow_model_change" + own_config_advice(checkpoint)
             )
         log.warning(f"Differs from the saved model: {change}")
     return job
