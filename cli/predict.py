@@ -23,6 +23,13 @@ from paddle_lite.training.flags import PYTHON_HELP, split_paths
 )
 @click.option("--header", is_flag=True, help="Begin with a line of column names.")
 @click.option("--probabilities", is_flag=True, help="Write the probability of every class.")
+@click.option(
+    "--explain",
+    type=click.IntRange(0, 1000),
+    default=0,
+    metavar="N",
+    help="Add the N features that moved each score most, with their effects.",
+)
 @click.option("--layer", multiple=True, help="Write this layer's output instead. Repeatable.")
 @click.option("--config", default="", help="For a model with a Python provider or layer types of your own.")
 @click.option("--config_args", default="", help="key=value,key=value for that config.")
@@ -34,6 +41,7 @@ def predict(
     output: Path | None,
     header: bool,
     probabilities: bool,
+    explain: int,
     layer: tuple[str, ...],
     config: str,
     config_args: str,
@@ -51,11 +59,10 @@ def predict(
     """
     from paddle_lite.checkpoint.atomic_file import replacing
     from paddle_lite.data.prefetch import prefetched
-    from paddle_lite.serving.jobs import has_user_layers, run_config
     from paddle_lite.serving.predict import Predictor
     from paddle_lite.serving.saved import SavedModel
     from paddle_lite.serving.scorer import Scorer
-    from paddle_lite.serving.sources import check_output, rows_to_score
+    from paddle_lite.serving.sources import check_output, declare_user_layers, rows_to_score
     from paddle_lite.tables.arguments import thread_count
 
     output = None if str(output) == "-" else output
@@ -63,11 +70,10 @@ def predict(
         raise ConfigError("standard output is closed, so the predictions have nowhere to go")
     config_args += f",python={python}" if python else ""
     saved, paths = SavedModel(model), split_paths(data)
-    if config and has_user_layers(saved.job):
-        with redirect_stdout(sys.stderr):
-            run_config(config, config_args, model=saved.path)
+    with redirect_stdout(sys.stderr):
+        declare_user_layers(saved, config, config_args)
     scorer = Scorer(saved, layer, thread_count(threads))
-    predictor = Predictor(scorer, probabilities=probabilities)
+    predictor = Predictor(scorer, probabilities=probabilities, explain=explain)
     if output:
         check_output(output, paths)
     # What a provider prints is no prediction.

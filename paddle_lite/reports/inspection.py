@@ -17,10 +17,10 @@ from paddle_lite.job.columns import columns_of
 from paddle_lite.machine import format_bytes
 from paddle_lite.reports.text import aligned, printable
 from paddle_lite.serving.explaining.explainer import Explainer
-from paddle_lite.serving.jobs import has_user_layers, prediction_layers, run_config
+from paddle_lite.serving.jobs import prediction_layers
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.serving.scorer import Scorer
-from paddle_lite.serving.sources import check_can_reread, rows_to_score
+from paddle_lite.serving.sources import check_can_reread, declare_user_layers, rows_to_score
 from paddle_lite.tables.arguments import thread_count
 from paddle_lite.training.departures import departures
 
@@ -137,11 +137,10 @@ def strongest_features(
 ) -> str:
     """A table of the features that weigh most in those files."""
     check_can_reread(paths)
-    if config and has_user_layers(saved.job):
-        run_config(config, config_args)
-    scorer = Scorer(saved, (), threads := thread_count(None))
+    declare_user_layers(saved, config, config_args)
+    scorer = Scorer(saved, (), thread_count(None))
     read = partial(rows_to_score, scorer, paths, config, config_args)
-    if not (found := Explainer(scorer, threads).strongest(read, top)):
+    if not (found := Explainer(scorer).strongest(read, top)):
         raise DataError("no feature of the data moves a score; is it the kind that the model was trained on?")
     has_classes = found[0].label is not None
     lines = [(f"{each.weight:+.4g}", each.rows, *[each.label] * has_classes, each.feature) for each in found]

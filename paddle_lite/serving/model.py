@@ -97,7 +97,7 @@ class Model:
         terms. `data` is as in `predict`, and `layer` names another output to explain.
         """
         scorer, top = self._scorer(layer), None if top is None else checks.whole("top", top)
-        explainer = Explainer(scorer, self._threads)
+        explainer = Explainer(scorer)
         found = [row for rows in _rows(scorer, data) for row in explainer.reasons(rows, top).as_dicts()]
         explainer.finish()
         return found
@@ -107,11 +107,7 @@ class Model:
         scorer = self._scorers[()]
         if isinstance(data, str | os.PathLike):
             check_can_reread([os.fsdecode(data)])
-        return [
-            *Explainer(scorer, self._threads).strongest(
-                partial(_rows, scorer, data), checks.whole("top", top)
-            )
-        ]
+        return [*Explainer(scorer).strongest(partial(_rows, scorer, data), checks.whole("top", top))]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes a checkpoint in a new folder, for `load`, the commands and `--init_model_path`."""

@@ -8,6 +8,7 @@ import numpy as np
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.file_reader import Rows
 from paddle_lite.errors import ConfigError
+from paddle_lite.serving.explaining.explainer import Explainer, Reasons
 from paddle_lite.serving.scorer import Scorer
 
 
@@ -18,12 +19,16 @@ class Predictions:
     ids: list[list[str]]  # a list for each id column
     classes: Indices | None  # the likeliest, if there are more than two
     numbers: Array  # [rows, columns]
+    reasons: Reasons | None = None
 
 
 class Predictor:
-    """Gives the id columns, then the scores: with many classes, the likeliest and its probability."""
+    """Gives the id columns, then the scores: with many classes, the likeliest and its probability.
 
-    def __init__(self, scorer: Scorer, *, probabilities: bool) -> None:
+    Then come `explain` pairs of a feature and its effect.
+    """
+
+    def __init__(self, scorer: Scorer, *, probabilities: bool, explain: int = 0) -> None:
         if probabilities and not scorer.class_count:
             raise ConfigError("--probabilities needs a classifier's softmax output, and no --layer")
         self._scorer, self._probabilities = scorer, probabilities
@@ -34,15 +39,22 @@ class Predictor:
         scores = self.labels if probabilities else scorer.titles
         if self.chooses_class:
             scores = ["class", "probability"]
-        self.titles = [*self.id_columns, *scores]
+        self.reason_count, self._explainer = explain, Explainer(scorer) if explain else None
+        reasons = (f"{kind}_{rank + 1}" for rank in range(explain) for kind in ("feature", "effect"))
+        self.titles = [*self.id_columns, *scores, *reasons]
 
     def predictions(self, pieces: Iterator[Rows]) -> Iterator[Predictions]:
         for rows in pieces:
             ids, start = rows.ids().values(), 0
+            reasons = self._explainer.reasons(rows, self.reason_count) if self._explainer else None
             for scores in self._scorer.scores(rows.batch):
-                yield Predictions([each[start : start + len(scores)] for each in ids], *self._chosen(scores))
-                start += len(scores)
+                stop = start + len(scores)
+                own_reasons = reasons.of_rows(start, stop) if reasons else None
+                yield Predictions([each[start:stop] for each in ids], *self._chosen(scores), own_reasons)
+                start = stop
         self._scorer.finish()
+        if self._explainer:
+            self._explainer.finish()
 
     def _chosen(self, scores: Array) -> tuple[Indices | None, Array]:
         if self._scorer.class_count > 2:

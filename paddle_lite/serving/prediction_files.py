@@ -3,7 +3,7 @@
 import io
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ from pyarrow import csv
 
 from paddle_lite.arrays import Array
 from paddle_lite.errors import ConfigError
+from paddle_lite.serving.explaining.explainer import Reasons
 from paddle_lite.serving.predict import Predictions, Predictor
 
 log = logging.getLogger(__name__)
@@ -27,8 +28,10 @@ def write_parquet(predictor: Predictor, parts: Iterable[Predictions], file: Bina
         raise ConfigError(f"two of the output's columns would be named {twice[0]!r}; write CSV instead")
     labels, held, held_bytes = pa.array(predictor.labels, pa.string()), [], 0
     text_count = len(predictor.id_columns) + predictor.chooses_class
+    first_reason = len(predictor.titles) - 2 * predictor.reason_count
+    texts = {*range(text_count), *range(first_reason, len(predictor.titles), 2)}
     schema = pa.schema(
-        (x, pa.string() if i < text_count else pa.float32()) for i, x in enumerate(predictor.titles)
+        (x, pa.string() if i in texts else pa.float32()) for i, x in enumerate(predictor.titles)
     )
     with parquet.ParquetWriter(file, schema) as writer:
         for part in parts:
@@ -36,6 +39,9 @@ def write_parquet(predictor: Predictor, parts: Iterable[Predictions], file: Bina
             if part.classes is not None:
                 columns.append(labels.take(_arrow_column(part.classes)))
             columns += [_arrow_column(column.astype("float32")) for column in part.numbers.T]
+            if part.reasons:
+                names = pa.array(part.reasons.names, pa.string())
+                columns += _reason_columns(part.reasons, names, predictor.reason_count)
             held.append(pa.RecordBatch.from_arrays(columns, schema=schema))
             if (held_bytes := held_bytes + held[-1].nbytes) > _ROW_GROUP_BYTES:
                 writer.write_table(pa.Table.from_batches(held))
@@ -56,7 +62,11 @@ def write_csv(
         texts = list(map(guard.cells, part.ids))
         if labels is not None and part.classes is not None:
             texts.append(labels.take(_arrow_column(part.classes)))
-        write(_csv_lines(texts, part.numbers))
+        after = []
+        if part.reasons:
+            reasons = _reason_columns(part.reasons, guard.cells(part.reasons.names), predictor.reason_count)
+            after = [each.cast(pa.string()).fill_null("") for each in reasons]
+        write(_csv_lines(texts, part.numbers, after))
     if guard.example is not None:
         log.warning(
             "Text that a spreadsheet would run, such as %r, has a ' in front. "
@@ -65,17 +75,28 @@ def write_csv(
         )
 
 
-def _csv_lines(texts: Sequence[pa.Array], numbers: Array) -> bytes:
+def _reason_columns(reasons: Reasons, names: pa.Array, count: int) -> Iterator[pa.Array]:
+    """A feature and its effect, that many times. They are null in a row that has fewer."""
+    features, effects = names.take(_arrow_column(reasons.features)), _arrow_column(reasons.effects)
+    for rank in range(count):
+        places = reasons.starts[:-1] + rank
+        chosen = pa.array(places, mask=places >= reasons.starts[1:])
+        yield from (features.take(chosen), effects.take(chosen))
+
+
+def _csv_lines(texts: Sequence[pa.Array], numbers: Array, after: Sequence[pa.Array]) -> bytes:
     """Each number has the fewest digits that read back to the same value."""
     columns = [_arrow_column(column.copy()) for column in numbers.T]
-    if not texts:
+    if not (texts or after):
         file = io.BytesIO()
         csv.write_csv(pa.RecordBatch.from_arrays(columns, [""] * len(columns)), file, _BARE)
         return file.getvalue()
 
     from pyarrow import compute  # Arrow's CSV writer would quote every text
 
-    rows = compute.binary_join_element_wise(*texts, *(each.cast(pa.string()) for each in columns), ",")
+    rows = compute.binary_join_element_wise(
+        *texts, *(each.cast(pa.string()) for each in columns), *after, ","
+    )
     lines = compute.binary_join_element_wise(rows, "", "\n")
     return bytes(lines.buffers()[2][: compute.sum(compute.binary_length(lines)).as_py()])
 

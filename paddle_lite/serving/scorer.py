@@ -25,7 +25,7 @@ class Scorer:
     """Computes `layers`, or with none the model's prediction."""
 
     def __init__(self, saved: SavedModel, layers: Sequence[str], threads: int) -> None:
-        self.saved = saved
+        self.saved, self.threads = saved, threads
         self.job = job = scoring_job(saved.job, layers or prediction_layers(saved.job))
         self.slots = {name: saved.setup.slots[name] for name in job.inputs}
         names, seed = [parameter.name for parameter in job.parameters], saved.setup.seed

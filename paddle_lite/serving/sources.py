@@ -14,7 +14,14 @@ from paddle_lite.data.tabular.shifted_columns import check_values_belong
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource
 from paddle_lite.serving.jobs import has_user_layers, run_config
+from paddle_lite.serving.saved import SavedModel
 from paddle_lite.serving.scorer import Scorer
+
+
+def declare_user_layers(saved: SavedModel, config: str, config_args: str) -> None:
+    """Runs the config that the caller named, if the model has layer types that are not built in."""
+    if config and has_user_layers(saved.job):
+        run_config(config, config_args, model=saved.path)
 
 
 def rows_to_score(

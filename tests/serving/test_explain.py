@@ -1,3 +1,5 @@
+import csv
+import io
 import logging
 import math
 import re
@@ -6,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 import scipy.sparse
 from support.command import run_command
@@ -125,10 +128,21 @@ def test_effects_add_up_to_the_logit(shop, net, tolerance, caplog):
     assert not caplog.text
 
 
-def test_a_model_that_the_method_does_not_suit_gets_a_warning(shop, caplog):
+def test_a_cosine_is_split_between_its_two_vectors(shop):
     def build():
         towers = (config.embedding_layer(config.key_columns(x, name=x), 3) for x in ("site", "hour"))
-        return [config.cos_sim(*towers)]
+        return [config.cos_sim(*towers, scale=3, name="cosine")]
+
+    model = trained(shop.train, build)
+    halves = model.predict(shop.train, layers="cosine") / 2
+    found = [list(row.values()) for row in model.explain(shop.train, layer="cosine")]
+    np.testing.assert_allclose(found, np.column_stack([halves, halves]), atol=1e-5)
+
+
+def test_a_model_that_the_method_does_not_suit_gets_a_warning(shop, caplog):
+    def build():
+        steep = config.ParamAttr(initial_std=1e5)
+        return [config.fc_layer(config.key_columns("site"), 1, param_attr=steep)]
 
     with caplog.at_level(logging.WARNING):
         trained(shop.train, build).explain(shop.train)
@@ -191,6 +205,23 @@ def test_features_without_columns_are_named_by_index():
     for row, found in zip(terms, model.explain(features, None), strict=True):
         assert found == pytest.approx({f"features[{i}]": row[i] for i in np.flatnonzero(row)}, abs=1e-6)
     assert model.explain(features[:0]) == []
+
+
+def test_the_command_writes_what_python_gives(shop):
+    result = shop.model(target="size", classes=3, ids=True)
+    flags = "predict", f"--model={result.checkpoint}", f"--data={shop.test}", "--explain=9"
+    header, *lines = csv.reader(io.StringIO(run_command(*flags, "--header").stdout))
+    assert header[:5] == ["id", "class", "probability", "feature_1", "effect_1"] and len(header) == 21
+    expected = result.model.explain(shop.test, 9)
+    assert {len(row) for row in expected} > {9}
+    for line, row in zip(lines, expected, strict=True):
+        assert line[3::2] == [*row, *[""] * (9 - len(row))]
+        assert [np.float32(x) for x in line[4::2] if x] == list(row.values())
+
+    run_command(*flags, "--output=scores.parquet")
+    table = pyarrow.parquet.read_table("scores.parquet")
+    assert table.column_names == header
+    assert table["effect_9"].to_pylist() == [[*row.values(), *[None] * 9][8] for row in expected]
 
 
 def test_inspect_lists_the_planted_features(shop):

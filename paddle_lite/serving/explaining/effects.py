@@ -5,21 +5,21 @@ from 0 to 1, and a feature's effect is its part of those results times their mea
 """
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.checkpoint.files import row_ranges
-from paddle_lite.data.batch import Batch, Slot, SlotType
+from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import Init, Job, Layer, LayerInput, Parameter
+from paddle_lite.job import Job, Layer
 from paddle_lite.nn.layer import type_of
 from paddle_lite.nn.network import Network, Run
-from paddle_lite.nn.slots import bag_offsets, dense, holds_ids, owners, row_count, sample_starts
-from paddle_lite.optim import Momentum
+from paddle_lite.nn.slots import bag_offsets, dense, owners, sample_starts
+from paddle_lite.serving.explaining.rewriting import rewritten, with_rows_numbered
 from paddle_lite.serving.saved import FrozenStore
 from paddle_lite.serving.scorer import Scorer
 from paddle_lite.tables.bags import Bags, Lookup, pool
@@ -37,13 +37,6 @@ class Effects(NamedTuple):
     by_layer: dict[str, Array]  # one for each id or dense value of the data layer
 
 
-class _Read(NamedTuple):
-    """What one table of the explained job stands for."""
-
-    layer: str
-    parameter: str | None  # None: the table is the data layer's dense values
-
-
 def samples_of_entries(slot: Slot) -> Indices:
     """The sample that each id, or each dense value, belongs to."""
     starts = sample_starts(slot)
@@ -55,35 +48,34 @@ def samples_of_entries(slot: Slot) -> Indices:
 class IntegratedGradients:
     """Explains a classifier's logit, or any other single output."""
 
-    def __init__(self, scorer: Scorer, threads: int) -> None:
-        output, saved = _explained_output(scorer.job), scorer.saved
+    def __init__(self, scorer: Scorer) -> None:
+        output, saved, threads = _explained_output(scorer.job), scorer.saved, scorer.threads
         self._output, self._is_softmax, self._threads = output.name, output.activation == "softmax", threads
         self._columns = min(output.size, len(saved.setup.classes or ()) or output.size)
         self._store = FrozenStore(saved, [each.name for each in scorer.job.parameters], threads)
-        job, self._reads = _with_own_tables(scorer.job, scorer.slots, output)
-        slots = dict(
-            (_numbered(name), SlotType("index", 1, kind.depth)) if kind.kind == "dense" else (name, kind)
-            for name, kind in scorer.slots.items()
-        )
+        job, slots, self._reads = rewritten(scorer.job, scorer.slots)
         self._network = Network(job, slots, threads=threads, seed=saved.setup.seed)
         self._weights = dict(self._store.weights(False))
         self._weights |= {name: self._weights[x.parameter] for name, x in self._reads.items() if x.parameter}
         self._rough = self._explained = 0
 
+    @np.errstate(all="ignore")
     def effects(self, batch: Batch) -> Effects:
-        fed = _with_rows_numbered(batch, ids_too=False)
+        fed = with_rows_numbered(batch, ids_too=False)
         lookups = self._network.lookups(fed)
         pooled = [self._pool(batch, *each) for each in lookups]
-        end, start = (self._outputs(self._forward(fed, pooled, share)) for share in (1, 0))
+        forward = partial(self._forward, fed, dict(self._weights), pooled)
+        end, start = self._outputs(forward(1)), self._outputs(forward(0))  # The real row comes first.
         classes, direction = self._aim(end)
         change = ((end - start) * direction).sum(axis=1)
         size = ((np.abs(end) + np.abs(start)) * np.abs(direction)).sum(axis=1)
         for points in (1, _POINTS):  # The midpoint is exact for sums of features and of their pairs.
-            effects = self._spread(batch, lookups, self._mean_gradients(fed, pooled, direction, points))
+            effects = self._spread(batch, lookups, self._mean_gradients(forward, pooled, direction, points))
             sums, sizes = _sums_by_sample(batch, effects)
             if ((gaps := np.abs(sums - change)) <= _ROUNDING * (size + sizes)).all():
                 break
-        self._rough += int((gaps > _ROUGH * (np.abs(change) + sizes) + _ROUNDING * size).sum())
+        is_close = np.isfinite(gaps) & (gaps <= _ROUGH * (np.abs(change) + sizes) + _ROUNDING * size)
+        self._rough += int((~is_close).sum())
         self._explained += batch.size
         return Effects(classes, effects)
 
@@ -93,7 +85,7 @@ class IntegratedGradients:
         if rough > explained // 20:
             log.warning(
                 f"In {rough:,} of {explained:,} rows, the effects are far from adding up to the score, so do "
-                "not rely on them. A layer that ignores the length of its input, such as cos_sim, does that"
+                "not rely on them. The model changes too abruptly between no features and the row's own"
             )
 
     def _pool(self, batch: Batch, table: str, bags: Bags) -> Floats:
@@ -102,9 +94,9 @@ class IntegratedGradients:
             return pool(dense(batch.slots[layer]), bags, self._threads)
         return self._store.lookup([Lookup(parameter, bags)], False)[0]
 
-    def _forward(self, fed: Batch, pooled: Sequence[Floats], share: float) -> Run:
+    def _forward(self, fed: Batch, weights: dict[str, Floats], pooled: Sequence[Floats], share: float) -> Run:
         scaled = [each * np.float32(share) for each in pooled]
-        return self._network.forward(fed, self._weights, scaled, training=False, step=0)
+        return self._network.forward(fed, weights, scaled, training=False, step=0)
 
     def _outputs(self, run: Run) -> Floats:
         if (slot := run.slots[self._output]).starts is not None or slot.ids is not None:
@@ -122,12 +114,12 @@ class IntegratedGradients:
         return classes, direction
 
     def _mean_gradients(
-        self, fed: Batch, pooled: Sequence[Floats], direction: Floats, points: int
+        self, forward: Callable[[float], Run], pooled: Sequence[Floats], direction: Floats, points: int
     ) -> list[Floats]:
         """By Gauss-Legendre quadrature."""
         means = [np.zeros_like(each) for each in pooled]
         for place, weight in zip(*np.polynomial.legendre.leggauss(points), strict=True):
-            run = self._forward(fed, pooled, (1 + place) / 2)
+            run = forward((1 + place) / 2)
             gradients, _ = run.backward({self._output: direction * np.float32(weight / 2)})
             if all(each is None for each in gradients):
                 raise ConfigError(f"layer {self._output!r} has no gradient, so it cannot be explained")
@@ -144,7 +136,7 @@ class IntegratedGradients:
             name: np.zeros(dense(slot).shape if slot.ids is None else (len(slot.ids), 1), np.float32)
             for name, slot in batch.slots.items()
         }
-        numbered = self._network.lookups(_with_rows_numbered(batch, ids_too=True))
+        numbered = self._network.lookups(with_rows_numbered(batch, ids_too=True))
         for (table, bags), (_, origins), gradient in zip(lookups, numbered, gradients, strict=True):
             (layer, parameter), bag_of = self._reads[table], owners(bag_offsets(bags))
             for start, stop in row_ranges(len(bags.ids), 4 * gradient.shape[1]):
@@ -174,53 +166,6 @@ def _explained_output(job: Job) -> Layer:
     if len(job.outputs) > 1 or (output.size > 1 and output.activation not in ("softmax", "sigmoid")):
         names = ", ".join(map(repr, job.outputs))
         raise ConfigError(
-            f"only a classifier or a single number can be explained, unlike {names}; choose a --layer of size 1"
+            f"only a classifier or one number can be explained, unlike {names}; choose a --layer of size 1"
         )
     return output
-
-
-def _numbered(layer: str) -> str:
-    return f"{layer}@rows"
-
-
-def _with_own_tables(job: Job, slots: Mapping[str, SlotType], output: Layer) -> tuple[Job, dict[str, _Read]]:
-    """The job in which only the lookups of data have gradients, and whose output is a logit."""
-    parameters = {each.name: replace(each, optimizer=None) for each in job.parameters}
-    reads: dict[str, _Read] = {}
-
-    def table_for(layer: str, like: Parameter, parameter: str | None) -> str:
-        reads[name := f"{like.name}@{layer}"] = _Read(layer, parameter)
-        parameters[name] = replace(like, name=name, optimizer=Momentum())
-        return name
-
-    def redirected(source: LayerInput) -> LayerInput:
-        if not (source.parameter and source.layer in slots and slots[source.layer].kind != "dense"):
-            return source
-        return replace(
-            source, parameter=table_for(source.layer, parameters[source.parameter], source.parameter)
-        )
-
-    layers = []
-    for layer in job.layers:
-        if layer.name in slots and slots[layer.name].kind == "dense":
-            table = table_for(layer.name, Parameter("", 1, layer.size, Init(), None), None)
-            layers.append(Layer(_numbered(layer.name), "data", 1))
-            layer = Layer(layer.name, "fc", layer.size, (LayerInput(layers[-1].name, table),))
-        elif layer is output and layer.activation in ("softmax", "sigmoid"):
-            layer = replace(layer, activation="linear")
-        layers.append(replace(layer, inputs=tuple(map(redirected, layer.inputs)), error_clip=0.0))
-    return replace(job, layers=tuple(layers), parameters=tuple(parameters.values())), reads
-
-
-def _with_rows_numbered(batch: Batch, *, ids_too: bool) -> Batch:
-    """Dense rows become their numbers. If ids become their places too, lookups show where each one went."""
-    slots = {}
-    for name, slot in batch.slots.items():
-        if slot.ids is None:
-            slots[_numbered(name)] = replace(slot, values=None, ids=np.arange(row_count(slot)))
-        elif ids_too:
-            places = np.arange(len(slot.ids))
-            slots[name] = replace(slot, ids=np.where(slot.ids < 0, -1, places) if holds_ids(slot) else places)
-        else:
-            slots[name] = slot
-    return Batch(slots, batch.size)

@@ -70,9 +70,9 @@ class _Totals(NamedTuple):
 class Explainer:
     """Explains what the scorer computes."""
 
-    def __init__(self, scorer: Scorer, threads: int) -> None:
+    def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._features = scorer, Features(scorer)
-        self._method = IntegratedGradients(scorer, threads)
+        self._method = IntegratedGradients(scorer)
         self.finish = self._method.finish
 
     def reasons(self, rows: Rows, top: int | None) -> Reasons:

@@ -122,13 +122,15 @@ def _factorization_machine(site: Site) -> str:
     return site.op("Mul", site.graph.sum(pairs, -1, keep=True), 0.5)
 
 
-def _cosine(site: Site) -> str:
-    def normalised(x: str) -> str:
-        return site.op("Div", x, site.op("Max", site.op("Sqrt", site.dot(x, x)), 1e-30))
+def _unit_length(site: Site, x: str) -> str:
+    return site.op("Div", x, site.op("Max", site.op("Sqrt", site.dot(x, x)), 1e-30))
 
+
+def _cosine(site: Site) -> str:
     if site.layer.size != 1:
         raise _refusal(site.layer, "cosines with several vectors")
-    return site.op("Mul", site.dot(*map(normalised, site.dense)), float(site.layer.options.get("scale", 1)))
+    cosine = site.dot(*(_unit_length(site, x) for x in site.dense))
+    return site.op("Mul", cosine, float(site.layer.options.get("scale", 1)))
 
 
 def _match(site: Site) -> str:
@@ -194,6 +196,7 @@ _LAYERS: dict[str, _Translation] = {
     "slope_intercept": _slope_intercept,
     "dot_prod": lambda site: site.dot(*site.dense),
     "cos": _cosine,
+    "row_l2_norm": lambda site: _unit_length(site, *site.dense),
     "match": _match,
     "factorization_machine": _factorization_machine,
     "batch_norm": _batch_norm,
