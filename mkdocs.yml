@@ -69,6 +69,7 @@ nav:
       - cluster.md
       - gpu.md
       - python.md
+      - scikit-learn.md
       - pytorch.md
   - Existing jobs:
       - migrating.md

@@ -6,17 +6,23 @@ from functools import partial
 from pathlib import Path
 
 import click
+import numpy as np
 import pandas as pd
 import polars
 from cells import at_least, milliseconds, print_header, print_row, times
 from click_data import COUNT_COLUMNS, ClickLog, criteo_tsv
 from harness import benchmark, medians, seconds
+from scipy import sparse
+from sklearn.linear_model import SGDClassifier
+from sklearn.metrics import log_loss
 
 import paddle_lite as pl
 from paddle_lite import config as c
+from paddle_lite.sklearn import Classifier
 
 COUNTS, CATEGORIES = [f"I{i}" for i in range(1, COUNT_COLUMNS + 1)], [f"C{i}" for i in range(1, 27)]
 NAMES = ["label", *COUNTS, *CATEGORIES]
+TEST_ROWS = 20_000
 
 
 def logistic_regression():
@@ -49,11 +55,45 @@ def frames(sizes, repeats):
             print_row(f"{rows:,}", name, milliseconds(own), times(ratio), at_least(1, ratio) * (name in held))
 
 
-CASES = {"frames": frames}
+def estimator(sizes, repeats):
+    print_header(
+        *(
+            "Rows",
+            "SGDClassifier, ms",
+            "Its test loss",
+            "Our passes to that loss",
+            "Ours, ms",
+            "Speed",
+            "Goal",
+        ),
+        *("With our defaults, ms", "Their test loss"),
+    )
+    for rows in sizes:
+        labels, _, ids = ClickLog(most_values=100_000).draw(rows + TEST_ROWS)
+        starts = np.arange(0, ids.size + 1, ids.shape[1], dtype=np.int32)
+        matrix = sparse.csr_array((np.ones(ids.size), ids.ravel().astype(np.int32), starts))
+        data = matrix[:rows], labels[:rows]
+
+        def loss(model, data=data, test=matrix[rows:], truth=labels[rows:]):
+            return log_loss(truth, model.fit(*data).predict_proba(test))
+
+        goal = loss(theirs := SGDClassifier("log_loss", random_state=0))
+        passes = next((n for n in range(1, 11) if loss(Classifier(num_passes=n)) <= goal), None)
+        models = {"theirs": theirs, "ours": Classifier(num_passes=passes or 10), "default": Classifier()}
+        taken = medians({name: partial(seconds, each.fit, *data) for name, each in models.items()}, repeats)
+        ratio = taken["theirs"] / taken["ours"]
+        print_row(
+            *(f"{rows:,}", milliseconds(taken["theirs"]), f"{goal:.4f}", passes or "over 10"),
+            *(milliseconds(taken["ours"]), times(ratio), at_least(1, ratio, "same loss", bool(passes))),
+            *(milliseconds(taken["default"]), f"{loss(models['default']):.4f}"),
+        )
+
+
+CASES = {"frames": frames, "estimator": estimator}
 
 
 @benchmark(__doc__, CASES, has_peers=False)
-@click.option("--rows", "sizes", multiple=True, default=[2_000, 500_000], help="Repeatable.")
+@click.option("--rows", "sizes", multiple=True, default=[2_000, 20_000, 500_000], help="Repeatable.")
 def main(cases, repeats, sizes):
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(Path(folder))

@@ -6,7 +6,9 @@ It reads CSV, TSV, JSON Lines or Parquet whose columns have names, or Criteo's 4
 log says how each column is read. In its config_args, a list has colons between its items:
 
     model           lr, fm, deepfm or dcn (lr)
-    label           the column to predict, which has two classes (label)
+    label           the column to predict (label)
+    classes         how many it has; 0 predicts a real number (2)
+    weight          a column of weights for the rows' costs
     columns         the only ones to read; for a file with no header, all of its columns in order
     numbers         columns to put in buckets, besides those that hold fractions
     lists           columns with several values, besides those in which the separator occurs
@@ -68,10 +70,12 @@ label_name, columns = get_config_arg("label", str, "label"), listed("columns")
 numbers, lists, ignore = listed("numbers"), listed("lists"), listed("ignore")
 separator = get_config_arg("separator", str, "|")
 separator = {"comma": ",", "space": " "}.get(separator, separator)
+classes, weight_name = get_config_arg("classes", int, 2), get_config_arg("weight", str, "")
+ignore += [weight_name] if weight_name else []
 shuffle, header = get_config_arg("shuffle", bool, True), data_header(label_name)
 criteo = ["label", *CRITEO_COUNTS, *CRITEO_CATEGORIES]
 has_criteo_shape = header.has(*criteo) or (len(header.names) == 40 and not header.has("label"))
-if has_criteo_shape and label_name == "label" and not (columns or numbers or lists):
+if has_criteo_shape and label_name == "label" and not (columns or numbers or lists or weight_name):
     TrainData(CsvData(names=criteo, shuffle=shuffle))
     features = [*map(bucketed, CRITEO_COUNTS), *map(categorical, CRITEO_CATEGORIES)]
     if unknown := set(ignore) - set(criteo[1:]):
@@ -81,28 +85,35 @@ else:
     has_no_header = label_name in columns and not header.has(label_name)
     TrainData(CsvData(names=columns if has_no_header else None, shuffle=shuffle))
     features = found_features(label_name, () if has_no_header else columns, numbers, lists, ignore, separator)
-label, keys = label_column(label_name), key_columns(features, fields=True)
+label, keys = label_column(label_name, classes), key_columns(features, fields=True)
+weight = weight_column(weight_name) if weight_name else None
+logits = classes if classes > 2 else 1
 
 weights = ParamAttr(name="weights", initial_std=0, l2_rate=l2 if model == "lr" else 0)
-logit = [full_matrix_projection(keys, 1, weights)]
+logit = [full_matrix_projection(keys, logits, weights)]
 # Each pair of fields adds a term, so with many the vectors start smaller and their products count less.
 share = min(1, 10 / len(features))
 if model != "lr":
     table = ParamAttr(name="key_vectors", initial_std=0.1 * share, learning_rate=2, l2_rate=l2)
     hidden = vectors = embedding_layer(keys, width, name="vectors", param_attr=table)
 if model in ("fm", "deepfm") and len(features) > 1:
-    logit.append(identity_projection(share**2 * factorization_machine(vectors, width)))
+    pairs = share**2 * factorization_machine(vectors, width)
+    logit.append(identity_projection(pairs) if logits == 1 else full_matrix_projection(pairs, logits))
 if model in ("deepfm", "dcn"):
     slower, dropping = ParamAttr(learning_rate=0.3), ExtraAttr(drop_rate=dropout)
     for size in map(int, hidden_sizes):
         hidden = fc_layer(hidden, size, ReluActivation(), param_attr=slower, layer_attr=dropping)
-    logit.append(full_matrix_projection(hidden, 1))
+    logit.append(full_matrix_projection(hidden, logits))
 if model == "dcn":
     crossed = vectors
     for _ in range(2):
         crossed = cross_layer(vectors, crossed, rank=32, param_attr=slower)
-    logit.append(full_matrix_projection(crossed, 1))
-prediction = mixed_layer(1, logit, name="prediction", act=SigmoidActivation(), bias_attr=True)
+    logit.append(full_matrix_projection(crossed, logits))
+activation, cost = {0: (LinearActivation, regression_cost), 2: (SigmoidActivation, logistic_cost)}.get(
+    classes, (SoftmaxActivation, classification_cost)
+)
+prediction = mixed_layer(logits, logit, name="prediction", act=activation(), bias_attr=True)
 
-outputs(logistic_cost(prediction, label, name="cost"))
-auc_evaluator(prediction, label, name="auc")
+outputs(cost(prediction, label, weight, name="cost"))
+if classes == 2:
+    auc_evaluator(prediction, label, name="auc")

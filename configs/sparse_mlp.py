@@ -4,7 +4,7 @@
 
 With no files, it trains and tests on generated clicks. Its config_args:
 
-    features       the largest feature index (100000)
+    features       the largest feature index (100000, or that of a matrix in memory)
     classes        the number of classes; 0 predicts a real number (2)
     hidden         the size of the tanh layer; 0 gives a linear model (128)
     optimizer      momentum, nesterov, adagrad, rowwise_adagrad, decayed_adagrad, adadelta, rmsprop,
@@ -17,7 +17,7 @@ With no files, it trains and tests on generated clicks. Its config_args:
 
 from paddle_lite.config import *
 
-features = get_config_arg("features", int, 100_000)
+features = get_config_arg("features", int, found_last_index(100_000))
 classes = get_config_arg("classes", int, 2)
 hidden = get_config_arg("hidden", int, 128)
 optimizer = get_config_arg("optimizer", str, "adam")

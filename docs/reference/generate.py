@@ -137,6 +137,9 @@ def _python() -> Iterator[str]:
             yield _live_entry(name, value, without=shared)
         else:
             yield _entry(name, value) + "\n    options: {members: false}"
+    yield "## scikit-learn"
+    for name in ("Classifier", "Regressor"):
+        yield f"::: paddle_lite.sklearn.{name}"
     yield "## PyTorch"
     for name in ("EmbeddingBag", "Embedding"):  # named by path, so that the build does not need PyTorch
         yield f"::: paddle_lite.torch.{name}\n    options: {{inherited_members: true}}"

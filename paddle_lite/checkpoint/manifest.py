@@ -4,6 +4,7 @@ import json
 import os
 import platform
 from dataclasses import asdict, dataclass, field, fields
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -58,9 +59,12 @@ class Manifest:
     dropped_rows: dict[str, int] | None = None  # only a compact model has it: the count for each keyed table
 
 
+_version = cache(version)  # Each call parses the package's whole description.
+
+
 def describe_build(threads: int) -> dict[str, str]:
     """The versions, processor and thread count, any of which may change rounding."""
-    versions = {package: version(package) for package in ("paddle-lite", "numpy", "scipy")}
+    versions = {package: _version(package) for package in ("paddle-lite", "numpy", "scipy")}
     return versions | {"processor": f"{platform.machine()} {INSTRUCTION_SET}", "threads": str(threads)}
 
 

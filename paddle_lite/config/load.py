@@ -57,7 +57,7 @@ def load_config(
     # A function has no file, so its name stands in messages.
     path = Path(config if isinstance(config, str) else f"{getattr(config, '__name__', 'config')}()")
     shipped = shipped_configs()
-    is_shipped = config in shipped and not path.is_file()
+    is_shipped = isinstance(config, str) and config in shipped and not path.is_file()
     if callable(config):
         pass
     elif is_shipped:
@@ -70,7 +70,9 @@ def load_config(
         advice = suggest_or_list(config, shipped, "the shipped configs are")
         raise ConfigError(f"there is no config file {config!r}{advice}")
 
-    project.begin(None if is_shipped else path, _VERSIONS.get(arguments.get("python", "")))
+    project.begin(
+        None if is_shipped or callable(config) else path, _VERSIONS.get(arguments.get("python", ""))
+    )
     given_data = {role: files for role, files in (("train", train_data), ("test", test_data)) if files}
     program = config if callable(config) else partial(run_file, path)
     draft = _run_project(path, program, partial(Draft, arguments, given_data, recall))

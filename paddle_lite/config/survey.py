@@ -25,7 +25,7 @@ from paddle_lite.job import DataSource, checks
 from paddle_lite.job.columns import Columns, Feature, from_json
 from paddle_lite.job.entries import InMemory
 
-__all__ = ["data_header", "found_features", "found_labels"]
+__all__ = ["data_header", "found_features", "found_labels", "found_last_index"]
 
 _LABEL_SEPARATORS = (fasttext.SEPARATOR, "|", ",", ";")
 _INDEX_NAMES = ("", "__index_level_0__")  # what pandas calls an index that has no name
@@ -131,6 +131,15 @@ def _find_features(label: str, *named: list[str], separator: str) -> dict[str, A
     kept = tuple(filter(None, features.values())) or tuple(map(categorical, names))
     left_out = [name for name in names if name not in {each.column for each in kept}]
     return {"columns": Columns("keys", features=kept).to_json(), "left_out": left_out}
+
+
+def found_last_index(default: int) -> int:
+    """The index of X's last column, if `pl.train` was given `(X, y)` with a matrix, or else `default`."""
+    for entry, *_ in current().given_data.values():
+        if isinstance(entry, InMemory) and isinstance(entry.contents, tuple):
+            shape: Sequence[int] = getattr(entry.contents[0], "shape", ())
+            return shape[1] - 1 if len(shape) == 2 else default
+    return default
 
 
 def found_labels(column: str, several: bool | None = None) -> Labels:

@@ -1,6 +1,6 @@
 """Training and test data in a caller's NumPy arrays and SciPy matrices."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ class ArrayReader(FileReader):
         }
         if self.label and (count := source.options["classes"]) and np.ndim(given[self.label]) == 1:
             self.slots[self.label] = SlotType("index", count)
-            given[self.label] = self._class_ids(np.asarray(given[self.label]), count)
+            given[self.label] = self._class_ids(np.asarray(given[self.label]), count, source.found_labels)
         try:
             self._samples = batch_of_arrays(given, self.slots)
         except DataError as error:
@@ -44,7 +44,7 @@ class ArrayReader(FileReader):
         for start in range(0, size := self._samples.size, _CHUNK_SAMPLES):
             yield Rows(between(self._samples, start, min(start + _CHUNK_SAMPLES, size)))
 
-    def _class_ids(self, labels: Array, count: int) -> Indices:
+    def _class_ids(self, labels: Array, count: int, declared: Sequence[str]) -> Indices:
         is_text = labels.dtype.kind not in "biuf"
         if len(
             missing := np.flatnonzero([not _is_label(x) for x in labels] if is_text else ~np.isfinite(labels))
@@ -52,7 +52,7 @@ class ArrayReader(FileReader):
             raise self._bad_label(missing[0], f"the label is {labels[missing[0]]}")
         distinct, places = np.unique(labels.astype(str if is_text else float), return_inverse=True)
         found: list[Label] = distinct.tolist()
-        self.settle_classes(count, [found])
+        self.settle_classes(count, [declared or found])
         labeller = Labeller(self.classes)
         ids: Indices = np.array(list(map(labeller.class_id, found)), np.int64)[places]
         if len(unknown := np.flatnonzero(ids < 0)):

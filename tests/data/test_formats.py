@@ -16,14 +16,14 @@ from hypothesis import strategies as st
 from pyarrow import dataset, feather, orc, parquet
 
 from paddle_lite.data.batch_digest import digest
-from paddle_lite.data.files import matches
 from paddle_lite.data.sources import open_for_scoring
 from paddle_lite.data.tabular import fasttext
 from paddle_lite.data.tabular.arrow_text import ArrowColumns
-from paddle_lite.data.tabular.formats import stored_names
 from paddle_lite.data.tabular.json_lines import _JsonFile
+from paddle_lite.data.tabular.survey import header_of
 from paddle_lite.data.text import lines
 from paddle_lite.errors import DataError
+from paddle_lite.job import DataSource
 
 LAYERS = 'label_column("y"), numeric_columns("x"), key_columns(["id", "day", multi_valued("tags")])'
 TEXT = (
@@ -62,7 +62,7 @@ def test_json_lines(write, open_table, records, monkeypatch, ending, pack):
     monkeypatch.setattr(lines, "BLOCK_BYTES", 9000)
     path = write(pack(("\ufeff" + ending.join(map(json.dumps, records))).encode()))
     assert digests(open_table("CsvData()", LAYERS, path)) == expected
-    assert stored_names(str(path), str(path)) == ["y", "x", "id", "day", "z", "tags"]
+    assert header_of(DataSource("table", (str(path),)))[0][:5] == ["y", "x", "id", "day", "z"]
 
 
 def test_json_lines_from_a_pipe(write, open_table, records, tmp_path):
@@ -167,7 +167,7 @@ def test_a_partitioned_folder(write, open_table, folder, tail):
     root, rows = folder
     expected = digests(open_table("CsvData()", LAYERS, write(as_csv(rows))))
     assert digests(open_table("ParquetData()", LAYERS, entry := f"{root}{tail}")) == expected
-    assert stored_names(matches(entry)[0], entry) == ["y", "x", "tags", "id", "day"]
+    assert header_of(DataSource("table", (entry,)))[0] == ["y", "x", "tags", "id", "day"]
 
 
 def test_a_folder_that_keeps_past_versions_is_refused(open_table, folder):

@@ -236,6 +236,18 @@ def test_python(reader):
     assert not reader.unread
 
 
+def test_scikit_learn(reader):
+    for module in ("pandas", "sklearn"):
+        pytest.importorskip(module)
+    sample_files.visits("visits.csv")
+    assert reader.python("GridSearchCV")["search"].best_score_ > 0.9
+    made = reader.python("partial_fit")
+    np.testing.assert_array_equal(
+        pl.load("model").predict("visits.csv"), made["model"].predict_proba(made["X"])[:, 1]
+    )
+    assert not reader.unread
+
+
 def test_pytorch(reader):
     pytest.importorskip("torch")
     assert reader.python("import torch")["bag"].table.shape == (2_000_000, 64)

@@ -69,7 +69,7 @@ def test_a_config_needs_no_source_for_arrays():
 def test_labels_may_be_names(matrix):
     X, y = matrix
     names = np.where(y > 1, "yes", "no")
-    model = pl.train("sparse_mlp", train_data=(X, names), config_args="features=39,hidden=0").model
+    model = pl.train("sparse_mlp", train_data=(X, names), config_args="hidden=0").model
     assert list(model.classes) == ["no", "yes"]
     assert model.predict(X)[y > 1].mean() > model.predict(X)[y == 1].mean() + 0.1
 

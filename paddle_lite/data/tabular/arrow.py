@@ -1,5 +1,6 @@
 """Reads Parquet files and Arrow tables into blocks of cells. Importing this module imports pyarrow."""
 
+import glob
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -64,13 +65,17 @@ def read_parquet(path: str, columns: ArrowColumns) -> Iterator[CellBlock]:
             yield block
 
 
-def stored_names(path: str) -> list[str]:
-    """The columns of a table in memory, or of a Parquet file and its partition."""
+def stored_names(path: str, entry: str) -> list[str]:
+    """The columns of a table in memory, or of a Parquet file and its partition.
+
+    `entry` is what the user wrote. As for Spark, only the folders below it give partition columns.
+    """
     if isinstance(path, InMemory):
         return list(map(str, getattr(path.contents, "column_names", path.contents)))
     with open_parquet(path) as (file, _):
         names: list[str] = file.schema_arrow.names
-    return list(dict.fromkeys([*names, *partitions_of(path)]))
+    named = {name for name, value in partitions_of(f"{entry}/").items() if glob.escape(value) == value}
+    return list(dict.fromkeys([*names, *(name for name in partitions_of(path) if name not in named)]))
 
 
 def as_table(data: Any) -> Any:

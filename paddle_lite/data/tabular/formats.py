@@ -1,7 +1,5 @@
 """Tells a table's format by its first bytes, and reads any of them as blocks of cells."""
 
-import codecs
-import glob
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
@@ -20,7 +18,7 @@ from paddle_lite.data.text.formats import (
     format_of,
     refusal,
 )
-from paddle_lite.data.text.lines import BLOCK_BYTES, parse_file, peek
+from paddle_lite.data.text.lines import parse_file, peek
 from paddle_lite.job.entries import InMemory
 
 if TYPE_CHECKING:
@@ -32,28 +30,6 @@ def format_at(path: str, spec: FileSpec) -> str | None:
     if isinstance(path, InMemory):
         return "Arrow"
     return "Parquet" if starts_with(path, PARQUET) else _text_format(peek(path, TELLING_BYTES)[0], spec)
-
-
-def stored_names(path: str, entry: str) -> list[str] | None:
-    """The columns of a format that names them, or None for delimited text. It is not for a pipe.
-
-    `entry` is what the user wrote. As for Spark, only the folders below it give partition columns.
-    """
-    if isinstance(path, InMemory):
-        return list(map(str, getattr(path.contents, "column_names", path.contents)))
-    if starts_with(path, PARQUET):
-        from paddle_lite.data.tabular.arrow import open_parquet, partitions_of
-
-        named = {name for name, value in partitions_of(f"{entry}/").items() if glob.escape(value) == value}
-        with open_parquet(path) as (file, _):
-            partitions = [name for name in partitions_of(path) if name not in named]
-            return list(dict.fromkeys([*file.schema_arrow.names, *partitions]))
-    top = peek(path, BLOCK_BYTES)[0]
-    if format_of(top) == JSON_LINES:
-        from paddle_lite.data.tabular.json_lines import keys_in
-
-        return keys_in(top.removeprefix(codecs.BOM_UTF8))
-    return list(fasttext.COLUMNS) if format_of(top) == FASTTEXT else None
 
 
 def read_cells(

@@ -5,6 +5,7 @@ result, and finds the bad lines.
 """
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -35,7 +36,9 @@ def read_json_lines(
 
 def keys_in(top: bytes) -> list[str]:
     """Those of the objects on these lines, in the order of their appearance."""
-    records = (each for each in map(_record, top.splitlines()) if isinstance(each, dict))
+    records = (
+        each for each in map(_record, top.removeprefix(BOM_UTF8).splitlines()) if isinstance(each, dict)
+    )
     return list(dict.fromkeys(key for record in records for key in record))
 
 

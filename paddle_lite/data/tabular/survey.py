@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from paddle_lite.arrays import Array, Indices
-from paddle_lite.data.files import PARQUET, display_name, files_of, is_stream, starts_with
+from paddle_lite.data.files import PARQUET, display_name, entries_of, files_of, is_stream, starts_with
 from paddle_lite.data.tabular import fasttext
 from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.delimited import TOP_BYTES
@@ -42,7 +42,7 @@ def header_of(source: DataSource) -> tuple[list[str], str | None]:
     if isinstance(path, InMemory) or starts_with(path, PARQUET):
         from paddle_lite.data.tabular.arrow import stored_names
 
-        return stored_names(path), None
+        return stored_names(path, entries_of(source)[0]), None
     top = peek(path, TOP_BYTES, keep=True)[0][: 4 * TOP_BYTES]
     if (format := format_of(top)) == FASTTEXT:
         return list(fasttext.COLUMNS), None
