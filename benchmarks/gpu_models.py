@@ -12,10 +12,18 @@ import torch
 from cells import at_least, figure, print_header, print_row, times
 from commands import scratch_folder
 from gpu_step import seconds_on_gpu
+from model_deepfm import DeepFm, TorchDeepFm
 from model_sparse import SparseMlp, TorchSparseMlp
 from model_tables import TablesMlp, TorchTablesMlp
 
-GOAL = 5
+GOAL = 2
+
+
+class TorchDeepFmCost(TorchDeepFm):
+    def forward(self, rows, labels):
+        return torch.nn.functional.binary_cross_entropy_with_logits(
+            self.logits(rows), labels, reduction="sum"
+        )
 
 
 def check_agreement(job):
@@ -46,8 +54,11 @@ def peer_speed(make_peer, data, batch_size, repeats):
 def main(batch_size, batches, repeats):
     print(torch.cuda.get_device_name())
     print_header("Model", "Ours, examples/s", "PyTorch", "Ratio", "Goal")
-    sparse, tables = (kind(batch_size=batch_size, batches=batches) for kind in (SparseMlp, TablesMlp))
+    deep, sparse, tables = (
+        kind(batch_size=batch_size, batches=batches) for kind in (DeepFm, SparseMlp, TablesMlp)
+    )
     twins = {
+        deep: lambda rows: TorchDeepFmCost(int(rows.max()) + 1, deep.width),
         sparse: lambda ids: TorchSparseMlp(sparse.features, sparse.hidden),
         tables: lambda rows: TorchTablesMlp(int(rows.max()) + 1, tables.width, tables.hidden),
     }

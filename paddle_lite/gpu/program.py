@@ -63,7 +63,6 @@ class _Call(NamedTuple):
 
 class _Launch(NamedTuple):
     function: Callable[..., None]
-    field: str  # of a step's record of words
     number: int
 
 
@@ -207,7 +206,7 @@ class Program:
                 columns += words
                 signatures = tuple(tuple(call.signature for call in chain) for chain in chains)
                 function = launching.bound(signatures, self._gpu.index)
-                self._queued.append(_Launch(function, f"launch{len(fields)}", len(fields)))
+                self._queued.append(_Launch(function, len(fields)))
                 fields.append((f"launch{len(fields)}", np.void, 8 * len(words)))
         self._record = np.dtype(fields)
         self._word_columns, self._count_columns = np.array(columns), np.array(counts)
@@ -227,12 +226,13 @@ class Program:
         grids = np.add.reduceat(blocks, self._first_counts, axis=1).tolist()
         records = words.take(self._word_columns, axis=1).view(self._record)
         handle, block = self._gpu.blas_handle, (launching.THREADS_PER_BLOCK,)
-        for record, grid in zip(records, grids, strict=True):
+        by_launch = [records[name] for name in self._record.names or ()]
+        for step, grid in enumerate(grids):
             for each in self._queued:
                 if not isinstance(each, _Launch):
                     each(handle)
                 elif grid[each.number]:
-                    each.function((grid[each.number],), block, (record[each.field],))
+                    each.function((grid[each.number],), block, (by_launch[each.number][step],))
 
     def _upload(self, values: Values) -> Array | None:
         pieces: list[memoryview | bytes] = []

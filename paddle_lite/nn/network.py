@@ -172,7 +172,7 @@ class Network:
             slots = {name: _moved(slot, upload) for name, slot in slots.items()}
             weights, pooled = {name: upload(each) for name, each in weights.items()}, [*map(upload, pooled)]
         run = self._run(self._device, Batch(slots, batch.size), weights, pooled, training, step, first_sample)
-        with np.errstate(all="ignore"):
+        with self._device.computing():
             run.cost = float(sum(dense(run.slots[name]).sum(dtype=np.float64) for name in self.outputs))
         run._gradients_to_host = to_host
         return run

@@ -15,8 +15,10 @@ from support.workloads import OPTIMIZERS
 
 import paddle_lite as pl
 from paddle_lite._kernels.tables import SCATTER_OPERATIONS
+from paddle_lite.data.seen_items import Excluded
 from paddle_lite.gpu import launching
 from paddle_lite.job import Init, Parameter
+from paddle_lite.nn.gpu.item_search import GpuItemSearch
 from paddle_lite.nn.gpu.matrices import FUNCTIONS
 from paddle_lite.nn.gpu.operations import Gpu
 from paddle_lite.optim import Progress
@@ -64,6 +66,7 @@ def launch_every_kernel(gpu):
         gpu.scatter(ids, values, gpu.upload(values), operation, 1)
     for call in CALLS.values():
         call(Gpu(gpu))
+    GpuItemSearch(gpu, values, values[:, 0])._ranks(values, Excluded.single(ids))
     for ufunc in FUNCTIONS:
         applied_on_gpu(gpu, ufunc, *[values] * ufunc.nin)
 

@@ -173,3 +173,15 @@ def test_a_step_of_deepfm_makes_few_launches_one_sort_and_no_wait(emulator, monk
     for own, ahead in zip(training[8:], reading[8:], strict=True):
         assert (own.sorts, own.waits) == (0, 0)
         assert 8 < own.launches + ahead.launches <= 30
+
+
+def test_a_callers_stream_and_another_gpu(emulator):
+    import cupy
+
+    with cupy.cuda.Device(1):
+        stream = cupy.cuda.Stream(non_blocking=True).use()
+    try:
+        assert_same_model(trained("gpu", use_gpu=True, gpu_id=1), trained("cpu"))
+    finally:
+        with cupy.cuda.Device(stream.device_id):
+            cupy.cuda.Stream.null.use()

@@ -13,6 +13,11 @@ from support.workloads import OPTIMIZERS, idle_step, random_batch
 import paddle_lite as pl
 from paddle_lite._kernels.tables import SCATTER_OPERATIONS
 from paddle_lite.errors import DataError
+from paddle_lite.job import Init, Parameter
+from paddle_lite.optim import Progress
+from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.devices import open_device
+from paddle_lite.tables.table import Table
 
 pytestmark = pytest.mark.cuda
 
@@ -146,6 +151,14 @@ def test_keyed_table_keeps_its_rows_as_it_grows():
         table.update([-5], [[1.0]])
         table.update(np.arange(1100), np.ones((1100, 1)))
     assert_allclose(gpu.to_numpy(), host.to_numpy(), atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_rows_of_few_bytes_get_no_padding(dtype):
+    parameter = Parameter("w", 1, 1, Init(), pl.Momentum(learning_rate=1), dtype)
+    table = Table(parameter, dense=False, seed=1, threads=1, device=open_device("cuda"))
+    table.update(Bags(np.array([0])), np.ones((1, 1), np.float32), Progress(0, 0))
+    assert table.weights.tolist() == [[-1]]
 
 
 def test_empty_batches_and_pickling():

@@ -2,6 +2,7 @@
 
 import shutil
 import socket
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from support.cluster import assert_same_model, contents
 from paddle_lite.errors import ResourceError
 from paddle_lite.nn.gpu.operations import Gpu
 from paddle_lite.run import train
+from paddle_lite.tables.devices import count_gpus
 from paddle_lite.training.loop import Trainer
 
 CONFIG = Path(__file__).parent / "configs" / "models.py"
@@ -28,6 +30,8 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 def run(model, save_dir, **flags):
+    """On the last GPU, so that work which is queued on the current one instead shows up."""
+    flags |= {"gpu_id": count_gpus() - 1} if flags.get("use_gpu") else {}
     return train(CONFIG, config_args={"model": model}, save_dir=save_dir, **flags)
 
 
@@ -129,3 +133,11 @@ def test_a_batch_too_large_for_the_gpu(emulator):
     refusal = r"cuda:0 is out of memory.*18,000,... bytes.*; use a smaller batch"
     with emulator.free_memory(2**24), pytest.raises(ResourceError, match=refusal):
         train(SMALL, config_args=settings, use_gpu=True)
+
+
+def test_clipping_by_global_norm():
+    rows = np.random.default_rng(0).integers(5, size=(36, 3))
+    np.savetxt("data.csv", rows, "%d", ",", header="a,b,y", comments="")
+    job = partial(train, SMALL.with_name("clipped.py"), config_args="norm=0.1", train_data="data.csv")
+    found = job(save_dir="gpu", use_gpu=True, gpu_id=count_gpus() - 1)
+    assert_same_model(found.checkpoint, job(save_dir="cpu").checkpoint)

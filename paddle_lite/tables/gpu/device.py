@@ -47,7 +47,7 @@ class GpuPages:
             gpu.active(problem, SMALLER_TABLE),
             nullcontext() if is_pooled else gpu.xp.cuda.using_allocator(None),
         ):
-            self.bytes: Array = gpu.xp.zeros(size + -size % 8, np.uint8)  # kernels also view it as float64
+            self.bytes: Array = gpu.xp.zeros(size, np.uint8)
 
     def plan_move(self, larger: "GpuPages", size: int) -> list[Change]:
         return [partial(self._gpu.assign, larger.bytes[:size], self.bytes[:size])]

@@ -53,7 +53,8 @@ class GpuKernel:
 
     def use(self, memory: Array, keys: Indices) -> None:
         self._bytes = memory
-        views = map(memory.view, (np.float32, np.uint16, np.float64, np.uint32))
+        types = map(np.dtype, (np.float32, np.uint16, np.float64, np.uint32))
+        views = (memory[: len(memory) - len(memory) % each.itemsize].view(each) for each in types)
         self._memory = Memory._make([*views, keys])
 
     def reserve(self, ids: int, height: int, threads: int) -> None:

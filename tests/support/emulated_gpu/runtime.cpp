@@ -152,6 +152,7 @@ int cudaGetDeviceCount(int* found) {
 int cudaGetDevice(int* device) { return *device = current_device, SUCCESS; }
 int cuCtxGetDevice(int* device) { return cudaGetDevice(device); }
 int cudaSetDevice(int device) { return current_device = device, SUCCESS; }
+int cudaDeviceCanAccessPeer(int* can, int, int) { return *can = 0, SUCCESS; }
 int cuCtxGetCurrent(void** context) { return *context = &current_device, SUCCESS; }
 int cudaDriverGetVersion(int* version) { return *version = 13000, SUCCESS; }
 int cudaRuntimeGetVersion(int* version) { return cudaDriverGetVersion(version); }
