@@ -15,6 +15,7 @@ from paddle_lite.job.columns import columns_of
 from paddle_lite.serving.jobs import label_layer, prediction_layers, scoring_job
 from paddle_lite.serving.saved import FrozenStore, SavedModel
 from paddle_lite.serving.single_sample import SingleSample
+from paddle_lite.tables.devices import open_device
 from paddle_lite.tape import NotRecordable
 from paddle_lite.training.step import Step
 
@@ -22,14 +23,23 @@ _TEST_JOB = "`paddle-lite train --job=test --predict_output_dir=...`"
 
 
 class Scorer:
-    """Computes `layers`, or with none the model's prediction."""
+    """Computes `layers`, or with none the model's prediction.
 
-    def __init__(self, saved: SavedModel, layers: Sequence[str], threads: int) -> None:
+    On a GPU it keeps the dense parameters. Tables stay in their files, so they may be larger than the GPU.
+    """
+
+    def __init__(self, saved: SavedModel, layers: Sequence[str], threads: int, device: str = "cpu") -> None:
         self.saved, self.threads = saved, threads
         self.job = job = scoring_job(saved.job, layers or prediction_layers(saved.job))
         self.slots = {name: saved.setup.slots[name] for name in job.inputs}
         names, seed = [parameter.name for parameter in job.parameters], saved.setup.seed
-        self._step = Step(job, self.slots, lambda _: FrozenStore(saved, names, threads), threads, seed)
+        self._step = Step(
+            job, self.slots, lambda _: FrozenStore(saved, names, threads), threads, seed, device
+        )
+        self._weights = None
+        if device != "cpu":
+            upload, tables = open_device(device).upload, self._step.tables
+            self._weights = {name: upload(saved.values(name)) for name in names if name not in tables}
         by_name = {layer.name: layer for layer in job.layers}
         outputs = [by_name[name] for name in job.outputs]
         self.class_count = 0 if layers or len(outputs) > 1 else _class_count(saved, outputs[0])
@@ -106,7 +116,8 @@ class Scorer:
         self._step.store.warn_of_unseen_keys()
 
     def _forward(self, batch: Batch) -> Array:
-        run = self._step.forward(batch, self._step.lookups(batch))  # A FrozenStore prepares nothing.
+        lookups = self._step.lookups(batch)  # A FrozenStore prepares nothing.
+        run = self._step.forward(batch, lookups, weights=self._weights)
         for name in self.job.outputs:
             if run.slots[name].starts is not None:
                 raise ConfigError(

@@ -12,6 +12,7 @@ from support.saved_runs import metrics
 
 from paddle_lite.errors import TrainingError
 from paddle_lite.run import train
+from paddle_lite.tables.keyed_table import KeyedTable
 from paddle_lite.training.loop import Trainer
 from paddle_lite.training.step import Step
 
@@ -158,7 +159,8 @@ def test_a_step_of_deepfm_makes_few_launches_one_sort_and_no_wait(emulator, monk
 
         return counted
 
-    training, reading = [], []
+    training, reading, growing, move = [], [], set(), KeyedTable._move
+    monkeypatch.setattr(KeyedTable, "_move", lambda *given: growing.add(len(training)) or move(*given))
     monkeypatch.setattr("paddle_lite.training.runs._MOST_RUN_BATCHES", 1)
     monkeypatch.setattr(Trainer, "_replay", counting(Trainer._replay, training))
     monkeypatch.setattr(GpuReplay, "prepare", counting(GpuReplay.prepare, reading))
@@ -167,10 +169,9 @@ def test_a_step_of_deepfm_makes_few_launches_one_sort_and_no_wait(emulator, monk
     trained("out", arguments, "click_model", "clicks.tsv", use_gpu=True, num_passes=2)
     assert len(training) == len(reading) == 16
     assert all(each.sorts == 1 for each in reading)
-    assert (
-        sum(each.waits > 0 for each in training[:8]) <= 3
-    )  # the first step, and those in which a table grows
-    for own, ahead in zip(training[8:], reading[8:], strict=True):
+    ordinary = set(range(1, 16)) - growing  # The first step is direct.
+    assert len(ordinary) > 10
+    for own, ahead in ((training[step], reading[step]) for step in ordinary):
         assert (own.sorts, own.waits) == (0, 0)
         assert 8 < own.launches + ahead.launches <= 30
 
