@@ -51,6 +51,7 @@ nav:
       - index.md
       - install.md
       - tutorial.md
+      - notebook.md
       - concepts.md
   - Data:
       - data.md
@@ -65,6 +66,8 @@ nav:
       - training.md
       - checkpoints.md
       - commands.md
+      - explaining.md
+      - shipping.md
       - daily-training.md
       - cluster.md
       - gpu.md

@@ -167,6 +167,39 @@ def test_commands(reader):
     assert not reader.unread
 
 
+def test_notebook(reader):
+    for module in ("pandas", "onnx", "onnxruntime"):
+        pytest.importorskip(module)
+    for cell in ("pd.DataFrame(\n", "pl.train", "top_features", "model.explain", "InferenceSession"):
+        reader.python(cell)
+    assert [path.name for path in Path().iterdir()] == ["clicks.onnx"]
+    assert not reader.unread
+
+
+def test_explaining(reader):
+    sample_files.criteo("day_0.gz", "today.tsv")
+    pl.train("click_model", train_data="day_0.gz", save_dir="model", num_passes=5)
+    reader.shell("--explain")
+    header, *lines = (line.split(",") for line in Path("reasons.csv").read_text().splitlines())
+    assert header[1:4] == ["feature_1", "effect_1", "feature_2"] and len(lines) == sample_files.ROWS
+    strongest = reader.shell("--top").splitlines()
+    assert len(strongest) == 21 and strongest[1].split()[2].startswith("I1=")  # which decides the label
+    assert not reader.unread
+
+
+def test_shipping(reader):
+    for module in ("onnx", "onnxruntime"):
+        pytest.importorskip(module)
+    sample_files.ratings("today.tsv", "\t", columns=4)
+    model = pl.train("two_tower", train_data="today.tsv", save_dir="model", num_passes=2).model
+    reader.shell("--compact")
+    np.testing.assert_array_equal(np.loadtxt("scores.csv", np.float32), model.predict("today.tsv"))
+    reader.shell("--output=model.onnx")
+    expected = model.predict({"user": ["ann", "nobody"], "item": [1042, 1043]})
+    np.testing.assert_allclose(reader.python("InferenceSession")["scores"], expected, atol=1e-5)
+    assert not reader.unread
+
+
 def test_configs(reader):
     sample_files.libsvm("a9a")
     reader.save("LibsvmData", "model.py")
