@@ -91,7 +91,7 @@ def read_compact(path: Path, manifest: Manifest, parameter: Parameter) -> Floats
     rows = _mapped_array(path, manifest, _rows_file(name))
     if rows.dtype.kind != "u" or rows.shape != (len(values),) or (rows >= parameter.rows).any():
         raise DamagedCheckpoint(path / _rows_file(name), f"it does not number the rows of {file.name}")
-    whole = np.zeros((parameter.rows, parameter.width), np.float32)  # Untouched pages take no memory.
+    whole = np.zeros((parameter.rows, parameter.width), np.float32)
     whole[rows] = values
     return whole
 

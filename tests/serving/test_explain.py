@@ -244,6 +244,16 @@ def test_inspect_reads_a_providers_data(configs):
     assert {name for weight, _, name in lines if float(weight) > 0} == {"words[18]", "words[19]"}
 
 
+def test_a_model_with_no_gradient_is_refused(shop):
+    def tree():
+        config.settings(batch_size=100, num_passes=1)
+        vectors = config.embedding_layer(config.key_columns("site"), 2)
+        config.outputs(config.hsigmoid(vectors, config.label_column("size", 3), name="tree"))
+
+    with pytest.raises(pl.PaddleLiteError, match="'tree' has no gradient"):
+        pl.train(tree, train_data=shop.train, save_dir=None).model.explain(shop.test)
+
+
 def test_mistakes_are_named(shop):
     model = shop.model().model
     with pytest.raises(pl.PaddleLiteError, match="unlike 'bag'"):
