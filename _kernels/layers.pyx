@@ -419,9 +419,11 @@ cdef bint replay_dropout(const Call* call) noexcept nogil:
     cdef Matrix values = call.operands[0]
     cdef uint64_t key = (<const uint64_t*>call.operands[1].first)[0]
     cdef Py_ssize_t row, width = values.columns
+    # A batch's negatives can have several rows for each of its samples.
+    cdef Py_ssize_t first = call.first_sample * values.rows // (call.stop_sample - call.first_sample)
     for row in range(values.rows):
         _drop(call.operands[2].first + row * width, values.first + row * width, width, <float>call.value,
-              subkey(key, call.first_sample + row))
+              subkey(key, first + row))
     return True
 
 

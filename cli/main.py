@@ -17,6 +17,7 @@ from paddle_lite.cli.launch import launch
 from paddle_lite.cli.plot import plot
 from paddle_lite.cli.predict import predict
 from paddle_lite.cli.pserver import pserver
+from paddle_lite.cli.recommend import recommend
 from paddle_lite.cli.train import train
 from paddle_lite.cluster.errors import LOST_PEER_STATUS, LostPeer
 from paddle_lite.errors import PaddleLiteError
@@ -35,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, pserver, launch, predict, export, check, inspect, plot, configs],
+    commands=[train, pserver, launch, predict, recommend, export, check, inspect, plot, configs],
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 @click.version_option(package_name="paddle-lite", message="paddle-lite %(version)s")

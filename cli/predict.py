@@ -6,8 +6,7 @@ from pathlib import Path
 
 import click
 
-from paddle_lite.cli.output import writing
-from paddle_lite.errors import ConfigError
+from paddle_lite.cli.output import destination, write_predictions
 from paddle_lite.training.flags import PYTHON_HELP, split_paths
 
 
@@ -57,41 +56,20 @@ def predict(
     Example:
       paddle-lite predict --model=model --data=today.tsv > scores.csv
     """
-    from paddle_lite.checkpoint.atomic_file import replacing
     from paddle_lite.data.prefetch import prefetched
     from paddle_lite.serving.predict import Predictor
     from paddle_lite.serving.saved import SavedModel
     from paddle_lite.serving.scorer import Scorer
-    from paddle_lite.serving.sources import check_output, declare_user_layers, rows_to_score
+    from paddle_lite.serving.sources import declare_user_layers, rows_to_score
     from paddle_lite.tables.arguments import thread_count
 
-    output = None if str(output) == "-" else output
-    if output is None and sys.stdout is None:
-        raise ConfigError("standard output is closed, so the predictions have nowhere to go")
+    output = destination(output, paths := split_paths(data))
     config_args += f",python={python}" if python else ""
-    saved, paths = SavedModel(model), split_paths(data)
+    saved = SavedModel(model)
     with redirect_stdout(sys.stderr):
         declare_user_layers(saved, config, config_args)
     scorer = Scorer(saved, layer, thread_count(threads))
     predictor = Predictor(scorer, probabilities=probabilities, explain=explain)
-    if output:
-        check_output(output, paths)
     # What a provider prints is no prediction.
     with redirect_stdout(sys.stderr), prefetched(rows_to_score(scorer, paths, config, config_args)) as rows:
-        from paddle_lite.serving.prediction_files import write_csv, write_parquet  # while the reader starts
-
-        parts = predictor.predictions(rows)
-        if output is None:
-            write_csv(predictor, parts, _print, header=header)
-            return
-        with replacing(output) as file:
-            if output.suffix.lower() == ".parquet":
-                write_parquet(predictor, parts, file)
-            else:
-                write_csv(predictor, parts, file.write, header=header)
-
-
-def _print(lines: bytes) -> None:
-    """Opens the descriptor, because under `python -u` sys.stdout.buffer may write only a part."""
-    with writing("the predictions"), open(1, "wb", closefd=False) as output:
-        output.write(lines)
+        write_predictions(predictor, predictor.predictions(rows), output, header=header)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY, log, log1pf
+from libc.math cimport INFINITY, log, logf
 from libc.stdint cimport int64_t
 
 from common.calls cimport Call
@@ -53,7 +53,7 @@ cdef inline float softmax_row(lanes odds, Py_ssize_t count, float* own_slope) no
     for j in range(count):
         odds[j] *= share
     own_slope[0] = -total * share
-    return log1pf(total)
+    return logf(f32(1) + total)
 
 
 cdef inline float pairwise_row(lanes odds, Py_ssize_t count, float* own_slope) noexcept nogil:

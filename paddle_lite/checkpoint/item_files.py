@@ -24,14 +24,18 @@ def item_files(items: Items | None) -> dict[str, bytes]:
     return {f"{_FOLDER}/{name}.npy": npy_header(x.dtype, x.shape) + x.tobytes() for name, x in arrays.items()}
 
 
-def read_items(path: Path, manifest: Manifest | None) -> Items | None:
-    """None unless the checkpoint's model matches users with items."""
-    if not (manifest and (matching := matching_of(manifest.setup.job))):
-        return None
-    arrays: dict[str, Array] = {}
-    for name in (name for name in manifest.files if name.startswith(f"{_FOLDER}/")):
+def read_item_arrays(path: Path, manifest: Manifest) -> dict[str, Array]:
+    """The files, which `items_from` turns into a list."""
+    names = [name for name in manifest.files if name.startswith(f"{_FOLDER}/")]
+    for name in names:
         verify(path / name, manifest.files[name])
-        arrays[Path(name).stem] = read_npy(path / name)
+    return {Path(name).stem: read_npy(path / name) for name in names}
+
+
+def items_from(arrays: Mapping[str, Array], path: Path, manifest: Manifest) -> Items | None:
+    """None unless the checkpoint's model matches users with items."""
+    if not (matching := matching_of(manifest.setup.job)):
+        return None
     try:
         items = Items.from_arrays(arrays, matching.item_data(manifest.setup.job))
         _check(items, manifest.setup.slots)

@@ -9,7 +9,7 @@ NAMES = frozenset(
     img_conv_bn_pool vgg_16_network maxout_layer spp_layer pad_layer block_expand_layer
     bilinear_interp_layer conv_operator conv_projection conv_shift_layer priorbox_layer rotate_layer
     cross_channel_norm_layer CudnnMaxPooling CudnnAvgPooling
-    nce_layer lambda_cost cross_entropy_with_selfnorm smooth_l1_cost huber_regression_cost
+    lambda_cost cross_entropy_with_selfnorm smooth_l1_cost huber_regression_cost
     selective_fc_layer tensor_layer interpolation_layer power_layer trans_layer repeat_layer
     sum_to_one_norm_layer linear_comb_layer convex_comb_layer out_prod_layer
     sampling_id_layer multiplex_layer print_layer dotmul_operator layer_math
@@ -18,7 +18,7 @@ NAMES = frozenset(
     classification_error_printer_evaluator detection_map_evaluator
     BeamInput cross_entropy_over_beam gru_step_naive_layer dot_product_attention multi_head_attention
     seq_slice_layer sub_seq_layer sub_nested_seq_layer kmax_seq_score_layer row_conv_layer prelu_layer
-    gated_unit_layer crop_layer clip_layer scale_shift_layer resize_layer row_l2_norm_layer l2_distance_layer
+    gated_unit_layer crop_layer clip_layer scale_shift_layer resize_layer l2_distance_layer
     switch_order_layer roi_pool_layer scale_sub_region_layer img_conv3d_layer img_pool3d_layer
     img_separable_conv multibox_loss_layer detection_output_layer printer_layer slice_projection
     SqrtActivation ReciprocalActivation SoftSignActivation HookAttr HookAttribute
@@ -32,7 +32,7 @@ LAYER_TYPES = frozenset(
     """
     lstm_step gru_step mdlstmemory seqconcat seqreshape subseq
     ctc warp_ctc exconvt maxout spp blockexpand
-    nce lambda_cost selective_fc tensor interpolation power trans cos_vm
+    lambda_cost selective_fc tensor interpolation power trans cos_vm
     sum_to_one_norm convex_comb out_prod sampling_id multiplex print prelu data_norm resize
     """.split()  # noqa: SIM905
 )

@@ -28,9 +28,13 @@ def export_model(
     *,
     compact: bool = False,
     float16: bool = False,
+    vectors: str | None = None,
+    data: Sequence[str] = (),
 ) -> None:
     """Writes the form that the path's suffix names, or with `compact` a folder."""
-    if path.suffix in (".npz", ".onnx") if compact else path.suffix not in (".npz", ".onnx"):
+    if vectors and (compact or path.suffix != ".parquet"):
+        raise ConfigError("--vectors writes Parquet, so --output must end in .parquet, with no --compact")
+    if not vectors and compact == (path.suffix in (".npz", ".onnx")):
         raise ConfigError(
             f"cannot export to {path}: --output must end in .npz for NumPy or in .onnx for ONNX, or with "
             "--compact name a new folder"
@@ -39,10 +43,15 @@ def export_model(
         ("--parameter", parameters, "an .npz file", path.suffix == ".npz"),
         ("--layer", layers, "an .onnx file", path.suffix == ".onnx"),
         ("--float16", float16, "--compact", compact),
+        ("--data", data, "--vectors", bool(vectors)),
     ):
         if given and not has_it:
             raise ConfigError(f"{flag} works only with {needed}")
-    if compact:
+    if vectors:
+        from paddle_lite.serving.vector_files import write_vectors  # It imports Arrow.
+
+        write_vectors(saved, vectors, data, path)
+    elif compact:
         _write_compact(saved, path, float16)
     elif path.suffix == ".onnx":
         _write_onnx(saved, path, layers)

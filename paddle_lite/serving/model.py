@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,10 +26,15 @@ from paddle_lite.serving.explaining.explainer import Explainer
 from paddle_lite.serving.export import export_model
 from paddle_lite.serving.jobs import run_config
 from paddle_lite.serving.onnx.inputs import arrays_of, inputs_of
+from paddle_lite.serving.recommend import Recommender
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.serving.scorer import Scorer
 from paddle_lite.serving.sources import check_can_reread, rows_to_score
+from paddle_lite.serving.towers import Towers
 from paddle_lite.tables.arguments import thread_count
+
+if TYPE_CHECKING:
+    import pyarrow
 
 
 def load(
@@ -90,6 +95,31 @@ class Model:
         scorer.finish()
         return scores.item() if len(scores) == 1 else scores
 
+    def recommend(
+        self, data: Any, top: int = 10, *, exclude: Any = None, items: Any = None, similar: bool = False
+    ) -> "pyarrow.Table":
+        """Does what `paddle-lite recommend` does, and returns an Arrow table of user, item and score.
+
+        `data` lists the users, or with `similar` the items. `exclude` has pairs of user and item to leave
+        out, and `items` those to choose among. Each is a file's path or a table, as in `predict`. A list of
+        ids will do for a table with no other column.
+        """
+        import pyarrow
+
+        from paddle_lite.serving.prediction_files import record_batches
+
+        towers = self._recommender.towers
+        listed = _entries(items, towers.item_column)
+        recommender = Recommender(towers, listed) if listed else self._recommender
+        asked = _entries([] if data is None else data, towers.item_column if similar else towers.user_column)
+        lists = recommender.lists(asked, top, _entries(exclude, towers.item_column), similar=similar)
+        schema, batches = record_batches(lists, lists.parts)
+        return pyarrow.Table.from_batches(batches, schema)
+
+    @cached_property
+    def _recommender(self) -> Recommender:
+        return Recommender(Towers(self._saved, self._threads))
+
     def explain(self, data: Any, top: int | None = 5, *, layer: str | None = None) -> list[dict[str, float]]:
         """For each row, the `top` features that moved its score most, with their effects, strongest first.
 
@@ -121,12 +151,19 @@ class Model:
         layers: str | Sequence[str] | None = None,
         compact: bool = False,
         float16: bool = False,
+        vectors: str | None = None,
+        data: Any = None,
     ) -> None:
         """Does what `paddle-lite export` does: writes an `.onnx` or `.npz` file, or a `compact` folder.
 
-        An ONNX graph gives what `predict` gives with the same `layers`.
+        An ONNX graph gives what `predict` gives with the same `layers`. With `vectors="users"` or `"items"`,
+        it writes a recommender's to a `.parquet` file, for the `data` that `recommend` would take.
         """
-        export_model(self._saved, Path(path), (), _layer_names(layers), compact=compact, float16=float16)
+        column = self._recommender.towers.column_of(vectors) if vectors else ""
+        options: dict[str, Any] = {"compact": compact, "float16": float16, "vectors": vectors}
+        export_model(
+            self._saved, Path(path), (), _layer_names(layers), data=_entries(data, column), **options
+        )
 
     def onnx_inputs(self, data: Any, *, layers: str | Sequence[str] | None = None) -> dict[str, Array]:
         """The arrays that the exported ONNX graph takes for the rows of `data`, which is as in `predict`."""
@@ -172,6 +209,20 @@ def _layer_names(layers: str | Sequence[str] | None) -> tuple[str, ...]:
     if len(texts := tuple(name for name in names if isinstance(name, str))) < len(names):
         raise ConfigError(f"layers must be a layer's name or a list of names, not {layers!r}")
     return texts
+
+
+def _entries(data: Any, column: str) -> list[str]:
+    """A path, a table, or a list of the ids in that column, as `Towers` takes data."""
+    if data is None:
+        return []
+    if isinstance(data, str | os.PathLike):
+        return [os.fsdecode(data)]
+    is_flat = getattr(data, "ndim", 0) == 1 and not getattr(data.dtype, "names", None)
+    return [
+        InMemory.of(
+            "the table", {column: data} if is_flat or isinstance(data, list | tuple | range) else data
+        )
+    ]
 
 
 def _rows(scorer: Scorer, data: Any) -> Iterable[Rows]:

@@ -4,15 +4,17 @@ import io
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
 from paddle_lite.arrays import Array
+from paddle_lite.data.samples import running_total
 from paddle_lite.errors import ConfigError
 from paddle_lite.serving.explaining.explainer import Reasons
-from paddle_lite.serving.predict import Predictions, Predictor
+from paddle_lite.serving.predict import Predictions
 
 log = logging.getLogger(__name__)
 
@@ -20,37 +22,57 @@ _BARE = csv.WriteOptions(include_header=False, batch_size=1 << 14)
 _ROW_GROUP_BYTES = 32 << 20
 
 
-def write_parquet(predictor: Predictor, parts: Iterable[Predictions], file: BinaryIO) -> None:
-    """Ids and labels are exactly the text that was read."""
-    from pyarrow import parquet
+class Columns(Protocol):
+    """Says what the columns of some predictions are: ids, then perhaps a label, numbers and reasons."""
 
+    id_columns: Sequence[str]
+    chooses_class: bool
+    labels: list[str]
+    reason_count: int
+    titles: list[str]
+
+
+def record_batches(
+    predictor: Columns, parts: Iterable[Predictions]
+) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    """Ids and labels are exactly the text that was read."""
     if twice := [title for title, count in Counter(predictor.titles).items() if count > 1]:
         raise ConfigError(f"two of the output's columns would be named {twice[0]!r}; write CSV instead")
-    labels, held, held_bytes = pa.array(predictor.labels, pa.string()), [], 0
-    text_count = len(predictor.id_columns) + predictor.chooses_class
+    labels, text_count = arrow_texts(predictor.labels), len(predictor.id_columns) + predictor.chooses_class
     first_reason = len(predictor.titles) - 2 * predictor.reason_count
     texts = {*range(text_count), *range(first_reason, len(predictor.titles), 2)}
     schema = pa.schema(
         (x, pa.string() if i in texts else pa.float32()) for i, x in enumerate(predictor.titles)
     )
+
+    def batch_of(part: Predictions) -> pa.RecordBatch:
+        columns = list(map(arrow_texts, part.ids))
+        if part.classes is not None:
+            columns.append(labels.take(arrow_column(part.classes)))
+        columns += [arrow_column(column.astype("float32")) for column in part.numbers.T]
+        if part.reasons:
+            columns += _reason_columns(part.reasons, arrow_texts(part.reasons.names), predictor.reason_count)
+        return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+    return schema, map(batch_of, parts)
+
+
+def write_parquet(predictor: Columns, parts: Iterable[Predictions], file: BinaryIO) -> None:
+    """Small parts share a row group."""
+    from pyarrow import parquet
+
+    (schema, batches), held, held_bytes = record_batches(predictor, parts), [], 0
     with parquet.ParquetWriter(file, schema) as writer:
-        for part in parts:
-            columns = [pa.array(each, pa.string()) for each in part.ids]
-            if part.classes is not None:
-                columns.append(labels.take(_arrow_column(part.classes)))
-            columns += [_arrow_column(column.astype("float32")) for column in part.numbers.T]
-            if part.reasons:
-                names = pa.array(part.reasons.names, pa.string())
-                columns += _reason_columns(part.reasons, names, predictor.reason_count)
-            held.append(pa.RecordBatch.from_arrays(columns, schema=schema))
-            if (held_bytes := held_bytes + held[-1].nbytes) > _ROW_GROUP_BYTES:
+        for batch in batches:
+            held.append(batch)
+            if (held_bytes := held_bytes + batch.nbytes) > _ROW_GROUP_BYTES:
                 writer.write_table(pa.Table.from_batches(held))
                 held, held_bytes = [], 0
         writer.write_table(pa.Table.from_batches(held, schema))
 
 
 def write_csv(
-    predictor: Predictor, parts: Iterable[Predictions], write: Callable[[bytes], object], *, header: bool
+    predictor: Columns, parts: Iterable[Predictions], write: Callable[[bytes], object], *, header: bool
 ) -> None:
     """Quotes text only where it must, and keeps a spreadsheet from running any of it as a formula."""
     guard = _FormulaGuard()
@@ -61,7 +83,7 @@ def write_csv(
             header = False
         texts = list(map(guard.cells, part.ids))
         if labels is not None and part.classes is not None:
-            texts.append(labels.take(_arrow_column(part.classes)))
+            texts.append(labels.take(arrow_column(part.classes)))
         after = []
         if part.reasons:
             reasons = _reason_columns(part.reasons, guard.cells(part.reasons.names), predictor.reason_count)
@@ -77,7 +99,7 @@ def write_csv(
 
 def _reason_columns(reasons: Reasons, names: pa.Array, count: int) -> Iterator[pa.Array]:
     """A feature and its effect, that many times. They are null in a row that has fewer."""
-    features, effects = names.take(_arrow_column(reasons.features)), _arrow_column(reasons.effects)
+    features, effects = names.take(arrow_column(reasons.features)), arrow_column(reasons.effects)
     for rank in range(count):
         places = reasons.starts[:-1] + rank
         chosen = pa.array(places, mask=places >= reasons.starts[1:])
@@ -86,7 +108,7 @@ def _reason_columns(reasons: Reasons, names: pa.Array, count: int) -> Iterator[p
 
 def _csv_lines(texts: Sequence[pa.Array], numbers: Array, after: Sequence[pa.Array]) -> bytes:
     """Each number has the fewest digits that read back to the same value."""
-    columns = [_arrow_column(column.copy()) for column in numbers.T]
+    columns = [arrow_column(column.copy()) for column in numbers.T]
     if not (texts or after):
         file = io.BytesIO()
         csv.write_csv(pa.RecordBatch.from_arrays(columns, [""] * len(columns)), file, _BARE)
@@ -101,9 +123,17 @@ def _csv_lines(texts: Sequence[pa.Array], numbers: Array, after: Sequence[pa.Arr
     return bytes(lines.buffers()[2][: compute.sum(compute.binary_length(lines)).as_py()])
 
 
-def _arrow_column(column: Array) -> pa.Array:
+def arrow_column(column: Array) -> pa.Array:
     """Unlike pa.array, this does not import pandas."""
     return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, pa.py_buffer(column)])
+
+
+def arrow_texts(texts: Sequence[str]) -> pa.Array:
+    """The same for text."""
+    encoded = list(map(str.encode, texts))
+    bounds = running_total(np.fromiter(map(len, encoded), np.int64, len(encoded)))
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers).cast(pa.string())
 
 
 class _FormulaGuard:
@@ -113,7 +143,7 @@ class _FormulaGuard:
         """Quotes what CSV needs quoted, and puts ' before what a spreadsheet would run as a formula."""
         from pyarrow import compute
 
-        cells = pa.array(texts, pa.string())
+        cells = arrow_texts(texts)
         formula = compute.and_not(
             compute.match_substring_regex(cells, r"^(\s*[=+\-@]|[\t\r])"),
             compute.match_substring_regex(cells, r"^[+\-]\d+(\.\d+)?$"),

@@ -4,6 +4,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import cast
 
@@ -15,10 +16,12 @@ from paddle_lite.checkpoint.choice import Chosen, read_chosen
 from paddle_lite.checkpoint.compact import read_compact
 from paddle_lite.checkpoint.files import DamagedCheckpoint, mapped, verify
 from paddle_lite.checkpoint.held import is_held
+from paddle_lite.checkpoint.item_files import items_from, read_item_arrays
 from paddle_lite.checkpoint.layout import keys_file
 from paddle_lite.checkpoint.load import read_keys
 from paddle_lite.checkpoint.manifest import read_manifest
 from paddle_lite.checkpoint.parameter_file import HEADER_BYTES, open_parameter
+from paddle_lite.data.items import Items
 from paddle_lite.data.labels import label_text
 from paddle_lite.errors import CheckpointError, ConfigError, suggest_or_list
 from paddle_lite.job import Parameter
@@ -51,6 +54,12 @@ class SavedModel:
         self._values = {name: self._map_values(name) for name in self._parameters}
         self._keys = {name: self._map_keys(name) for name, each in self._parameters.items() if each.keyed}
         self._indexes: dict[str, KeyIndex] = {}
+        self._item_arrays = read_item_arrays(self.path, manifest)
+
+    @cached_property
+    def items(self) -> Items | None:
+        """Those that a model with a `match` layer can recommend."""
+        return items_from(self._item_arrays, self.path, self.manifest)
 
     def file_names(self) -> list[str]:
         """The checkpoint's files. A model may be shipped without its optimizer state."""

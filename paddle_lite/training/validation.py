@@ -28,7 +28,7 @@ class Scored(NamedTuple):
 
     step: TrainingStep
     data: Reader
-    catalogues: Catalogues | None = None
+    catalogues: Catalogues | None
 
 
 @dataclass

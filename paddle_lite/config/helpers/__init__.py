@@ -11,6 +11,7 @@ from paddle_lite.config.helpers.evaluators import *
 from paddle_lite.config.helpers.images import *
 from paddle_lite.config.helpers.interactions import *
 from paddle_lite.config.helpers.layers import *
+from paddle_lite.config.helpers.matching import *
 from paddle_lite.config.helpers.mixed import *
 from paddle_lite.config.helpers.networks import *
 from paddle_lite.config.helpers.optimizers import *
@@ -29,6 +30,7 @@ __all__ += evaluators.__all__
 __all__ += images.__all__
 __all__ += interactions.__all__
 __all__ += layers.__all__
+__all__ += matching.__all__
 __all__ += mixed.__all__
 __all__ += networks.__all__
 __all__ += optimizers.__all__

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from paddle_lite.checkpoint.item_files import item_files
 from paddle_lite.checkpoint.layout import config_copies
 from paddle_lite.checkpoint.load import left_blank, load_evaluations, load_recurrent_state, load_state
 from paddle_lite.checkpoint.lock import locked
@@ -17,6 +18,7 @@ from paddle_lite.checkpoint.position import Position
 from paddle_lite.checkpoint.pretrained import load_pretrained, load_word_vectors, pretrained_key_rules
 from paddle_lite.checkpoint.save import finish_superseding
 from paddle_lite.data.labels import Classes, shown
+from paddle_lite.data.negatives import Negatives
 from paddle_lite.data.reader import Reader
 from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.events import announce
@@ -26,6 +28,7 @@ from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.tables.clipping import norm_limit
 from paddle_lite.tables.local_store import LocalStore, check_memory
 from paddle_lite.tables.store import ParameterStore
+from paddle_lite.training.catalogues import catalogues_for
 from paddle_lite.training.departures import log_departures
 from paddle_lite.training.diagnostics import AverageTest, GradientLog, check_diagnostics
 from paddle_lite.training.early_stopping import early_stopping_of
@@ -40,6 +43,7 @@ from paddle_lite.training.run_folder import RunFolder
 from paddle_lite.training.runs import Runs
 from paddle_lite.training.saver import MemorySaver, Saver
 from paddle_lite.training.start import data_position, saved_model
+from paddle_lite.training.start.items import items_for_training
 from paddle_lite.training.start.resume import Start, check_resumable, configured_start, resumed_start
 from paddle_lite.training.step import Step, TrainingStep
 from paddle_lite.training.team import Runtime, Team
@@ -137,6 +141,8 @@ def _make_trainer(
     """Opens the data and the parameters, and puts the parts of the loop together."""
     flags, _, log, team = runtime
     data = _open_training_data(origin, runtime)
+    items = items_for_training(origin.job, data, origin.start.checkpoint, origin.start.manifest, runtime)
+    data.negatives = Negatives(origin.job, items)
     job, held_out = hold_out(origin.job, data, runtime)
     origin = origin._replace(job=job)
     test_data = _open_test_data(job, data, origin.seed, team)
@@ -152,14 +158,16 @@ def _make_trainer(
     running = _load(origin.start, step, setup, flags, log)
     team.wait()  # Trainer 0 has now made and filled the servers' parameters.
     position, end_pass = counting_of(job).extent(team.own_position(origin.position), end_pass)
-    test = Scored(test_step, test_data) if test_data else None
-    held = Scored(step, held_out) if held_out else None
+    seen = [data, held_out] if held_out else [data]
+    test = Scored(test_step, test_data, catalogues_for(job, items, seen, runtime)) if test_data else None
+    held = Scored(step, held_out, catalogues_for(job, items, [data], runtime)) if held_out else None
     # A config's holdout can fall away, and then flags that tune it have nothing to act on.
     rule = early_stopping_of(job, flags) if held or (test and flags.early_stopping) else None
     validation = Validation(runtime, test, held, rule, position, Path(job.save_dir))
     spared = job.init_model_path if origin.resumed else None
     kind = Saver if job.save_dir else MemorySaver
-    saver = kind(runtime, step, setup, copies, folder, origin.resumed, validation.best_checkpoint(), spared)
+    files = copies | item_files(items)
+    saver = kind(runtime, step, setup, files, folder, origin.resumed, validation.best_checkpoint(), spared)
     runs = None if hooks else _runs_of(step, runtime)
     return Trainer(runtime, step, data, position, end_pass, validation, saver, hooks, runs, *running)
 
@@ -215,6 +223,7 @@ def _open_test_data(job: Job, train_data: Reader, seed: int, team: Team) -> Read
     test_data = team.open_data(
         source, test_job, training=False, seed=seed, classes=train_data.classes, layout=train_data.layout
     )
+    test_data.negatives = train_data.negatives
     for name, slot in train_data.slots.items():
         if not job.test_net and (other := test_data.slots.get(name)) != slot:
             raise ConfigError(f"data layer {name!r} gets {slot} in training, but {other} in testing")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from paddle_lite.checkpoint.item_files import read_items
+from paddle_lite.checkpoint.item_files import items_from, read_item_arrays
 from paddle_lite.checkpoint.manifest import Manifest
 from paddle_lite.data.items import Items, count_items, joined, rows_to_scan
 from paddle_lite.data.reader import Reader
@@ -47,8 +47,9 @@ def items_for_training(
 
 def saved_items(job: Job, data: Reader, checkpoint: Path, manifest: Manifest | None) -> Items | None:
     """The checkpoint's items, if its data layers described them as the job's do."""
-    matching, items = matching_of(job), read_items(checkpoint, manifest)
-    if not (matching and items and manifest):
+    if not (manifest and (matching := matching_of(job))):
+        return None
+    if not (items := items_from(read_item_arrays(checkpoint, manifest), checkpoint, manifest)):
         return None
     types = [(name, data.slots[name]) for name in matching.item_data(job)]
     return items if types == [(name, manifest.setup.slots[name]) for name in items.features.slots] else None
