@@ -19,13 +19,13 @@ from paddle_lite.data.tabular import fasttext
 from paddle_lite.data.tabular.column_names import no_such_column, places_of
 from paddle_lite.data.tabular.odd_rows import Form, form_of
 from paddle_lite.data.tabular.reader import label_of_file
-from paddle_lite.data.tabular.survey import Column, header_of, survey_columns, survey_labels
+from paddle_lite.data.tabular.survey import Column, header_of, survey_columns, survey_counts, survey_labels
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.job import DataSource, checks
 from paddle_lite.job.columns import Columns, Feature, from_json
 from paddle_lite.job.entries import InMemory
 
-__all__ = ["data_header", "found_features", "found_labels", "found_last_index"]
+__all__ = ["data_header", "found_counts", "found_features", "found_labels", "found_last_index"]
 
 _LABEL_SEPARATORS = (fasttext.SEPARATOR, "|", ",", ";")
 _INDEX_NAMES = ("", "__index_level_0__")  # what pandas calls an index that has no name
@@ -131,6 +131,18 @@ def _find_features(label: str, *named: list[str], separator: str) -> dict[str, A
     kept = tuple(filter(None, features.values())) or tuple(map(categorical, names))
     left_out = [name for name in names if name not in {each.column for each in kept}]
     return {"columns": Columns("keys", features=kept).to_json(), "left_out": left_out}
+
+
+def found_counts(*columns: str) -> tuple[int, list[int]]:
+    """Scans the training data for its number of rows, and that of different values in each of the columns.
+
+    Call `TrainData` first. Of a pipe, only the first mebibyte is scanned.
+    """
+    names = [checks.text("a column's name", column) for column in columns]
+    rows, distinct = current().answer(["counts", *names], lambda: survey_counts(_source("label"), names))
+    each = ", ".join(f"{count:,} in {name!r}" for name, count in zip(names, distinct, strict=True))
+    current().notes.append(f"The model is made for {rows:,} rows, with different values: {each}")
+    return rows, distinct
 
 
 def found_last_index(default: int) -> int:

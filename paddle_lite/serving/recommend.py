@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -23,16 +22,14 @@ _SCORES_AT_ONCE = 1 << 30  # They take under a second, so Ctrl-C is answered soo
 _FEWEST_USERS_AT_ONCE = 256  # Fewer would wait for the items to come from memory.
 
 
-@dataclass
 class Lists:
-    """The lines of a command's output, in the form that `prediction_files` writes."""
+    """Lines of two ids and a score, in the form that `prediction_files` writes."""
 
-    id_columns: Sequence[str]
-    labels: list[str]  # the names of the items
-    titles: list[str]
-    parts: Iterator[Predictions]
-    chooses_class: bool = True
-    reason_count: int = 0
+    chooses_class, reason_count = False, 0
+
+    def __init__(self, id_columns: Sequence[str], parts: Iterator[Predictions]) -> None:
+        self.id_columns, self.titles, self.parts = id_columns, [*id_columns, "score"], parts
+        self.labels: list[str] = []
 
 
 class Recommender:
@@ -66,13 +63,13 @@ class Recommender:
 
         With `similar` the rows are items, and the scores are the cosines of their vectors.
         """
-        user, item, names = self.towers.user_column, self.towers.item_column, self._items.names
-        top = min(checks.whole("top", top), len(names))
+        user, item = self.towers.user_column, self.towers.item_column
+        top = min(checks.whole("top", top), len(self._items))
         if not similar:
-            return Lists([user], names, [user, item, "score"], self._best_for_users(data, top, exclude))
+            return Lists([user, item], self._best_for_users(data, top, exclude))
         if exclude:
             raise ConfigError("exclude lists what users have seen, so it cannot go with similar")
-        return Lists([item], names, [item, "similar", "score"], self._nearest(data, top))
+        return Lists([item, "similar"], self._nearest(data, top))
 
     def _seen(self, exclude: Sequence[str]) -> SeenItems:
         layers = self.towers.matching.users, self.towers.matching.items
@@ -86,7 +83,7 @@ class Recommender:
         seen, unknown = self._seen(exclude), Unknown()
         for users in self._in_blocks(self.towers.user_vectors(data), top):
             unknown.count(users)
-            yield _lines(users.names, *self._candidates.best(users.values, seen.of(users.keys), top))
+            yield self._lines(users.names, *self._candidates.best(users.values, seen.of(users.keys), top))
         unknown.warn("users", "get the most popular items")
 
     def _nearest(self, data: Sequence[str], top: int) -> Iterator[Predictions]:
@@ -96,7 +93,7 @@ class Recommender:
             own = Excluded.single(self._items.places.find(items.keys))
             places, scores = search.best(_to_unit_length(items.values), own, top)
             places[~are_known(items.values)] = -1
-            yield _lines(items.names, places, scores)
+            yield self._lines(items.names, places, scores)
         unknown.warn("items", "get no lines")
 
     def _asked_items(self, data: Sequence[str]) -> Iterator[Vectors]:
@@ -108,6 +105,12 @@ class Recommender:
             vectors, _ = towers.item_vectors(items.taking(np.maximum(places, 0)))
             vectors[places < 0] = 0
             yield Vectors(id_texts(rows, layer), keys, vectors)
+
+    def _lines(self, names: list[str], places: Indices, scores: Floats) -> Predictions:
+        filled, item_names = places >= 0, self._items.names
+        owners = np.array(names, object).repeat(filled.sum(axis=1)).tolist()
+        items = [item_names[place] for place in places[filled].tolist()]
+        return Predictions([owners, items], None, scores[filled][:, None])
 
     def _in_blocks(self, parts: Iterator[Vectors], top: int) -> Iterator[Vectors]:
         size = max(
@@ -123,9 +126,3 @@ def _to_unit_length(vectors: Floats) -> Floats:
     lengths = np.sqrt(np.einsum("rw,rw->r", vectors, vectors))[:, None]
     np.divide(vectors, lengths, out=vectors, where=lengths > 0)
     return vectors
-
-
-def _lines(names: list[str], places: Indices, scores: Floats) -> Predictions:
-    filled = places >= 0
-    owners = np.array(names, object).repeat(filled.sum(axis=1)).tolist()
-    return Predictions([owners], places[filled], scores[filled][:, None])

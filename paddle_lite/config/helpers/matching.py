@@ -76,8 +76,8 @@ def sampled_softmax_cost(
 
     Each batch shares `negatives` items, which are drawn with chances in proportion to (n + 1)^`power` for an
     item with n training rows. So 0 draws them evenly, and 1 by popularity. A row costs
-    ln(1 + Σ e^(sⱼ − s)/mⱼ), where s is its score, sⱼ is that of negative j for its user, and mⱼ is how often a
-    batch expects that negative. A negative that is the row's own item is left out.
+    ln(1 + Σ e^(sⱼ − s)/mⱼ), where s is its score, sⱼ is that of negative j for its user, and mⱼ is how often
+    a batch expects that negative. A negative that is the row's own item is left out.
 
     An item that is drawn takes the gradient of a whole batch, so draw at least one for every four rows.
     A step's work does not grow with the number of items. `weight` is a layer of size 1 that scales each

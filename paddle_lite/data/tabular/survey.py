@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from paddle_lite.arrays import Array, Indices
-from paddle_lite.data.files import PARQUET, display_name, entries_of, files_of, is_stream, starts_with
+from paddle_lite.data.files import (
+    PARQUET,
+    describe,
+    display_name,
+    entries_of,
+    files_of,
+    is_stream,
+    starts_with,
+)
+from paddle_lite.data.items import Numbering
 from paddle_lite.data.tabular import fasttext
 from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.delimited import TOP_BYTES
@@ -19,6 +28,7 @@ from paddle_lite.data.tabular.layout import FileSpec, first_row
 from paddle_lite.data.tabular.odd_rows import Form, form_of
 from paddle_lite.data.text.formats import FASTTEXT, JSON_LINES, VOWPAL_WABBIT, format_of, refusal
 from paddle_lite.data.text.lines import peek
+from paddle_lite.errors import DataError
 from paddle_lite.job import DataSource
 from paddle_lite.job.entries import InMemory
 
@@ -179,6 +189,18 @@ def _add_numbers(
     values = values[~np.isnan(values)]
     column.has_fractions |= bool((values != np.floor(values)).any())
     column.samples.append(values[:: 1 + cells_so_far // _MOST_SAMPLED_NUMBERS].copy())
+
+
+def survey_counts(source: DataSource, names: Sequence[str]) -> tuple[int, list[int]]:
+    """The number of rows, and that of different values in each of those columns."""
+    rows, numberings = 0, [Numbering() for _ in names]
+    for block in _blocks(source, names, "|"):
+        rows += len(block.firsts)
+        for name, numbering in zip(names, numberings, strict=True):
+            numbering.add(label_codes(block, name))
+    if not rows:
+        raise DataError(f"the training data is empty: there are no samples in {describe(files_of(source))}")
+    return rows, list(map(len, numberings))
 
 
 def survey_labels(source: DataSource, column: str, separator: str) -> Counter[str]:
