@@ -15,6 +15,8 @@ MODELS = {
     "embedded text": ("text_classifier", TEXT | {"width": 8, "characters": "2:3"}),
     "several labels": ("text_classifier", TEXT | {"label": "tags", "labels": "several"}),
     "two_tower": ("two_tower", {}),
+    "recommender": ("recommender", {"cosine": 0}),
+    "cosines": ("recommender", {"cosine": 1, "user_features": "size", "history": "tags"}),
 }
 
 
@@ -36,6 +38,8 @@ def test_it_explains_and_exports(shop, name, caplog):
     np.testing.assert_allclose(served, scores, rtol=0, atol=1e-5)
     model.export("small", compact=True)
     np.testing.assert_array_equal(pl.load("small").predict(data), scores)
+    if config == "recommender":
+        assert pl.load("small").recommend(data, 2) == model.recommend(data, 2)
 
     # What the effects leave of the logit is that of a row with no features, which depends only on the class.
     logits = scores.reshape(len(scores), -1).astype(np.float64)
