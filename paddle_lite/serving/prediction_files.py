@@ -116,10 +116,8 @@ def _csv_lines(texts: Sequence[pa.Array], numbers: Array, after: Sequence[pa.Arr
 
     from pyarrow import compute  # Arrow's CSV writer would quote every text
 
-    rows = compute.binary_join_element_wise(
-        *texts, *(each.cast(pa.string()) for each in columns), *after, ","
-    )
-    lines = compute.binary_join_element_wise(rows, "", "\n")
+    rows = _joined(",", *texts, *(each.cast(pa.string()) for each in columns), *after)
+    lines = _joined("", rows, "\n")
     return bytes(lines.buffers()[2][: compute.sum(compute.binary_length(lines)).as_py()])
 
 
@@ -136,6 +134,14 @@ def arrow_texts(texts: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers).cast(pa.string())
 
 
+def _joined(separator: str, *parts: pa.Array | str) -> pa.Array:
+    """Row by row. Arrow would import pandas to convert a text itself."""
+    from pyarrow import compute
+
+    columns = (arrow_texts([x])[0] if isinstance(x, str) else x for x in (*parts, separator))
+    return compute.binary_join_element_wise(*columns)
+
+
 class _FormulaGuard:
     example: str | None = None  # the first text that it changed
 
@@ -150,7 +156,7 @@ class _FormulaGuard:
         )
         if self.example is None and formula.true_count:
             self.example = cells.filter(formula)[0].as_py()
-        cells = compute.if_else(formula, compute.binary_join_element_wise("'", cells, ""), cells)
+        cells = compute.if_else(formula, _joined("", "'", cells), cells)
         # Spreadsheets in some languages split at ; or a tab, and what followed could be a formula.
-        quoted = compute.binary_join_element_wise('"', compute.replace_substring(cells, '"', '""'), '"', "")
+        quoted = _joined("", '"', compute.replace_substring(cells, '"', '""'), '"')
         return compute.if_else(compute.match_substring_regex(cells, r'[",;\t\r\n]'), quoted, cells)
