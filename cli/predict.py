@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from paddle_lite.cli import gpu_options
 from paddle_lite.cli.output import destination, write_predictions
 from paddle_lite.training.flags import PYTHON_HELP, split_paths
 
@@ -34,6 +35,8 @@ from paddle_lite.training.flags import PYTHON_HELP, split_paths
 @click.option("--config_args", default="", help="key=value,key=value for that config.")
 @click.option("--python", type=click.Choice(["2", "3"]), help=PYTHON_HELP)
 @click.option("--threads", type=int, help="Default: the usable cores.")
+@gpu_options.use_gpu
+@gpu_options.gpu_id
 def predict(
     model: Path,
     data: tuple[str, ...],
@@ -46,6 +49,8 @@ def predict(
     config_args: str,
     python: str | None,
     threads: int | None,
+    use_gpu: bool,
+    gpu_id: int | None,
 ) -> None:
     """Score each row of the data, to standard output or a file.
 
@@ -68,7 +73,7 @@ def predict(
     saved = SavedModel(model)
     with redirect_stdout(sys.stderr):
         declare_user_layers(saved, config, config_args)
-    scorer = Scorer(saved, layer, thread_count(threads))
+    scorer = Scorer(saved, layer, thread_count(threads), gpu_options.device(use_gpu, gpu_id))
     predictor = Predictor(scorer, probabilities=probabilities, explain=explain)
     # What a provider prints is no prediction.
     with redirect_stdout(sys.stderr), prefetched(rows_to_score(scorer, paths, config, config_args)) as rows:

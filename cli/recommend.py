@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from paddle_lite.cli import gpu_options
 from paddle_lite.cli.output import destination, write_predictions
 from paddle_lite.training.flags import split_paths
 
@@ -22,6 +23,8 @@ from paddle_lite.training.flags import split_paths
 @click.option("--output", type=Path, help="Write to this file: CSV, or FILE.parquet for exact ids.")
 @click.option("--header", is_flag=True, help="Begin with a line of column names.")
 @click.option("--threads", type=int, help="Default: the usable cores.")
+@gpu_options.use_gpu
+@gpu_options.gpu_id
 def recommend(
     model: Path,
     data: tuple[str, ...],
@@ -32,6 +35,8 @@ def recommend(
     output: Path | None,
     header: bool,
     threads: int | None,
+    use_gpu: bool,
+    gpu_id: int | None,
 ) -> None:
     """List each user's best items, as lines of user,item,score.
 
@@ -49,6 +54,8 @@ def recommend(
 
     users, seen, listed = map(split_paths, (data, exclude, items))
     output = destination(output, [*users, *seen, *listed])
-    recommender = Recommender(Towers(SavedModel(model), thread_count(threads)), listed)
+    recommender = Recommender(
+        Towers(SavedModel(model), thread_count(threads), gpu_options.device(use_gpu, gpu_id)), listed
+    )
     lists = recommender.lists(users, top, seen, similar=similar)
     write_predictions(lists, lists.parts, output, header=header)

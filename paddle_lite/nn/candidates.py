@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -10,11 +11,18 @@ from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.items import Items
 from paddle_lite.data.seen_items import Excluded
 from paddle_lite.machine import safe_threads
+from paddle_lite.tables.devices import open_device
 
 
 def are_known(vectors: Floats) -> Array:
     """A table gives zeros for keys that it has never seen, so a vector of zeros says nothing of its owner."""
     return np.asarray(vectors.any(axis=1))
+
+
+class Search(Protocol):
+    """An `ItemSearch`, or its twin on a GPU."""
+
+    def best(self, users: Floats, excluded: Excluded, top: int) -> tuple[Indices, Floats]: ...
 
 
 class ItemSearch:
@@ -36,6 +44,15 @@ class ItemSearch:
         return best_items(users, self._panels, self._biases, *excluded, top, safe_threads(self._threads))
 
 
+def search_on(device: str, vectors: Floats, biases: Floats, threads: int) -> Search:
+    """The search of those items, on the device of that name."""
+    if device == "cpu":
+        return ItemSearch(vectors, biases, threads)
+    from paddle_lite.nn.gpu.item_search import GpuItemSearch
+
+    return GpuItemSearch(open_device(device), vectors, biases)
+
+
 def item_outputs(parts: Iterable[Floats], count: int, width: int) -> tuple[Floats, Floats]:
     """The vectors and biases of that many items, from rows that hold a vector and then any bias."""
     vectors, biases, done = np.empty((count, width), np.float32), np.empty(count, np.float32), 0
@@ -48,9 +65,11 @@ def item_outputs(parts: Iterable[Floats], count: int, width: int) -> tuple[Float
 class Candidates:
     """The items that can be recommended. One that the model knows nothing of never is."""
 
-    def __init__(self, items: Items, vectors: Floats, biases: Floats, threads: int) -> None:
+    def __init__(
+        self, items: Items, vectors: Floats, biases: Floats, threads: int, device: str = "cpu"
+    ) -> None:
         self.items, self.known, self._threads = items, are_known(vectors), threads
-        self._search = ItemSearch(vectors, np.where(self.known, biases, np.float32(-np.inf)), threads)
+        self._search = search_on(device, vectors, np.where(self.known, biases, np.float32(-np.inf)), threads)
 
     @cached_property
     def _by_popularity(self) -> ItemSearch:

@@ -43,15 +43,18 @@ def load(
     threads: int | None = None,
     config: str | os.PathLike[str] | None = None,
     config_args: str = "",
+    device: str = "cpu",
 ) -> "Model":
     """Opens a checkpoint, a compact model, or a save_dir's best or newest. Nothing in it is imported or run.
 
     A model with layer types of your own needs their code. Import it first, or name the `config` that
     declares or imports it, which is then run with `config_args`.
+
+    With `device="cuda"` or "cuda:N", `predict` and `recommend` compute on that GPU.
     """
     if config is not None:
         run_config(os.fspath(config), config_args, model=Path(checkpoint))
-    return Model(SavedModel(checkpoint), thread_count(threads))
+    return Model(SavedModel(checkpoint), thread_count(threads), device)
 
 
 class Model:
@@ -60,9 +63,9 @@ class Model:
     Its weights are mapped from the files of `checkpoint`. That is None if the model was never saved.
     """
 
-    def __init__(self, saved: SavedModel, threads: int) -> None:
-        self._saved, self._threads = saved, threads
-        self._scorers: dict[tuple[str, ...], Scorer] = {(): Scorer(saved, (), threads)}
+    def __init__(self, saved: SavedModel, threads: int, device: str = "cpu") -> None:
+        self._saved, self._threads, self._device = saved, threads, device
+        self._scorers: dict[tuple[str, ...], Scorer] = {(): Scorer(saved, (), threads, device)}
         self.checkpoint = None if is_held(saved.path) else saved.path
         numbers = list(range(self._scorers[()].class_count))
         self.classes: Sequence[float | str] | None = saved.setup.classes or numbers or None
@@ -118,7 +121,7 @@ class Model:
 
     @cached_property
     def _recommender(self) -> Recommender:
-        return Recommender(Towers(self._saved, self._threads))
+        return Recommender(Towers(self._saved, self._threads, self._device))
 
     def explain(self, data: Any, top: int | None = 5, *, layer: str | None = None) -> list[dict[str, float]]:
         """For each row, the `top` features that moved its score most, with their effects, strongest first.
@@ -191,7 +194,7 @@ class Model:
 
     def _scorer(self, layers: str | Sequence[str] | None) -> Scorer:
         if (names := _layer_names(layers)) not in self._scorers:
-            self._scorers[names] = Scorer(self._saved, names, self._threads)
+            self._scorers[names] = Scorer(self._saved, names, self._threads, self._device)
         return self._scorers[names]
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ from paddle_lite.data.items import id_texts, joined, single_ids
 from paddle_lite.data.seen_items import Excluded, SeenItems
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import checks
-from paddle_lite.nn.candidates import Candidates, ItemSearch, are_known
+from paddle_lite.nn.candidates import Candidates, Search, are_known, search_on
 from paddle_lite.serving.predict import Predictions
 from paddle_lite.serving.towers import Towers, Unknown, Vectors
 
@@ -40,16 +40,17 @@ class Recommender:
 
     @cached_property
     def _candidates(self) -> Candidates:
-        candidates = Candidates(self._items, *self.towers.item_vectors(self._items), self.towers.threads)
+        towers = self.towers
+        candidates = Candidates(self._items, *towers.item_vectors(self._items), towers.threads, towers.device)
         self._warn_of_unknown_items(candidates.known)
         return candidates
 
     @cached_property
-    def _by_direction(self) -> ItemSearch:
+    def _by_direction(self) -> Search:
         vectors, _ = self.towers.item_vectors(self._items)
         self._warn_of_unknown_items(known := are_known(vectors))
         biases = np.where(known, 0, -np.inf).astype(np.float32)
-        return ItemSearch(_to_unit_length(vectors), biases, self.towers.threads)
+        return search_on(self.towers.device, _to_unit_length(vectors), biases, self.towers.threads)
 
     def _warn_of_unknown_items(self, known: Array) -> None:
         if not known.all():

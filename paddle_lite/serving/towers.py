@@ -35,20 +35,20 @@ class Vectors(NamedTuple):
 class Towers:
     """Its data is a list of paths, or one InMemory entry that holds a table."""
 
-    def __init__(self, saved: SavedModel, threads: int) -> None:
+    def __init__(self, saved: SavedModel, threads: int, device: str = "cpu") -> None:
         if not ((matching := matching_of(saved.job)) and saved.items):
             raise ConfigError(
                 f"{saved.path} has no match_layer, and so no items; train one with --config=recommender"
             )
         if not (declared := columns_of(saved.job)):
             raise ConfigError("this model declares no columns, so it cannot tell users from items in a file")
-        self.saved, self.matching, self.threads = saved, matching, threads
+        self.saved, self.matching, self.threads, self.device = saved, matching, threads, device
         self.user_column, self.item_column = (
             declared[x].column_names[0] for x in (matching.users, matching.items)
         )
         self.width = next(layer.size for layer in saved.job.layers if layer.name == matching.item_vectors)
-        self._users = Scorer(saved, [matching.user_vectors], threads)
-        self._items = Scorer(saved, matching.item_outputs, threads)
+        self._users = Scorer(saved, [matching.user_vectors], threads, device)
+        self._items = Scorer(saved, matching.item_outputs, threads, device)
 
     def column_of(self, side: str) -> str:
         """The column with the ids of the "users" or of the "items"."""

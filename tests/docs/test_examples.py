@@ -229,8 +229,10 @@ def test_keyed_tables(reader):
 
 @pytest.mark.cuda
 def test_gpu(reader, gpu_in_subprocesses):
-    sample_files.criteo("day_0.gz")
+    sample_files.criteo("day_0.gz", "day_1.gz")
     reader.shell("paddle-lite train")
+    scores = np.array(reader.shell("paddle-lite predict").split(), float)
+    np.testing.assert_allclose(scores, pl.load("model").predict("day_1.gz"), atol=1e-5)
     assert reader.python("import cupy")["pooled"].shape == (2, 64)
     assert not reader.unread
 

@@ -92,6 +92,10 @@ def test_keys_that_wait_for_their_min_count(direct_steps):
     check_as_on_the_cpu(direct_steps, "", config="net.py")
 
 
+def test_sampled_negatives(direct_steps):
+    check_as_on_the_cpu(direct_steps, "batch_size=64,width=4", config="recommender", num_passes=2)
+
+
 def test_launches_whose_words_do_not_fit(direct_steps, monkeypatch):
     monkeypatch.setattr("paddle_lite.gpu.launching.MOST_WORDS", 50)
     check_as_on_the_cpu(direct_steps, "")
