@@ -5,18 +5,18 @@ import numpy as np
 cimport cython
 from cpython.bytes cimport PyBytes_AsString
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.math cimport fabs, isnan, rint
+from libc.math cimport fabs, isnan
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy
 
-from text.decimals cimport POWERS_OF_TEN
+from text.digits cimport DIGITS_SLACK, has_short_form, write_decimal, write_fraction
 
 cdef enum Kind:
     TEXT, CODES, VIEWS, WHOLE, REAL
 
 cdef enum:
     TILE_ROWS = 64  # Their bounds stay in the first cache while each column is written in turn.
-    NUMBER_BYTES = 21
+    NUMBER_BYTES = 25
     SHORT_TEXT = 64
     SLACK = 16  # Short values are copied in one move of this many bytes.
     SMALL = 1000  # The text of whole numbers below this is looked up.
@@ -38,7 +38,8 @@ cdef struct Column:
     const char* data
     const char* data_end
     const uintptr_t* buffers  # of views
-    int decimals  # the most that a fraction may have
+    bint single  # Its fractions are written as float32.
+    const int64_t* unusual_rows  # of a column of reals, which have their texts in `data`
 
 
 cdef struct Text:
@@ -90,25 +91,23 @@ cdef inline char* write_small(uint64_t entry, char* at) noexcept nogil:
     return at + small_texts[entry][3]
 
 
-cdef char* write_digits(int64_t number, int decimals, char* at) noexcept nogil:
-    """The number divided by ten to the power of `decimals`."""
-    cdef char[2 * NUMBER_BYTES] digits
-    cdef char* end = digits + NUMBER_BYTES
-    cdef char* first = end
-    cdef uint64_t size = -<uint64_t>number if number < 0 else <uint64_t>number
-    while size or decimals >= 0:
-        first -= 1
-        first[0] = c'0' + size % 10
-        size //= 10
-        decimals -= 1
-        if decimals == 0:
-            first -= 1
-            first[0] = c'.'
-    if number < 0:
-        first -= 1
-        first[0] = c'-'
-    memcpy(at, first, NUMBER_BYTES)
-    return at + (end - first)
+cdef inline char* write_integer(int64_t number, char* at) noexcept nogil:
+    return write_decimal(number < 0, -<uint64_t>number if number < 0 else <uint64_t>number, 0, at)
+
+
+cdef inline bint is_whole(double number) noexcept nogil:
+    return fabs(number) < 9223372036854775808.0 and <int64_t>number == number
+
+
+cdef inline double real_in(const Column* column, int64_t row, uint64_t* present) noexcept nogil:
+    """0 for a null or a NaN. Gaps come at random, so a branch on them would be mispredicted."""
+    cdef double number = (<const double*>column.values)[row]
+    cdef uint64_t bits
+    present[0] = -<uint64_t>(is_valid(column, row) & (not isnan(number)))
+    memcpy(&bits, &number, 8)
+    bits &= present[0]
+    memcpy(&number, &bits, 8)
+    return number
 
 
 cdef inline char* write_whole(const Column* column, int64_t row, char* at) noexcept nogil:
@@ -116,32 +115,26 @@ cdef inline char* write_whole(const Column* column, int64_t row, char* at) noexc
     cdef uint64_t present = -<uint64_t>is_valid(column, row)
     if <uint64_t>number & present < SMALL:
         return write_small(number & present | SMALL & ~present, at)
-    return write_digits(number, 0, at)
+    return write_integer(number, at)
 
 
 cdef inline char* write_real(const Column* column, int64_t row, char* at) noexcept nogil:
-    """NULL unless it is whole, or a short fraction that needs no exponent. NaN is a missing value."""
-    cdef double number = (<const double*>column.values)[row], scaled
-    cdef uint64_t present = -<uint64_t>(is_valid(column, row) & (not isnan(number))), bits
-    cdef int decimals
-    # Gaps come at random, so a branch on them would be mispredicted.
-    memcpy(&bits, &number, 8)
-    bits &= present
-    memcpy(&number, &bits, 8)
-    if fabs(number) < 9223372036854775808.0 and <int64_t>number == number:
+    cdef uint64_t present, entry = 0, above = column.text_count
+    cdef double number = real_in(column, row, &present)
+    if is_whole(number):
         if <uint64_t><int64_t>number < SMALL:
             return write_small(<int64_t>number | SMALL & ~present, at)
-        return write_digits(<int64_t>number, 0, at)
-    if 1e-4 <= fabs(number) < 1e9 and column.decimals:
-        # No two decimals of 15 digits are one double, so this one is the shortest once its zeros go.
-        decimals = column.decimals
-        scaled = rint(number * POWERS_OF_TEN[decimals])
-        if scaled / POWERS_OF_TEN[decimals] == number:
-            at = write_digits(<int64_t>scaled, decimals, at)
-            while (at - 1)[0] == c'0':
-                at -= 1
-            return at
-    return NULL
+        return write_integer(<int64_t>number, at)
+    if has_short_form(number):
+        return write_fraction(number, column.single, at)
+    while entry < above:
+        if column.unusual_rows[(entry + above) // 2] < row:
+            entry = (entry + above) // 2 + 1
+        else:
+            above = (entry + above) // 2
+    cdef int64_t length = column.offsets[entry + 1] - column.offsets[entry]
+    memcpy(at, column.data + column.offsets[entry], length)
+    return at + length
 
 
 cdef inline char* write_column(const Column* given, int64_t start, int64_t stop, const char* text, char* at,
@@ -154,8 +147,6 @@ cdef inline char* write_column(const Column* given, int64_t start, int64_t stop,
             at = write_whole(&column, row, at)
         elif column.kind == REAL:
             at = write_real(&column, row, at)
-            if at == NULL:
-                return NULL
         else:
             at = write_text(&column, row, at)
         bounds[1] = at - text
@@ -194,21 +185,22 @@ cdef class ArrowCells:
         column.values = <const char*>address(buffers[1]) + column.first_bit * value_bytes
         return column
 
-    def set_text(self, int64_t place, texts, codes=None):
-        """`texts` is a large_string array. With int32 `codes`, it is their dictionary and has no null."""
-        cdef Column* column
-        if codes is None:
-            column = self.begin(place, TEXT, texts, 8)
-        else:
-            column = self.begin(place, CODES, codes, 4)
+    cdef add_texts(self, int64_t place, texts):
+        cdef Column* column = self.columns + place
         _, offsets, data = buffers = texts.buffers()
         self.kept[place].append(buffers)
         column.offsets, column.text_count = <const int64_t*>address(offsets) + <int64_t>texts.offset, len(texts)
         column.data = <const char*>address(data)
         column.data_end = column.data + <int64_t>(0 if data is None else data.size)
-        if codes is not None:
-            longest = np.diff(np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)).max()
-            column.most_bytes = longest if longest <= SHORT_TEXT else -1
+
+    def set_text(self, int64_t place, texts, codes=None):
+        """`texts` is a large_string array. With int32 `codes`, it is their dictionary and has no null."""
+        if codes is None:
+            self.begin(place, TEXT, texts, 8)
+        else:
+            longest = np.diff(np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, 8 * texts.offset)).max()
+            self.begin(place, CODES, codes, 4).most_bytes = longest if longest <= SHORT_TEXT else -1
+        self.add_texts(place, texts)
 
     def set_views(self, int64_t place, array):
         """For a string_view array."""
@@ -221,9 +213,27 @@ cdef class ArrowCells:
         """For an int64 array."""
         self.begin(place, WHOLE, array, 8)
 
-    def set_real(self, int64_t place, array, bint fractions):
-        """For a float64 array. Without `fractions`, only its whole numbers are plain."""
-        self.begin(place, REAL, array, 8).decimals = 6 * fractions
+    def set_real(self, int64_t place, array, bint single, texts_at):
+        """For a float64 array, which is `single` if it was float32.
+
+        `texts_at(rows)` gives a large_string array for the few numbers that may need an exponent.
+        """
+        cdef Column* column = self.begin(place, REAL, array, 8)
+        rows = np.empty(len(array) + 1, np.int64)
+        cdef int64_t[::1] row_view = rows
+        cdef int64_t row, count = 0
+        cdef uint64_t present
+        cdef double number
+        with nogil:
+            for row in range(row_view.shape[0] - 1):
+                number = real_in(column, row, &present)
+                if not (has_short_form(number) | (number == 0)) and not is_whole(number):
+                    row_view[count] = row
+                    count += 1
+        column.single, column.unusual_rows = single, &row_view[0]
+        self.kept[place].append(rows)
+        if count:
+            self.add_texts(place, texts_at(rows[:count]))
 
     def most_bytes(self, int64_t start, int64_t stop):
         """What the cells of those rows may take."""
@@ -243,22 +253,17 @@ cdef class ArrowCells:
         return total
 
     def write(self, int64_t start, int64_t stop, int64_t most_bytes):
-        """The text, and the bounds of each row's cells. A line end follows every cell.
-
-        It returns a column's place instead if that has a number which is not plain. Set it again as text.
-        """
-        cdef int64_t width = len(self.kept), place = 0, row = start
+        """The text, and the bounds of each row's cells. A line end follows every cell."""
+        cdef int64_t width = len(self.kept), place, row = start
         bounds = np.empty(((stop - start) * width, 2), np.int32)
         cdef int32_t[:, ::1] bounds_view = bounds
-        cdef uint8_t[::1] room = np.empty(most_bytes + SLACK + NUMBER_BYTES, np.uint8)
+        cdef uint8_t[::1] room = np.empty(most_bytes + SLACK + DIGITS_SLACK, np.uint8)
         cdef char* text = <char*>&room[0]
         cdef char* at = text
         with nogil:
-            while row < stop and at != NULL:
+            while row < stop:
                 for place in range(width):
                     at = write_column(self.columns + place, row, min(row + TILE_ROWS, stop), text, at,
                                       &bounds_view[(row - start) * width + place, 0], width)
-                    if at == NULL:
-                        break
                 row += TILE_ROWS
-        return place if at == NULL else (text[: at - text], bounds)
+        return text[: at - text], bounds

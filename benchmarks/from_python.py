@@ -1,4 +1,4 @@
-"""Training from Python: data in memory against the equal file, and the estimator against scikit-learn's."""
+"""Training from Python: data in memory against its file, and the estimator and Embedding against peers."""
 
 import os
 import tempfile
@@ -9,9 +9,10 @@ import click
 import numpy as np
 import pandas as pd
 import polars
+import torch
 from cells import at_least, milliseconds, print_header, print_row, times
 from click_data import COUNT_COLUMNS, ClickLog, criteo_tsv
-from harness import benchmark, medians, seconds
+from harness import IdStream, benchmark, median_call_seconds, medians, seconds
 from scipy import sparse
 from sklearn.linear_model import SGDClassifier
 from sklearn.metrics import log_loss
@@ -19,6 +20,7 @@ from sklearn.metrics import log_loss
 import paddle_lite as pl
 from paddle_lite import config as c
 from paddle_lite.sklearn import Classifier
+from paddle_lite.torch import Embedding
 
 COUNTS, CATEGORIES = [f"I{i}" for i in range(1, COUNT_COLUMNS + 1)], [f"C{i}" for i in range(1, 27)]
 NAMES = ["label", *COUNTS, *CATEGORIES]
@@ -45,6 +47,7 @@ def frames(sizes, repeats):
             "polars": polars.from_pandas(frame),
         }
         data = {"TSV": "clicks.tsv", **held, "Parquet": "clicks.parquet", "JSON Lines": "clicks.jsonl"}
+        data["TSV through fsspec"] = Path("clicks.tsv").absolute().as_uri()
         train = partial(pl.train, logistic_regression, verbose=False)
         train(train_data=frame[:1000])
         taken = medians(
@@ -89,7 +92,31 @@ def estimator(sizes, repeats):
         )
 
 
-CASES = {"frames": frames, "estimator": estimator}
+def embedding(sizes, repeats):
+    """A step on that many ids, of a table of a million rows of width 64."""
+    print_header("Ids", "nn.Embedding with SparseAdam, ms", "Ours with Adam, ms", "Speed")
+    theirs, ours = (
+        torch.nn.Embedding(10**6, 64, sparse=True),
+        Embedding(10**6, 64, pl.Adam(learning_rate=0.001)),
+    )
+    optimizer, stream = torch.optim.SparseAdam(theirs.parameters()), IdStream(10**6, 1.05)
+
+    def step(module, update, ids):
+        module.zero_grad()
+        module(ids).square().sum().backward()
+        update()
+
+    steps = {"theirs": partial(step, theirs, optimizer.step), "ours": partial(step, ours, ours.step)}
+    for count in sizes:
+        taken = median_call_seconds(steps, partial(_ids, stream, count), repeats)
+        print_row(f"{count:,}", *map(milliseconds, taken.values()), times(taken["theirs"] / taken["ours"]))
+
+
+def _ids(stream, count):
+    return [(torch.from_numpy(stream.draw(count)),) for _ in range(5)]
+
+
+CASES = {"frames": frames, "estimator": estimator, "embedding": embedding}
 
 
 @benchmark(__doc__, CASES, has_peers=False)

@@ -64,7 +64,7 @@ def train(config: Config, *, verbose: bool = True, callback: Callback | None = N
 
     - `config` may be a function with no arguments, which makes the calls of a config file.
     - `train_data` and `test_data` may be what `Model.predict` takes, with the labels in it, or `(X, y)`.
-    - `init_model_path` may be a `Model`, and `config_args` a dict.
+    - `init_model_path` may be a `Model`, and `config_args` a dict, whose lists are joined by colons.
     - `verbose=False` writes nothing to stderr, and leaves the log to the standard logger `paddle_lite`.
     - `callback` is called with each record of `metrics.jsonl`, as a dict.
 

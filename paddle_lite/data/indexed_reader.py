@@ -1,6 +1,5 @@
 """Readers that take samples in any order, from rows that were unpacked once into a temporary file."""
 
-import os
 import tempfile
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,8 +12,10 @@ import numpy as np
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.file_reader import FileReader, Reading
+from paddle_lite.data.files import version
 from paddle_lite.errors import ConfigError, DataError, ResourceError
 from paddle_lite.job import DataSource, Job
+from paddle_lite.job.entries import unmasked
 from paddle_lite.machine import format_bytes, memory_limit
 
 
@@ -63,7 +64,7 @@ class IndexedReader(FileReader):
 
     def unpack(self, chunks: Iterable[Sequence[Array]], *settings: object) -> MappedArrays:
         """Joins the chunks' columns. Readers of the same files with the same `settings` share the result."""
-        stamps = [(path, os.path.getsize(path), os.path.getmtime(path)) for path in self.paths]
+        stamps = [(unmasked(path), version(path)) for path in self.paths]
         key = repr((type(self), stamps, settings))
         try:
             columns = _IN_USE[key] = _IN_USE.get(key) or _unpacked(chunks)

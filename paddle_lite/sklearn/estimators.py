@@ -86,7 +86,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             fit.arguments, fit.value_size = self._defaults
         self._defaults: tuple[dict[str, Any], float] = fit.arguments, fit.value_size
         chosen = {name: getattr(self, name) for name in _CONFIG_ARGUMENTS} | dict(self.config_args or {})
-        chosen = {name: _as_argument(value) for name, value in chosen.items() if value is not None}
+        chosen = {name: value for name, value in chosen.items() if value is not None}
         fit.arguments = {
             name: x for name, x in fit.arguments.items() if not _is_replaced(name, chosen)
         } | chosen
@@ -111,10 +111,6 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _outputs(self, X: Any) -> Array:
         check_is_fitted(self)
         return self.model_.predict(self._features(X)).astype(np.float64)
-
-
-def _as_argument(value: Any) -> Any:
-    return ":".join(map(str, value)) if isinstance(value, list | tuple) else value
 
 
 def _is_replaced(name: str, chosen: Mapping[str, Any]) -> bool:

@@ -14,7 +14,8 @@ from paddle_lite.config.load import shipped_configs
 from paddle_lite.config.low_level.program import Import
 from paddle_lite.data.tabular.arrow import as_table, with_column
 from paddle_lite.errors import ConfigError, did_you_mean
-from paddle_lite.job import Job
+from paddle_lite.job import Job, Parameter
+from paddle_lite.optim import Adagrad
 
 # A matrix with fewer rows has too few to hold out, and is trained on for a fixed number of passes.
 _FEW_ROWS, _PASSES_OVER_FEW = 1000, 20
@@ -46,13 +47,15 @@ class Fit:
     def _with_scaled_rate(self, job: Job) -> Job:
         """Smaller values need larger weights, so the rate of those that they meet grows to match."""
         first = {each.parameter for layer in job.layers for each in layer.inputs if each.layer == "features"}
-        parameters = (
-            replace(each, optimizer=replace(each.optimizer, rate_scale=1 / self.value_size))
-            if each.name in first and each.optimizer
-            else each
-            for each in job.parameters
-        )
-        return replace(job, parameters=tuple(parameters))
+
+        def scaled(parameter: Parameter) -> Parameter:
+            if parameter.name not in first or not (rule := parameter.optimizer):
+                return parameter
+            if isinstance(rule, Adagrad):  # As in click_model, this keeps rare features from overfitting.
+                rule = replace(rule, epsilon=4 * self.value_size**2)
+            return replace(parameter, optimizer=replace(rule, rate_scale=1 / self.value_size))
+
+        return replace(job, parameters=tuple(map(scaled, job.parameters)))
 
     def _with_every_class(self, job: Job) -> Job:
         """The data of one `partial_fit` may lack some."""
@@ -63,6 +66,8 @@ class Fit:
 def table_fit(X: Any, y: Array, weights: Array | None, model: str, classes: int) -> Fit:
     """For a data frame or an Arrow table."""
     arguments = {"model": model, "classes": classes, "label": _LABEL, "weight": _WEIGHT}
+    if hasattr(X, "reset_index"):  # Arrow would make columns of pandas' index.
+        X = X.reset_index(drop=True)
     # Every call has the column, so that one with weights can continue one without.
     table = with_column(as_table(X), _WEIGHT, np.ones(len(y), np.int8) if weights is None else weights)
     return Fit("click_model", with_column(table, _LABEL, y), arguments)
@@ -83,7 +88,9 @@ def matrix_fit(X: Any, y: Array, weights: Array | None, model: str, classes: int
     arguments: dict[str, Any] = {"features": X.shape[1] - 1, "classes": classes, "weighted": 1}
     # Small data gets more steps from a pass.
     arguments |= {"batch_size": min(max(len(y) // 128, 1), 256), "optimizer": "adagrad"}
-    arguments |= {"hidden": 0, "learning_rate": 0.2} if model == "lr" else {"learning_rate": 0.05}
+    arguments |= (
+        {"hidden": 0, "learning_rate": 0.2 if passes else 0.1} if model == "lr" else {"learning_rate": 0.05}
+    )
     return Fit("sparse_mlp", (X, y, weights), arguments, passes, size)
 
 

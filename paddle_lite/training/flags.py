@@ -331,7 +331,8 @@ def _checked(name: str, flag: Flag, value: object) -> Any:
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(filter(None, split_paths(_text(name, item) for item in items)))
     if name == "config_args" and isinstance(value, Mapping):
-        return ",".join(f"{key}={item}" for key, item in value.items())
+        parts = {key: item if isinstance(item, list | tuple) else [item] for key, item in value.items()}
+        return ",".join(f"{key}={':'.join(map(str, items))}" for key, items in parts.items())
     if name in ("split_data", "python") and isinstance(value, int):
         value = str(int(value))
     if flag.choices and value not in flag.choices:

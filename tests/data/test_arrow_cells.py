@@ -1,6 +1,8 @@
 """The kernel that writes Arrow's columns gives the text that Arrow's own casts do."""
 
+import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -43,3 +45,25 @@ def test_cells_have_arrows_text(batch):
     for name in batch.schema.names:
         assert block.values(name, exact=True) == _as_text(batch[name], None, True).to_pylist()
     assert {block.text[end] for end in block.bounds[:, 1]} == {ord("\n")}
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_fractions_have_arrows_shortest_text(kind):
+    """Those with few binary digits lie halfway between two decimals, and powers of two have uneven gaps."""
+    rng, count = np.random.default_rng(0), 100_000
+    edges = np.concatenate([2.0 ** np.arange(-20, 35), 10.0 ** np.arange(-6, 11)]).astype(kind)
+    numbers = [
+        rng.normal(size=count) * 10 ** rng.uniform(-6, 11, count),
+        rng.integers(2**40, size=count)
+        // 2 ** rng.integers(30, size=count)
+        / 2.0 ** rng.integers(1, 40, count),
+        rng.integers(10**7, size=count) / 10.0 ** rng.integers(1, 11, count),
+        *(edges, np.nextafter(edges, 0), np.nextafter(edges, np.inf)),
+    ]
+    batch = pa.record_batch({"x": np.concatenate(numbers).astype(kind)})
+    blocks = blocks_of([batch], ArrowColumns(["x"], {}, {}, True), "table")
+    written, expected = (
+        b"".join(each.text for each in blocks).decode().split(),
+        _as_text(batch["x"], None, True),
+    )
+    assert [pair for pair in zip(written, expected.to_pylist(), strict=True) if pair[0] != pair[1]][:5] == []

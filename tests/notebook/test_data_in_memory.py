@@ -31,6 +31,14 @@ def test_a_table_trains_as_its_file_does(visits, form):
     assert held.test == from_file.test and held.test.cost < 0.55
 
 
+def test_one_column_of_a_frame_will_do_for_x(visits):
+    pair = pl.train("click_model", train_data=(visits.site, visits.click), config_args={"label": "click"})
+    whole = pl.train(
+        "click_model", train_data=visits, config_args={"label": "click", "ignore": ["user", "price"]}
+    )
+    assert weights(pair) == weights(whole)
+
+
 @pytest.fixture
 def matrix():
     rng = np.random.default_rng(0)

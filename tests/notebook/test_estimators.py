@@ -55,6 +55,14 @@ def test_other_tables_give_the_model_of_pandas(visits, module, convert):
     np.testing.assert_array_equal(*(Classifier().fit(x, visits.click).predict_proba(x) for x in frames))
 
 
+def test_an_index_is_no_feature(visits):
+    X = visits[["site"]]
+    indexed = Classifier().fit(visits.set_index("click")[["site"]], visits.click)
+    np.testing.assert_array_equal(
+        indexed.predict_proba(X), Classifier().fit(X, visits.click).predict_proba(X)
+    )
+
+
 def test_a_grid_search_over_a_pipeline(visits):
     encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["site", "user"]))
     search = GridSearchCV(
@@ -102,7 +110,11 @@ def test_mistakes_are_named(visits):
             "sparse_mlp, which takes this kind of X, has no argument 'width'",
         ),
         (Classifier(config_args={"number": "user"}), X, "did you mean 'numbers'"),
-        (Classifier(config_args={"numbers": "site"}), X, "column 'site': 's.*' is not a finite number"),
+        (
+            Classifier(config_args={"numbers": ["user", "site"]}),
+            X,
+            "column 'site': 's.*' is not a finite number",
+        ),
     ]:
         with pytest.raises(pl.PaddleLiteError, match=message):
             model.fit(data, y)

@@ -80,6 +80,8 @@ def stored_names(path: str, entry: str) -> list[str]:
 
 def as_table(data: Any) -> Any:
     """An Arrow table of whatever `read_table` takes, or if Arrow cannot hold all its columns, a mapping."""
+    if hasattr(data, "to_frame"):  # one column of a data frame
+        data = data.to_frame()
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping):

@@ -95,8 +95,11 @@ def _set_column(cells: ArrowCells, place: int, values: Any, separator: str | Non
         cells.set_views(place, values)
     elif types.is_integer(kind) and kind != pa.uint64():
         cells.set_whole(place, values.cast(pa.int64()))
-    elif types.is_floating(kind):
-        cells.set_real(place, values.cast(pa.float64()), fractions=kind == pa.float64())
+    elif kind in (pa.float32(), pa.float64()):
+        doubles = values.cast(pa.float64())
+        cells.set_real(
+            place, doubles, kind == pa.float32(), lambda rows: _as_text(values.take(rows), None, False)
+        )
     elif types.is_dictionary(kind) and 0 < len(values.dictionary) <= 4 * len(values):
         texts = _as_text(values.dictionary, separator, canonical)
         cells.set_text(place, texts, values.indices.cast(pa.int32()))
@@ -123,9 +126,7 @@ def _blocks_of_batch(
             stop = (start + stop) // 2
         if size > _BLOCK_BYTES + _SPARE_BYTES * width:
             raise DataError(f"{source}, row {first_row + start}: the row is longer than the limit of 64 MiB")
-        if isinstance(written := cells.write(start, stop, size), int):
-            cells.set_text(written, _as_text(arrays[written], None, columns.canonical))
-            continue
+        written = cells.write(start, stop, size)
         rows = np.arange(stop - start)
         yield CellBlock(
             source, *written, rows * width, width, own_places, rows + first_row + start, unit="row"
