@@ -1,6 +1,6 @@
 """Held-out accuracy on the public data sets, beside scikit-learn. Prints a Markdown table.
 
-    python benchmarks/accuracy.py ../shared/data [--sets a9a criteo] [--validation]
+    python benchmarks/accuracy.py FOLDER... [--sets a9a criteo] [--validation]
 
 With --validation it scores a part of the training data and never reads the test rows: use that to tune.
 """
@@ -22,19 +22,22 @@ import paddle_lite
 OPTIMIZERS = ("adam", "adamax", "adagrad", "adadelta", "rmsprop")
 PENALTIES = (1000, 300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01)
 FIGURES = ("accuracy", "AUC", "log loss", "RMSE")
+ADULT_COLUMNS = "age work weight school years married job family race sex gain loss hours country label"
+ADULT = f"columns={ADULT_COLUMNS.replace(' ', ':')}"
 
 # For each data set, the configs and their arguments.
 MODELS = {
     "a9a": [("sparse_mlp", f"features=123,optimizer={name}") for name in OPTIMIZERS],
     "news20": [("sparse_mlp", f"features=62061,classes=20,optimizer={name}") for name in OPTIMIZERS],
-    "criteo": [("click_model", f"model={name}") for name in ("lr", "fm", "deepfm")],
-    "avazu": [("avazu.py", "")],
-    "adult": [("adult.py", "")],
+    "criteo": [("click_model", f"model={name}") for name in ("lr", "fm", "deepfm", "dcn")],
+    "avazu": [("click_model", f"label=click,model={name}") for name in ("lr", "deepfm")],
+    "adult": [("click_model", f"{ADULT},model={name}") for name in ("lr", "deepfm")],
+    "amazon-access": [("click_model", f"label=ACTION,model={name}") for name in ("lr", "fm", "deepfm")],
     "movietweetings": [("two_tower", "")],
     "sms-spam": [("text_classifier", "")],
     "sentence-polarity": [("text_classifier", "labels=file")],
-    "ag-news": [("text_classifier", "classes=4")],
-    "thucnews": [("text_classifier", "classes=10")],
+    "ag-news": [("text_classifier", "")],
+    "thucnews": [("text_classifier", "")],
     "letor": [("grades.py", "")],
     "qid-unsorted": [("grades.py", "")],
     "criteo-libffm": [("libffm.py", "")],
@@ -78,7 +81,7 @@ def print_figures(name, model, figures):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--sets", nargs="+", choices=list(MODELS), default=list(MODELS))
     parser.add_argument("--validation", action="store_true")
     options = parser.parse_args()
@@ -86,13 +89,15 @@ def main():
     print_header("Data", "Model", *FIGURES)
     for name in options.sets:
         data_set = DATA_SETS[name]
+        data = next((each for each in options.folders if (each / data_set.train[0]).exists()), None)
+        if data is None:
+            parser.error(f"none of the folders has {data_set.train[0]}")
         with tempfile.TemporaryDirectory() as folder:
-            tuning = data_set.files(options.data, Path(folder), validation=True)
-            train, test = tuning if options.validation else data_set.files(options.data, Path(folder))
+            tuning = data_set.files(data, Path(folder), validation=True)
+            train, test = tuning if options.validation else data_set.files(data, Path(folder))
             for config, arguments in MODELS[name]:
-                print_figures(
-                    name, f"`{f'{config} {arguments}'.strip()}`", our_figures(config, arguments, train, test)
-                )
+                shown = f"{config} {arguments.replace(ADULT, 'columns=...')}".strip()
+                print_figures(name, f"`{shown}`", our_figures(config, arguments, train, test))
             penalty = best_penalty(data_set, *tuning)
             figures = data_set.baseline(data_set.read(train), data_set.read(test), penalty)
             print_figures(name, f"scikit-learn, penalty {penalty}", figures)

@@ -91,6 +91,11 @@ def read_avazu(paths):
     return [categories(row[3:]) for row in rows], [row[1] for row in rows]
 
 
+def read_access(paths):
+    rows = rows_of(paths, ",")[1:]
+    return [categories(row[1:]) for row in rows], [row[0] for row in rows]
+
+
 def read_adult(paths):
     rows = [row for row in rows_of(paths, ", ") if len(row) == 15]
     values = [
@@ -170,6 +175,9 @@ DATA_SETS = {
     ),
     "avazu": DataSet(("avazu/head-10k.csv.gz",), last_fifth, read_avazu, logistic_regression, header=True),
     "adult": DataSet(("adult/adult.data.gz",), ("adult/adult.test.gz",), read_adult, logistic_regression),
+    "amazon-access": DataSet(
+        ("amazon-access/train.csv.gz",), last_fifth, read_access, logistic_regression, header=True
+    ),
     "movietweetings": DataSet(
         ("movietweetings/ratings.dat.gz",), random_fifth, read_ratings, ridge_regression
     ),

@@ -16,11 +16,11 @@ log says how each column is read. In its config_args, a list has colons between 
     ignore          columns to leave out
     width           the length of each key's vector, in all models but lr (32)
     hidden          the sizes of the ReLU layers of deepfm and dcn (128:64)
-    dropout         the rate after each of them (0.3)
+    dropout         the rate after each of them; dcn also has half of it on the vectors (0.3)
     l2              the penalty on the vectors; in lr, on the weights (0.01; in fm 0.003; in lr 0)
     optimizer       any learning_method, such as adam or ftrl (adagrad)
     lazy_mode       1 freezes the rows that a batch does not touch (0)
-    learning_rate   (depends on the optimizer)
+    learning_rate   (depends on the optimizer and the number of columns)
     batch_size      (256)
     keep_negatives  the share of the rows without a click to train on; scores stay calibrated (1)
     shuffle         0 trains in the order of the files, as for a log in time order (1)
@@ -49,23 +49,6 @@ if model not in ("lr", "fm", "deepfm", "dcn"):
 if not all(size.isdecimal() for size in hidden_sizes):
     raise ValueError("hidden must be sizes with colons between them, such as 128:64")
 
-rates = {"adagrad": 0.1, "rowwise_adagrad": 0.1, "ftrl": 0.05, "adadelta": 3.0, "adamax": 0.01}
-rates["momentum"] = rates["nesterov"] = 0.5 / batch_size  # gradients are summed over the batch
-settings(
-    batch_size=batch_size,
-    learning_method=optimizer,
-    learning_rate=get_config_arg("learning_rate", float, rates.get(optimizer, 0.003)),
-    num_passes=2,
-)
-if optimizer in ("adagrad", "rowwise_adagrad"):
-    Settings(
-        ada_epsilon=4
-    )  # A key then moves little until it has occurred often, so rare ones do not overfit.
-if get_config_arg("lazy_mode", bool, False):
-    Settings(lazy_mode=True)
-early_stopping()
-keep_negatives(get_config_arg("keep_negatives", float, 1))
-
 label_name, columns = get_config_arg("label", str, "label"), listed("columns")
 numbers, lists, ignore = listed("numbers"), listed("lists"), listed("ignore")
 separator = get_config_arg("separator", str, "|")
@@ -89,13 +72,31 @@ label, keys = label_column(label_name, classes), key_columns(features, fields=Tr
 weight = weight_column(weight_name) if weight_name else None
 logits = classes if classes > 2 else 1
 
+# Each field and each pair of them adds a term to the log odds, so with many fields each must move less.
+share = min(1, 10 / len(features))
+rates = {"ftrl": 0.05, "adadelta": 3.0, "adamax": 0.01}
+rates["adagrad"] = rates["rowwise_adagrad"] = round(0.1 * share ** (1 / 3), 3)
+rates["momentum"] = rates["nesterov"] = 0.5 / batch_size  # gradients are summed over the batch
+settings(
+    batch_size=batch_size,
+    learning_method=optimizer,
+    learning_rate=get_config_arg("learning_rate", float, rates.get(optimizer, 0.003)),
+    num_passes=2,
+)
+if optimizer in ("adagrad", "rowwise_adagrad"):
+    # A key then moves little until it has occurred often, so rare ones do not overfit.
+    Settings(ada_epsilon=4)
+if get_config_arg("lazy_mode", bool, False):
+    Settings(lazy_mode=True)
+early_stopping()
+keep_negatives(get_config_arg("keep_negatives", float, 1))
+
 weights = ParamAttr(name="weights", initial_std=0, l2_rate=l2 if model == "lr" else 0)
 logit = [full_matrix_projection(keys, logits, weights)]
-# Each pair of fields adds a term, so with many the vectors start smaller and their products count less.
-share = min(1, 10 / len(features))
 if model != "lr":
     table = ParamAttr(name="key_vectors", initial_std=0.1 * share, learning_rate=2, l2_rate=l2)
-    hidden = vectors = embedding_layer(keys, width, name="vectors", param_attr=table)
+    dropping = ExtraAttr(drop_rate=dropout / 2 if model == "dcn" else 0)  # Cross layers have no other.
+    hidden = vectors = embedding_layer(keys, width, name="vectors", param_attr=table, layer_attr=dropping)
 if model in ("fm", "deepfm") and len(features) > 1:
     pairs = share**2 * factorization_machine(vectors, width)
     logit.append(identity_projection(pairs) if logits == 1 else full_matrix_projection(pairs, logits))
@@ -108,7 +109,7 @@ if model == "dcn":
     crossed = vectors
     for _ in range(2):
         crossed = cross_layer(vectors, crossed, rank=32, param_attr=slower)
-    logit.append(full_matrix_projection(crossed, logits))
+    logit.append(full_matrix_projection(crossed, logits, ParamAttr(initial_std=0, learning_rate=0.3)))
 activation, cost = {0: (LinearActivation, regression_cost), 2: (SigmoidActivation, logistic_cost)}.get(
     classes, (SoftmaxActivation, classification_cost)
 )

@@ -38,7 +38,7 @@ for side in (user, item):
 terms.append(identity_projection(dot_prod_layer(*towers)))
 
 # Unless the mean rating is found in the first few steps, each user and item has to learn it.
-mean = ParamAttr(name="mean", initial_std=0, learning_rate=60)
+mean = ParamAttr(name="mean", initial_std=0, learning_rate=60, optimizer="adagrad")
 prediction = mixed_layer(1, terms, name="prediction", bias_attr=mean)
 
 outputs(square_error_cost(prediction, rating, name="cost"))
