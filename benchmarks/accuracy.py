@@ -22,8 +22,6 @@ import paddle_lite
 OPTIMIZERS = ("adam", "adamax", "adagrad", "adadelta", "rmsprop")
 PENALTIES = (1000, 300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01)
 FIGURES = ("accuracy", "AUC", "log loss", "RMSE")
-ADULT_COLUMNS = "age work weight school years married job family race sex gain loss hours country label"
-ADULT = f"columns={ADULT_COLUMNS.replace(' ', ':')}"
 
 # For each data set, the configs and their arguments.
 MODELS = {
@@ -31,7 +29,7 @@ MODELS = {
     "news20": [("sparse_mlp", f"features=62061,classes=20,optimizer={name}") for name in OPTIMIZERS],
     "criteo": [("click_model", f"model={name}") for name in ("lr", "fm", "deepfm", "dcn")],
     "avazu": [("click_model", f"label=click,model={name}") for name in ("lr", "deepfm")],
-    "adult": [("click_model", f"{ADULT},model={name}") for name in ("lr", "deepfm")],
+    "adult": [("adult.py", "")],
     "amazon-access": [("click_model", f"label=ACTION,model={name}") for name in ("lr", "fm", "deepfm")],
     "movietweetings": [("two_tower", "")],
     "sms-spam": [("text_classifier", "")],
@@ -96,7 +94,7 @@ def main():
             tuning = data_set.files(data, Path(folder), validation=True)
             train, test = tuning if options.validation else data_set.files(data, Path(folder))
             for config, arguments in MODELS[name]:
-                shown = f"{config} {arguments.replace(ADULT, 'columns=...')}".strip()
+                shown = f"{config} {arguments}".strip()
                 print_figures(name, f"`{shown}`", our_figures(config, arguments, train, test))
             penalty = best_penalty(data_set, *tuning)
             figures = data_set.baseline(data_set.read(train), data_set.read(test), penalty)

@@ -44,13 +44,32 @@ def ratings(name, separator, columns):
     write(name, (separator.join(map(str, row[:columns])) for row in rows))
 
 
-def visits(name):
-    rows = _labelled_numbers(name, 3, 6)
-    lines = (
-        f"v{i},{y},{'abcdef'[site]}.org,{price}.5,red shoes,phone,{7 + hour}"
-        for i, (y, (site, price, hour)) in enumerate(rows)
-    )
-    write(name, ["id,click,site,price,query,device,hour", *lines])
+def visits(*names, label="click"):
+    for name in names:
+        lines = (
+            f"v{i},{y},{'abcdef'[site]}.org,{price}.5,red shoes,phone,{7 + hour}"
+            for i, (y, (site, price, hour)) in enumerate(_labelled_numbers(name, 3, 6))
+        )
+        write(name, [f"id,{label},site,price,query,device,hour", *lines])
+
+
+def tickets(name):
+    bodies = {"billing": '"Charged twice, again"', "delivery": "No parcel yet", "login": "My password fails"}
+    lines = [f"{topic},{body}" for topic, body in bodies.items()]
+    write(name, ["topic,body", *lines * 20])
+
+
+def histories(name, count):
+    """Users click on the items that they saw before, and the even ones buy those. Returns both labels."""
+    random = np.random.default_rng(count)
+    users, seen = random.integers(10, size=count), random.integers(20, size=(count, 3))
+    items = np.where(random.random(count) < 0.5, seen[:, 0], random.integers(20, size=count))
+    clicks = (seen == items[:, None]).any(axis=1)
+    purchases = clicks & (users % 2 == 0)
+    lists = ("|".join(f"i{x}" for x in random.permutation(row)) for row in seen)
+    lines = map("u{},i{},{},{:d},{:d}".format, users, items, lists, clicks.tolist(), purchases.tolist())
+    write(name, ["user,item,history,click,purchase", *lines])
+    return clicks, purchases
 
 
 def labelled_vectors(name):

@@ -87,7 +87,8 @@ def test_concepts(reader):
 
 
 def test_readme(reader):
-    sample_files.criteo("day_0.gz", "day_1.gz", "today.tsv")
+    sample_files.visits("log.csv", "today.csv", label="clicked")
+    sample_files.tickets("tickets.csv")
     write_provider_job("my_v1_config.py")
     reader.shell("paddle-lite predict")
     assert np.loadtxt("scores.txt").shape == (sample_files.ROWS,)
@@ -119,18 +120,22 @@ def test_daily_training(reader):
     assert np.abs(tuesday - monday).max() > 1e-3
     assert np.sqrt(np.mean((tuesday - ratings) ** 2)) < 0.33  # the noise alone gives 0.3
     reader.shell("wider.py")
-    assert pl.load("wider").predict("held-out.csv", layers="user_tower").shape == (1000, 32)
+    assert pl.load("wider").predict("held-out.csv", layers="user_tower").shape == (1000, 64)
     assert not reader.unread
 
 
 def test_models(reader):
     pytest.importorskip("matplotlib")
     sample_files.libsvm("a9a", "a9a.t")
-    sample_files.criteo("day_0.gz", "day_1.gz")
+    sample_files.visits("log.csv", label="clicked")
+    sample_files.tickets("tickets.csv")
     sample_files.ratings("ratings.csv", ",", columns=3)
     sample_files.write("reviews.pos", ["a fine film", "well worth it"])
     sample_files.write("reviews.neg", ["a dull film", "not worth it"])
+    sample_files.write("words.vec", ["2 3", "fine 1 0 0.5", "dull -1 0 0.5"])
     reader.shell("--config=two_tower")
+    assert list(pl.load("output/model").classes) == ["billing", "delivery", "login"]
+    reader.shell("words.vec")
     assert list(pl.load("output/model").classes) == ["reviews.neg", "reviews.pos"]
 
     sample_files.mnist("mnist")
@@ -205,6 +210,14 @@ def test_configs(reader):
     reader.save("LibsvmData", "model.py")
     reader.shell("--config=model.py")
     assert 16 + 124 * 64 * 4 in {path.stat().st_size for path in Path("output/model/pass-00002").iterdir()}
+
+    sample_files.histories("log.csv", 20_000)
+    clicks, purchases = sample_files.histories("today.csv", 1000)
+    reader.save("attention_layer", "shop.py")
+    reader.shell("--config=shop.py")
+    scores = np.loadtxt("scores.csv", delimiter=",")
+    assert np.mean((scores[:, 0] > 0.5) == clicks) > 0.85
+    assert np.mean((scores[:, 1] > 0.5) == purchases) > 0.85
     assert not reader.unread
 
 

@@ -49,12 +49,12 @@ def test_news20(shared_data, held_out, split):
     assert 1 - held_out("sparse_mlp", *files, features=62061, classes=20)[ERROR] >= 0.85
 
 
-@pytest.mark.parametrize("model", ["lr", "fm", "deepfm"])
+@pytest.mark.parametrize("model", ["lr", "fm", "deepfm", "dcn"])
 def test_criteo(shared_data, held_out, model):
     folder = shared_data / "criteo"
     scores = held_out("click_model", folder / "*.tsv.gz", folder / "sample-b-5k.csv.gz", model=model)
     assert scores["samples"] == 5000
-    assert scores["auc"] >= 0.74
+    assert scores["auc"] >= 0.742
     assert scores["cost"] <= 0.50
 
 
@@ -73,3 +73,14 @@ def test_text_with_a_file_for_each_class(shared_data, held_out, split):
     for path in (shared_data / "sentence-polarity").glob("*.gz"):
         files = split(path, every_fifth)
     assert 1 - held_out("text_classifier", *files, labels="file", width=16)[ERROR] >= 0.73
+
+
+@pytest.mark.parametrize(("name", "floor"), [("ag-news", 0.90), ("thucnews", 0.855)])
+def test_news_in_english_and_chinese(shared_data, held_out, name, floor):
+    folder = shared_data / name
+    assert 1 - held_out("text_classifier", folder / "train*", folder / "test.tsv.gz")[ERROR] >= floor
+
+
+def test_several_emotions_to_a_row(shared_data, held_out):
+    files = (shared_data / "goemotions" / f"{part}.tsv.gz" for part in ("train", "test"))
+    assert held_out("text_classifier", *files, columns="text:label:id")["f1"] >= 0.53
