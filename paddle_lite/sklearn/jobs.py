@@ -19,6 +19,7 @@ from paddle_lite.optim import Adagrad
 
 # A matrix with fewer rows has too few to hold out, and is trained on for a fixed number of passes.
 _FEW_ROWS, _PASSES_OVER_FEW = 1000, 20
+_PATIENT_ROWS = 20_000
 _LABEL, _WEIGHT = "the label y", "the sample_weight"  # as errors name them
 
 
@@ -41,7 +42,8 @@ class Fit:
         if self.shipped == "sparse_mlp":
             draft.sources.clear()  # With no libsvm source, a dense matrix stays dense.
             draft.finishers.append(self._with_scaled_rate)
-            early_stopping(patience=2 if self.arguments.get("hidden", 1) else 1)
+            # The score of few held-out rows is noisy, and passes over so few are short.
+            early_stopping(patience=min(1 + _PATIENT_ROWS // len(self.data[1]), 10))
         draft.finishers.append(self._with_every_class)
 
     def _with_scaled_rate(self, job: Job) -> Job:
