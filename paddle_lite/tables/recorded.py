@@ -29,6 +29,11 @@ class RecordedTable:
         self._is_wide = parameter.width > kernels.COMPACT_WIDTH
         recording.scratch_bytes = max(recording.scratch_bytes, self.steps.scratch_size)
 
+    @property
+    def hands_over_rows(self) -> bool:
+        """Whether one thread looks up all its wide rows, which then go to other cores' caches and back."""
+        return self._is_wide and self._sharing == Sharing.BY_ONE
+
     @staticmethod
     def _sharing_of(values: int) -> Sharing:
         return Sharing.BY_PARTS if values >= _FEWEST_SHARED_VALUES else Sharing.BY_ONE

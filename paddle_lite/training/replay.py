@@ -41,7 +41,8 @@ class Replay(RecordedStep[RecordedTable]):
     ) -> None:
         super().__init__(network, store, example, evaluated)
         self._tape = self._recording.tape()
-        self._threads = max(1, min(threads, self.work // _WORK_PER_THREAD, executor.MOST_TEAM))
+        per_thread = _WORK_PER_THREAD * (2 if any(self._tables[x].hands_over_rows for x in self._uses) else 1)
+        self._threads = max(1, min(threads, self.work // per_thread, executor.MOST_TEAM))
 
     def _recorded_table(self, table: Table, owner: int) -> RecordedTable:
         return RecordedTable(table, self._recording, owner)
