@@ -9,6 +9,7 @@ from libc.math cimport fabs, isnan
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy
 
+from common.intrinsics cimport prefetch
 from text.digits cimport DIGITS_SLACK, has_short_form, write_decimal, write_fraction
 
 cdef enum Kind:
@@ -75,8 +76,7 @@ cdef inline Text text_in(const Column* column, int64_t row) noexcept nogil:
     return Text(column.data + column.offsets[entry], (column.offsets[entry + 1] - column.offsets[entry]) & present)
 
 
-cdef inline char* write_text(const Column* column, int64_t row, char* at) noexcept nogil:
-    cdef Text text = text_in(column, row)
+cdef inline char* write_text(const Column* column, Text text, char* at) noexcept nogil:
     if column.kind == VIEWS and text.length <= LONGEST_INLINE:
         memcpy(at, text.at, LONGEST_INLINE)
     elif column.kind != VIEWS and text.length <= SLACK <= column.data_end - text.at:
@@ -141,6 +141,11 @@ cdef inline char* write_column(const Column* given, int64_t start, int64_t stop,
                                int32_t* bounds, int64_t width) noexcept nogil:
     cdef Column column = given[0]  # The text that is written cannot alias a copy.
     cdef int64_t row
+    cdef Text[TILE_ROWS] texts
+    if column.kind == CODES:  # Its cache misses overlap if no write waits on them.
+        for row in range(start, stop):
+            texts[row - start] = text_in(&column, row)
+            prefetch(texts[row - start].at)
     for row in range(start, stop):
         bounds[0] = at - text
         if column.kind == WHOLE:
@@ -148,7 +153,7 @@ cdef inline char* write_column(const Column* given, int64_t start, int64_t stop,
         elif column.kind == REAL:
             at = write_real(&column, row, at)
         else:
-            at = write_text(&column, row, at)
+            at = write_text(&column, texts[row - start] if column.kind == CODES else text_in(&column, row), at)
         bounds[1] = at - text
         at[0] = c'\n'
         at += 1
