@@ -141,6 +141,8 @@ class GpuReplay(RecordedStep[GpuRecordedTable]):
 class GpuRuns(Runs):
     """Make it on the thread that trains, because it notes that thread's stream."""
 
+    _speed = 8
+
     def __init__(self, step: TrainingStep, store: LocalStore, threads: int) -> None:
         super().__init__(step, store, threads)
         self._gpu = cast(CudaDevice, open_device(step.network.device_name))

@@ -38,6 +38,8 @@ class RunShare(Share):
 class Runs:
     """Records the step on the first whole batch. If that fails, it gives single batches for direct steps."""
 
+    _speed = 1  # The device's, by which its runs can be longer than the CPU's.
+
     def __init__(self, step: TrainingStep, store: LocalStore, threads: int) -> None:
         self._step, self._store, self._threads = step, store, threads
         self._replay: RecordedStep[Any] | None = None
@@ -46,7 +48,8 @@ class Runs:
     def shares(self, reader: Reader, pass_id: int, singly: int = 0) -> Iterator[Share]:
         """One pass, whose first `singly` batches join no run. It may run ahead, in a thread."""
         size, prepare = reader.batch_size, self._step.prepare
-        count = max(1, min(_RUN_SAMPLES // size, _MOST_RUN_BATCHES)) if self._may_record else 1
+        most_samples, most_work = self._speed * _RUN_SAMPLES, self._speed * _MOST_RUN_WORK
+        count = max(1, min(most_samples // size, _MOST_RUN_BATCHES)) if self._may_record else 1
         for number, (samples, batch_size) in enumerate(reader.runs(pass_id, count)):
             whole = samples.size // size if batch_size == size else 0
             if whole and not number:  # No step is under way yet.
@@ -56,7 +59,7 @@ class Runs:
                 stop, left = min(start + batch_size, samples.size), whole - start // size
                 if self._replay and singly <= 0 < left:
                     values = numbers_before(samples, samples.size) // whole + self._replay.fed_values
-                    taken = max(1, min(left, _MOST_RUN_VALUES // values, _MOST_RUN_WORK // self._replay.work))
+                    taken = max(1, min(left, _MOST_RUN_VALUES // values, most_work // self._replay.work))
                     run = between(samples, start, stop := start + taken * size)
                     yield RunShare(run, run, (), self._replay.prepare(run), count=taken)
                 else:

@@ -50,7 +50,9 @@ class PreparedBags(NamedTuple):
     """What the training thread still needs of one table's bags in a run."""
 
     ids: SortedIds
-    rows: Indices | None  # of a keyed table, for `ids.keys`; 0 where the reading thread found none
+    found: list[
+        tuple[Indices, Indices]
+    ]  # for each batch of keys, their rows and the places of those with none
     uploaded: list[Array]  # This keeps them alive.
 
 
@@ -210,7 +212,7 @@ class GpuRecordedTable:
         starts = first_bags if bags.offsets is None else bags.offsets[first_bags]
         if are_keys not in shared:
             shared[are_keys] = SortedIds(gpu, bags.ids, starts, are_keys=are_keys)
-        ids, uploaded, rows = shared[are_keys], [], None
+        ids, uploaded, found = shared[are_keys], [], []
         values.set_array(self._given, ids.ids, ids.starts, ids.lengths)
         values.set_array(self._order, ids.order, ids.starts, ids.lengths)
         values.set(self._first_position, ids.starts)
@@ -225,7 +227,8 @@ class GpuRecordedTable:
             uploaded.append(gpu.upload(rows := self._keyed.find_ahead(ids.keys)))
             for variable in self._rows:
                 values.set_array(variable, uploaded[-1], ids.key_starts[:-1], np.diff(ids.key_starts))
-        return PreparedBags(ids, rows, uploaded)
+            found = [(each, np.flatnonzero(each == 0)) for each in np.split(rows, ids.key_starts[1:-1])]
+        return PreparedBags(ids, found, uploaded)
 
     def begin_steps(self, values: Values, bags: PreparedBags | None, first: int) -> None:
         """Takes the host's part of scheduled steps, from the run's batch `first`, and sets the rest."""
@@ -245,14 +248,13 @@ class GpuRecordedTable:
             values.set_array(variable, array, 0, None if length_for else id_counts)
 
     def _admit(self, table: KeyedTable, values: Values, bags: PreparedBags, first: int) -> None:
-        assert bags.rows is not None
         ids, steps = bags.ids, len(values)
         sent: list[list[Array | None]] = [[None] * steps for _ in range(4)]
         read, written, new_keys, new_values = sent
         first_new = [0] * steps
         for step, batch in enumerate(ids.batches[first : first + steps]):
-            rows = bags.rows[ids.key_starts[first + step] : ids.key_starts[first + step + 1]]
-            if not len(absent := np.flatnonzero(rows == 0)):
+            rows, absent = bags.found[first + step]
+            if not len(absent):
                 continue
             counts = batch.counts()[absent] if table.has_waiting_keys else None
             before, after, first_new[step], new_keys[step] = table.admit(batch.ids[absent], counts)

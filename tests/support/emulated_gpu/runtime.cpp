@@ -98,7 +98,7 @@ Status allocate(void** pointer, size_t size, MemoryKind kind) {
     if (kind == DEVICE && used_bytes + size > total_bytes) return OUT_OF_MEMORY;
     void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED) return OUT_OF_MEMORY;
-    memset(pages, 0xFF, std::min(size, POISONED_BYTES));  // NaN as a float, and −1 as an index
+    if (!is_idle) memset(pages, 0xFF, std::min(size, POISONED_BYTES));  // NaN as a float, and −1 as an index
     allocations[static_cast<char*>(pages)] = {size, kind, current_device};
     used_bytes += kind == DEVICE ? size : 0;
     *pointer = pages;
