@@ -10,6 +10,7 @@ from common.parallel cimport reclaim_gil, release_gil_for
 
 cdef enum:
     ROWS_AHEAD = 8
+    TILE_ROWS = 32  # which stay in the cache while their columns are copied
     IDS_AHEAD = 64  # of a row; the processor follows a longer one by itself
 
 
@@ -50,6 +51,24 @@ def gather_rows(const int64_t[::1] offsets, const int64_t[::1] ids, const float[
     copy_rows(offsets, ids, values, rows, new_offsets, new_ids, new_values, values is not None)
     reclaim_gil(state)
     return out_offsets, out_ids, out_values
+
+
+def split_columns(const int64_t[::1] ids, list counts):
+    """For rows of `sum(counts)` ids: the first `counts[0]` of each row, then the next `counts[1]`, and so on."""
+    cdef const int64_t[::1] widths = np.array(counts, np.int64)
+    cdef Py_ssize_t width = sum(counts), rows = ids.shape[0] // width, tile, part, first, row, j
+    result = np.empty(ids.shape[0], np.int64)
+    cdef int64_t[::1] out = result
+    with nogil:
+        for tile in range((rows + TILE_ROWS - 1) // TILE_ROWS):
+            first = 0
+            for part in range(widths.shape[0]):
+                for j in range(widths[part]):
+                    for row in range(tile * TILE_ROWS, min(rows, (tile + 1) * TILE_ROWS)):
+                        out[first * rows + row * widths[part] + j] = ids[row * width + first + j]
+                first += widths[part]
+    ends = (np.cumsum(widths) * rows).tolist()
+    return [result[end - count * rows : end] for end, count in zip(ends, counts)]
 
 
 def offsets_of_means(const float[::1] weights):

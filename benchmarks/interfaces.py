@@ -90,7 +90,7 @@ CASES = {
     "many-tables": Case(
         f"The command, TSV, {SMALL_TABLES} tables of {SMALL_ROWS} rows",
         "wide.tsv",
-        Work(share=1 / 16, many_tables=True),
+        Work(share=1 / 4, many_tables=True),
     ),
 }
 

@@ -95,11 +95,20 @@ class FileReader(Reader):
     def read_file(self, path: str, report: Report) -> Iterator[Rows]:
         """The file's samples, but for those on the lines that it reports."""
 
+    def read_chunks(self, path: str, report: Report) -> Iterator[Batch]:
+        """The same samples for a pass, in any slots that `as_declared` knows. The label has its own."""
+        return (rows.batch for rows in self.read_file(path, report))
+
+    def as_declared(self, samples: Batch) -> Batch:
+        """Samples of such chunks, with a slot for each data layer."""
+        return samples
+
     def rows(self) -> Iterator[Rows]:
         """All the files once, in order, in pieces of about a mebibyte of text. No piece is empty."""
         skipper = self._start()
         for path in self.paths:
-            yield from self._filled_rows(path, skipper)
+            pieces = self.read_file(path, self.reading.on_bad_line or skipper)
+            yield from (rows for rows in pieces if rows.batch.size)
         skipper.log_count(self.description)
 
     def hold_out(self, share: float) -> Self:
@@ -131,18 +140,18 @@ class FileReader(Reader):
             mixing_rng, order_rng = rng.spawn(2)
             turns = in_turns([chunks[i] for i in rng.permutation(len(chunks))])
             pools = mixed_pools(turns, self.label, mixing_rng, endless=self.one_pass_only)
-            yield from shuffled_batches(pools, capacity, order_rng)
+            yield from (self.as_declared(each) for each in shuffled_batches(pools, capacity, order_rng))
         else:
             in_order: Iterator[Batch] = (chunk for file in chunks for chunk in file)
             if joins > 1:  # Where runs end must not depend on how the file is stored.
                 in_order = pools_of(in_order, Capacity(_ORDERED_NUMBERS, by_numbers))
-            yield from ordered_batches(in_order, capacity)
+            yield from map(self.as_declared, ordered_batches(in_order, capacity))
         skipper.log_count(self.description)
 
     def _own_chunks(self, number: int, skipper: Skipper) -> Iterator[Batch]:
         """This reader's part of the file with that number."""
         path, cache = self.paths[number], self._held_cache
-        chunks = (rows.batch for rows in self._filled_rows(path, skipper))
+        chunks = (each for each in self.read_chunks(path, self.reading.on_bad_line or skipper) if each.size)
         if not self.part.share:
             yield from chunks
             return
@@ -186,8 +195,3 @@ class FileReader(Reader):
             raise DataError(f"{self.description} can be read only once; save the data in a file")
         self._started = True
         return Skipper(self._skip_limit)
-
-    def _filled_rows(self, path: str, skipper: Skipper) -> Iterator[Rows]:
-        for rows in self.read_file(path, self.reading.on_bad_line or skipper):
-            if rows.batch.size:
-                yield rows

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import combinations, takewhile
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from paddle_lite.data.file_reader import FileReader, Reading, Rows
 from paddle_lite.data.files import display_name, is_stream
 from paddle_lite.data.labels import Labeller, canonical
 from paddle_lite.data.tabular.blocks import CellBlock
+from paddle_lite.data.tabular.bundle import Bundle
 from paddle_lite.data.tabular.column_names import folded
 from paddle_lite.data.tabular.delimited import read_layout
 from paddle_lite.data.tabular.encoding import Encoder, label_codes, slot_type
@@ -67,6 +69,7 @@ class TabularReader(FileReader):
             for name, each in self._declared.items()
             if reading.labelled or not each.only_for_training or (name in needed and each.role != "label")
         }
+        self._bundle = Bundle(self._layers)
         self.slots = {name: slot_type(columns) for name, columns in self._layers.items()}
         self.label = next((name for name, each in self._layers.items() if each.role == "label"), None)
         self._by_file = source.options["file_labels"] is not None
@@ -91,7 +94,17 @@ class TabularReader(FileReader):
                     read_layout(path, spec, self._remember)
 
     def read_file(self, path: str, report: Report) -> Iterator[Rows]:
-        encoder, quiet = self._encoder(path), self.reading.labelled
+        return self._encoded(path, self._encoder(path), report)
+
+    def read_chunks(self, path: str, report: Report) -> Iterator[Batch]:
+        encoder = replace(self._encoder(path), layers=self._bundle.layers)
+        yield from (rows.batch for rows in self._encoded(path, encoder, report))
+
+    def as_declared(self, samples: Batch) -> Batch:
+        return self._bundle.unpack(samples)
+
+    def _encoded(self, path: str, encoder: Encoder, report: Report) -> Iterator[Rows]:
+        quiet = self.reading.labelled
         for block in self._blocks(path):
             if not quiet and (empty := block.empty_rows()).size:
                 quiet, line = True, block.lines[empty[0]]
