@@ -1,7 +1,7 @@
 """From a file to a saved model and on to predictions, as whole processes, beside Vowpal Wabbit.
 
-Each side's learning rate is chosen on a validation file. Log loss is measured on a third file, from the
-predictions that each program writes.
+click_model runs at its default learning rate. The other rates are chosen on a validation file. Log loss is
+measured on a third file, from the predictions that each program writes.
 """
 
 import math
@@ -36,12 +36,14 @@ HELP_GOAL, FIRST_BATCH_GOAL = 3, 10
 
 class PaddleLite:
     def __init__(self, folder, to_text, config, arguments):
-        self.folder, self.to_text, self.rate = folder, to_text, RATES[1]
+        self.folder, self.to_text = folder, to_text
+        self.rate = None if config == "click_model" else RATES[1]
         self.job = Job(config, arguments | {"optimizer": "adagrad"}, folder / "train")
         self.forget = self.job.forget
 
     def train_command(self, passes):
-        self.job.arguments["learning_rate"] = self.rate
+        if self.rate:
+            self.job.arguments["learning_rate"] = self.rate
         return self.job.command("--log_period=0", passes=passes)
 
     def predict(self, data):
@@ -119,9 +121,9 @@ def compare(title, programs, works, lines, repeats):
         labels[name] = log.write(count, {program.folder / name: program.to_text for program in programs})
     if len(programs) > 1:
         for program in programs:
-            choose_rate(program, labels["validation"])
-    else:
-        time_training(programs[0])  # so that there is a model to predict with
+            if program.rate:
+                choose_rate(program, labels["validation"])
+    time_training(programs[0])  # so that there is a model to predict with
 
     for work, measure, goal in works:
         taken = medians({program: partial(measure, program) for program in programs}, repeats)
@@ -131,7 +133,7 @@ def compare(title, programs, works, lines, repeats):
             losses = [log_loss(program, "test", labels["test"]) for program in programs]
             verdict = at_least(goal, theirs / ours, "log loss no worse", losses[0] <= losses[-1])
             for place, program in enumerate(programs):
-                loss_cells[place] = f"{losses[place]:.4f} (rate {program.rate})"
+                loss_cells[place] = f"{losses[place]:.4f} (rate {program.rate or 'by default'})"
         print_row(
             f"{title}: {work}",
             f"{ours:.2f}",

@@ -1,4 +1,4 @@
-"""The shipped click_model as DeepFM, and its twin in PyTorch.
+"""The shipped click_model as a small DeepFM with no dropout or penalty, and its twin in PyTorch.
 
 We read and hash raw lines. PyTorch gets row numbers, for tables that hold only the keys that occur.
 """
@@ -15,6 +15,7 @@ from model_sparse import in_batches
 from paddle_lite import load
 
 FIELDS, RATE = 39, 0.003
+PAIRS_SCALE = (10 / FIELDS) ** 2  # as in click_model
 
 
 class TorchDeepFm(torch.nn.Module):
@@ -36,7 +37,7 @@ class TorchDeepFm(torch.nn.Module):
         vectors = self.vectors(rows)
         pairs = (vectors.sum(1).square().sum(1) - vectors.square().sum((1, 2))) / 2
         hidden = self.layers[1](self.layers[0](vectors.flatten(1)).relu_()).relu_()
-        return (self.layers[2](hidden) + self.weights(rows)).squeeze(1) + pairs
+        return (self.layers[2](hidden) + self.weights(rows)).squeeze(1) + PAIRS_SCALE * pairs
 
     def step(self, rows, labels):
         self.zero_grad()
@@ -67,6 +68,7 @@ class DeepFm:
         keys = np.hstack([buckets, ids + buckets.max() + 1])
         rows = np.cumsum(np.bincount(keys.ravel()) > 0)[keys] - 1
         arguments = {"model": "deepfm", "width": self.width, "batch_size": self.batch_size}
+        arguments |= {"hidden": "64:32", "dropout": 0, "l2": 0}
         return Job("click_model", arguments, folder / "train.tsv"), (rows, labels.astype(np.float32))
 
     def peers(self, samples):
@@ -84,7 +86,7 @@ class DeepFm:
             return torch.from_numpy(read_parameter(job.checkpoint() / name))
 
         with torch.no_grad():
-            vectors = model.predict(job.data, layers="__embedding_0__")
+            vectors = model.predict(job.data, layers="vectors")
             peer.vectors.weight[:] = torch.from_numpy(vectors).reshape(-1, self.width)
             for layer, name in zip(peer.layers[:2], ("___fc_layer_0__", "___fc_layer_1__"), strict=True):
                 layer.weight[:] = saved(f"{name}.w0").reshape(layer.in_features, -1).T
