@@ -59,6 +59,7 @@ nav:
       - providers.md
   - Models:
       - models.md
+      - recommending.md
       - configs.md
       - optimizers.md
       - keyed-tables.md

@@ -30,8 +30,9 @@ def names(argument):
 
 
 user_column, item_column = get_config_arg("user", str, "user"), get_config_arg("item", str, "item")
-if user_column == item_column:
-    raise ValueError("user and item must be two different columns")
+history = get_config_arg("history", str, "")
+if len({user_column, item_column, history}) < 3:
+    raise ValueError("user, item and history must be different columns")
 TrainData(CsvData(names=names("columns") or None, ids=[user_column, item_column], missing=[]))
 
 rows, distinct = found_counts(user_column, item_column)
@@ -69,7 +70,7 @@ users, items = (
     embedding_layer(user_keys, width, param_attr=user_table),
     embedding_layer(item_keys, width, param_attr=item_table),
 )
-if history := get_config_arg("history", str, ""):
+if history:
     earlier = key_columns(multi_valued(history, space=item_column), combine="sqrt", name="history")
     users += embedding_layer(earlier, width, param_attr=item_table)
 if cosine:

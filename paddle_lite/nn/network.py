@@ -143,8 +143,9 @@ class Network:
         self._has_sequences = any(slot.depth for slot in slots.values())
 
     def lookups(self, batch: Batch) -> list[Lookup]:
-        """Every table read of this batch."""
-        return [table_read(layer, batch.slots) for layer in self._plan.table_readers.values()]
+        """Every table read of this batch. One that is only being checked has no negatives to read."""
+        readers, slots = self._plan.table_readers.values(), batch.slots
+        return [table_read(layer, slots) for layer in readers if layer.inputs[0].layer in slots]
 
     def staged(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """For a thread that reads ahead."""

@@ -26,8 +26,10 @@ def prediction_layers(job: Job) -> list[str]:
 
 
 def label_layer(job: Job) -> str | None:
-    """The first data layer that a cost compares a prediction with."""
-    compared = (name for layer in job.layers if type_of(layer).is_cost for name in layer.references)
+    """The first data layer that a cost compares a prediction with. One that draws negatives has none."""
+    drawing = {layer.options.get("drawn_by") for layer in job.layers}
+    costs = (layer for layer in job.layers if type_of(layer).is_cost and layer.name not in drawing)
+    compared = (name for layer in costs for name in layer.references)
     return next((name for name in compared if name in job.inputs), None)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from docs.pages import PAGES, ROOT, TESTED_ELSEWHERE, Reader, assert_shows, block_with, runnable_blocks
-from support import singa
+from support import singa, views
 
 import paddle_lite as pl
 from docs import sample_files
@@ -202,6 +202,30 @@ def test_shipping(reader):
     reader.shell("--output=model.onnx")
     expected = model.predict({"user": ["ann", "nobody"], "item": [1042, 1043]})
     np.testing.assert_allclose(reader.python("InferenceSession")["scores"], expected, atol=1e-5)
+    assert not reader.unread
+
+
+def test_recommending(reader):
+    pytest.importorskip("faiss")
+    views.write("views.csv", views.COLUMNS, rows := views.views(1000))
+    views.write("later.csv", views.COLUMNS, views.views(100, seed=1))
+    views.write("users.csv", ["user"], [[user] for user in sorted({row[0] for row in rows})])
+    views.write("sessions.csv", ["user", "history"], [["guest", "i1|i7"]])
+    views.write("catalogue.csv", ["item", "genre", "price"], [[f"n{x}", f"g{x}", 1] for x in range(6)])
+    reader.shell("--exclude=views.csv >")
+    lists = reader.python("model.recommend")["lists"]
+    assert Path("lists.csv").read_text().count(f"u1,{lists['item'][0]},") == 1
+    reader.shell("catalogue.csv")
+    assert Path("new-lists.csv").read_text().startswith("guest,n1,")
+    reader.shell("--vectors=items")
+    found, exact = reader.python("faiss"), pl.load("model").recommend("users.csv")
+    assert found["best"].ravel().tolist() == exact["item"].to_pylist()
+    np.testing.assert_allclose(found["scores"].ravel(), exact["score"], atol=1e-5)
+    reader.save("match_layer", "towers.py")
+    assert (
+        pl.train("towers.py", train_data="views.csv", test_data="later.csv").test.evaluators["recall@10"]
+        > 0.3
+    )
     assert not reader.unread
 
 

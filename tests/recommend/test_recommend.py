@@ -145,6 +145,14 @@ def test_similar_items_have_the_highest_cosines(rows, caplog):
         ]
 
 
+def test_check_takes_the_items_for_no_label(rows):
+    report = run_command(
+        "check", "--config=recommender", f"--config_args={FEATURES}", "--train_data=views.csv"
+    )
+    assert "1,000" in report.stdout
+    assert "label" not in report.stdout.lower()
+
+
 def test_a_model_recommends_without_its_folder(rows):
     model = train()
     model.export("small", compact=True)
