@@ -9,6 +9,7 @@ from support.keys import key
 from support.networks import Model
 
 import paddle_lite as pl
+from paddle_lite import config as dialect
 from paddle_lite.data.batch import Slot
 from paddle_lite.data.sampling import Part
 from paddle_lite.errors import ConfigError, DataError
@@ -133,3 +134,25 @@ def test_ndcg_needs_gains(candidates):
     assert np.isnan(group_ndcg(scores, 0 * labels, groups, 4, np.arange(900)))
     with pytest.raises(DataError, match="cannot be below 0 as -1 is"):
         group_ndcg(scores, labels - 1, groups, 4, np.arange(900))
+
+
+def test_ndcg_from_a_config(candidates):
+    _, labels, groups = candidates
+    data = {
+        "label": labels,
+        "query": groups,
+        "x": labels + np.random.default_rng(1).normal(0, 2, len(labels)),
+    }
+
+    def config():
+        dialect.settings(batch_size=64, learning_rate=0.001, num_passes=1)
+        dialect.TrainData(dialect.CsvData())
+        score = dialect.fc_layer(dialect.numeric_columns("x"), 1, act=dialect.LinearActivation())
+        label = dialect.label_column("label", classes=0)
+        dialect.outputs(dialect.square_error_cost(score, label))
+        dialect.ndcg_evaluator(score, label, dialect.group_column("query"), top_k=3, name="ndcg")
+
+    result = pl.train(config, train_data=data, test_data=data, save_dir=None)
+    expected = reference_ndcg(result.model.predict(data), labels, groups, 3, set(groups))
+    assert result.test.evaluators == {"ndcg": pytest.approx(expected)}
+    assert 0 < result.train.evaluators["ndcg"] < 1
