@@ -7,13 +7,14 @@ log says how each column is read. In its config_args, a list has colons between 
 
     model           lr, fm, deepfm or dcn (lr)
     label           the column to predict (label)
-    classes         how many it has; 0 predicts a real number (2)
+    classes         how many it has, or their names with the positive one last; 0 predicts a real number (2)
     weight          a column of weights for the rows' costs
     columns         the only ones to read; for a file with no header, all of its columns in order
     numbers         columns to put in buckets, besides those that hold fractions
     lists           columns with several values, besides those in which the separator occurs
     separator       between those values: any text, or the word comma or space (|)
     ignore          columns to leave out
+    missing         the words that stand for no value, besides an empty one (NA, null and the like)
     width           the length of each key's vector, in all models but lr (32)
     hidden          the sizes of the ReLU layers of deepfm and dcn (128:64)
     dropout         the rate after each of them; dcn also has half of it on the vectors (0.3)
@@ -53,22 +54,29 @@ label_name, columns = get_config_arg("label", str, "label"), listed("columns")
 numbers, lists, ignore = listed("numbers"), listed("lists"), listed("ignore")
 separator = get_config_arg("separator", str, "|")
 separator = {"comma": ",", "space": " "}.get(separator, separator)
-classes, weight_name = get_config_arg("classes", int, 2), get_config_arg("weight", str, "")
+class_names, weight_name = listed("classes", "2"), get_config_arg("weight", str, "")
+classes = len(class_names) if len(class_names) > 1 else get_config_arg("classes", int, 2)
 ignore += [weight_name] if weight_name else []
-shuffle, header = get_config_arg("shuffle", bool, True), data_header(label_name)
+header, reading = data_header(label_name), {"shuffle": get_config_arg("shuffle", bool, True)}
+if get_config_arg("missing", str, None) is not None:
+    reading["missing"] = listed("missing")
 criteo = ["label", *CRITEO_COUNTS, *CRITEO_CATEGORIES]
-has_criteo_shape = header.has(*criteo) or (len(header.names) == 40 and not header.has("label"))
+# Criteo's values, and the names that tools give its columns, have digits. Any other table may be as wide.
+words = [name for name in header.names if name and not any(map(str.isdigit, name))]
+is_unnamed = len(header.names) == 40 and len(words) < 10 and not header.has("label")
+has_criteo_shape = header.has(*criteo) or is_unnamed
 if has_criteo_shape and label_name == "label" and not (columns or numbers or lists or weight_name):
-    TrainData(CsvData(names=criteo, shuffle=shuffle))
+    TrainData(CsvData(names=criteo, **reading))
     features = [*map(bucketed, CRITEO_COUNTS), *map(categorical, CRITEO_CATEGORIES)]
     if unknown := set(ignore) - set(criteo[1:]):
         raise ValueError(f"ignore names {min(unknown)!r}, but Criteo's columns are I1 to I13 and C1 to C26")
     features = [each for each in features if each.column not in ignore]
 else:
     has_no_header = label_name in columns and not header.has(label_name)
-    TrainData(CsvData(names=columns if has_no_header else None, shuffle=shuffle))
+    TrainData(CsvData(names=columns if has_no_header else None, **reading))
     features = found_features(label_name, () if has_no_header else columns, numbers, lists, ignore, separator)
-label, keys = label_column(label_name, classes), key_columns(features, fields=True)
+label = label_column(label_name, class_names if len(class_names) > 1 else classes)
+keys = key_columns(features, fields=True)
 weight = weight_column(weight_name) if weight_name else None
 logits = classes if classes > 2 else 1
 
@@ -110,11 +118,15 @@ if model == "dcn":
     for _ in range(2):
         crossed = cross_layer(vectors, crossed, rank=32, param_attr=slower)
     logit.append(full_matrix_projection(crossed, logits, ParamAttr(initial_std=0, learning_rate=0.3)))
-activation, cost = {0: (LinearActivation, regression_cost), 2: (SigmoidActivation, logistic_cost)}.get(
-    classes, (SoftmaxActivation, classification_cost)
-)
-prediction = mixed_layer(logits, logit, name="prediction", act=activation(), bias_attr=True)
-
-outputs(cost(prediction, label, weight, name="cost"))
+if classes:
+    activation = SigmoidActivation() if classes == 2 else SoftmaxActivation()
+    prediction = mixed_layer(logits, logit, name="prediction", act=activation, bias_attr=True)
+    cost = logistic_cost if classes == 2 else classification_cost
+    outputs(cost(prediction, label, weight, name="cost"))
+else:  # The rates and penalties suit a target of mean 0 and deviation 1, so the model learns in those units.
+    mean, deviation = found_scale(label_name)
+    prediction = slope_intercept_layer(mixed_layer(1, logit, bias_attr=True), "prediction", deviation, mean)
+    outputs(regression_cost(prediction, label, weight, name="cost", coeff=deviation**-2))
+    rmse_evaluator(prediction, label, name="rmse", weight=weight)
 if classes == 2:
     auc_evaluator(prediction, label, name="auc")

@@ -10,6 +10,7 @@ may have several labels, as in `joy,love`. Its config_args:
     columns        for a file with no header, all of its columns in order (label:text)
     labels         one or several to a row, or file if lines hold only text and each file is a class (found)
     classes        their number, which may leave room for more (found from the data)
+    missing        the words that stand for no value, besides an empty one (NA, null and the like)
     ngrams         the longest run of words that counts as a feature (2)
     characters     adds the runs of characters within words that have these lengths, such as 3:5
     width          the length of each feature's embedding; 0 gives a linear model (0)
@@ -29,12 +30,14 @@ def listed(argument, default=""):
 
 
 label_name, texts, columns = get_config_arg("label", str, "label"), listed("text", "text"), listed("columns")
-labels, shuffle = get_config_arg("labels", str, "column"), get_config_arg("shuffle", bool, True)
+labels, reading = get_config_arg("labels", str, "column"), {"shuffle": get_config_arg("shuffle", bool, True)}
+if get_config_arg("missing", str, None) is not None:
+    reading["missing"] = listed("missing")
 if labels not in ("column", "one", "several", "file"):
     raise ValueError(f"labels must be one, several or file, not {labels!r}")
 
 if labels == "file":
-    TrainData(CsvData(names=texts, file_labels="name", shuffle=shuffle))
+    TrainData(CsvData(names=texts, file_labels="name", **reading))
 else:
     header, usual = data_header(label_name), ["label", "text"]
     quoting = get_config_arg("quoting", bool, header.separator not in ("\t", None))
@@ -46,7 +49,7 @@ else:
                 "as in label=topic,text=body. With no header, list them all, as in columns=id:label:text"
             )
     separator = "\t" if columns and not quoting and header.separator in ("\t", None) else None
-    TrainData(CsvData(names=columns or None, separator=separator, quoting=quoting, shuffle=shuffle))
+    TrainData(CsvData(names=columns or None, separator=separator, quoting=quoting, **reading))
 
 classes, between = get_config_arg("classes", int, None), None
 if classes is None or labels == "several":

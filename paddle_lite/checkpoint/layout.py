@@ -79,7 +79,7 @@ def own_config_advice(checkpoint: Path | None) -> str:
             checkpoint
             and (copy := checkpoint / os.fsdecode((checkpoint / CONFIG_POINTER).read_bytes())).is_file()
         ):
-            return f". The model holds a copy of its config, which goes on working: --config={copy}"
+            return f". If the config itself has changed, the model holds a copy: --config={copy}"
     return ""
 
 

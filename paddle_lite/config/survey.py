@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from paddle_lite.config.columns import bucketed, categorical, multi_valued
 from paddle_lite.config.draft import current
 from paddle_lite.config.low_level.data_sources import CsvData, has_samples
@@ -25,7 +27,7 @@ from paddle_lite.job import DataSource, checks
 from paddle_lite.job.columns import Columns, Feature, from_json
 from paddle_lite.job.entries import InMemory
 
-__all__ = ["data_header", "found_counts", "found_features", "found_labels", "found_last_index"]
+__all__ = ["data_header", "found_counts", "found_features", "found_labels", "found_last_index", "found_scale"]
 
 _LABEL_SEPARATORS = (fasttext.SEPARATOR, "|", ",", ";")
 _INDEX_NAMES = ("", "__index_level_0__")  # what pandas calls an index that has no name
@@ -99,6 +101,11 @@ def found_features(
             f"Columns that are left out, because their values seldom repeat: "
             f"{_some(found['left_out'])}. To use one, name it in numbers= or columns="
         )
+    for name, value in found["obstacles"]:
+        current().notes.append(
+            f"Column {name!r} is not read as numbers, because it holds {shown(value)}. Write plain numbers, "
+            "with no unit and nothing between thousands, and list any word for no value in missing="
+        )
     return features
 
 
@@ -130,7 +137,25 @@ def _find_features(label: str, *named: list[str], separator: str) -> dict[str, A
     features = {name: feature(name, column) for name, column in surveyed.items()}
     kept = tuple(filter(None, features.values())) or tuple(map(categorical, names))
     left_out = [name for name in names if name not in {each.column for each in kept}]
-    return {"columns": Columns("keys", features=kept).to_json(), "left_out": left_out}
+    obstacles = [(name, x.obstacle) for name, x in surveyed.items() if x.obstacle and name not in lists]
+    return {"columns": Columns("keys", features=kept).to_json(), "left_out": left_out, "obstacles": obstacles}
+
+
+def found_scale(column: str) -> tuple[float, float]:
+    """The mean and the standard deviation of a column of numbers, or 1 for a deviation of 0.
+
+    A model that predicts in those units learns a price as quickly as a rating. Call `TrainData` first. The
+    first million rows decide.
+    """
+
+    def find() -> tuple[float, float]:
+        surveyed, _ = survey_columns(_source(column), [column], [column], "|")
+        values = np.concatenate([np.empty(0), *surveyed[column].samples])
+        values = values[np.isfinite(values)]
+        return (float(values.mean()), float(values.std()) or 1.0) if values.size else (0.0, 1.0)
+
+    mean, deviation = current().answer(["scale", checks.text("a column's name", column)], find)
+    return mean, deviation
 
 
 def found_counts(*columns: str) -> tuple[int, list[int]]:
@@ -188,7 +213,13 @@ def _find_labels(column: str, several: bool | None) -> Labels:
     if "train" in draft.given_data and not (len(labels) < 2 and any(map(is_stream, paths))):
         draft.finishers.append(lambda job: replace(job, train_data=_knowing(job.train_data, labels)))
     # Two classes often have several spellings, as in >50K and >50K. with its full stop.
-    return Labels(2 if len(set(map(canonical, labels))) <= 2 else len(labels), separator)
+    firsts = {canonical(label): label for label in reversed(labels)}
+    if len(firsts) > 2 and (other := next((x for x in labels if firsts[canonical(x)] != x), None)):
+        draft.notes.append(
+            f"Labels such as {shown(firsts[canonical(other)])} and {shown(other)} are different classes. "
+            f"If they are spellings of one, set classes={len(firsts)}"
+        )
+    return Labels(2 if len(firsts) <= 2 else len(labels), separator)
 
 
 def _knowing(source: DataSource | None, labels: Sequence[str]) -> DataSource | None:

@@ -31,6 +31,11 @@ def holdout_of(job: Job, flags: TrainFlags) -> Holdout | None:
     )
 
 
+def as_resumed(job: Job, saved: Job, flags: TrainFlags) -> Job:
+    """A config holds nothing out of a run that has trained on every sample: their score would be too good."""
+    return replace(job, holdout=None) if not saved.holdout and flags.validation_share is None else job
+
+
 def hold_out(job: Job, data: Reader, runtime: Runtime) -> tuple[Job, Reader | None]:
     """Takes the job's holdout from `data`, and returns its reader. Every trainer calls this.
 

@@ -177,3 +177,47 @@ def test_a_first_pass_in_file_order_is_a_progressive_validation():
         p.append(model.predict(columns)[stop : stop + 100] if stop else np.full(100, 0.5))
     expected = -np.log(np.where(y, np.concatenate(p), 1 - np.concatenate(p))).mean()
     assert whole.train.cost == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(("mean", "unit"), [(300_000, 100_000), (0, 1e-4)])
+def test_a_real_label_is_learnt_in_any_unit(mean, unit):
+    columns = table()
+    plain = np.array(columns["price"]) + np.array(columns["hour"])
+    result = train(columns | {"clicked": mean + unit * plain}, "classes=0,model=fm", num_passes=8)
+    errors = (result.model.predict(columns) - mean) / unit - plain
+    assert errors.std() < 0.1 * plain.std()
+    assert abs(errors.mean()) < 0.05
+    assert result.train.evaluators["rmse"] == pytest.approx(result.train.cost**0.5, rel=0.01)
+
+
+@pytest.mark.parametrize(("arguments", "positive"), [("", "skip"), ("classes=skip:click", "click")])
+def test_the_positive_class_is_logged_and_can_be_chosen(arguments, positive, capsys):
+    labels = np.where(np.array(table()["clicked"]) == "yes", "click", "skip")
+    model = train(table() | {"clicked": labels}, arguments, num_passes=3).model
+    assert f"The positive class is '{positive}'" in capsys.readouterr().err
+    assert model.predict(table()).mean() == pytest.approx((labels == positive).mean(), abs=0.05)
+
+
+def test_the_log_names_the_value_that_keeps_amounts_from_being_numbers(capsys):
+    amounts = [row + 1000.5 for row in range(3000)]
+    odd = {
+        "thousands": ([f"{x:,.2f}" for x in amounts], "1,000.50"),
+        "whole": ([f"{int(x):,}" for x in amounts], "1,000"),
+        "german": ([f"{x:,.2f}".translate({44: 46, 46: 44}) for x in amounts], "1.000,50"),
+        "dollars": ([f"${x}" for x in amounts], "$1000.5"),
+        "dashed": ([*map(str, amounts[1:]), "-"], "-"),
+    }
+    others = {"address": ["10.0.0.1"] * 3000, "day": ["01.02.2024"] * 3000, "room": ["7"] * 2999 + ["7b"]}
+    path = written("log.tsv", table() | others | {name: x for name, (x, _) in odd.items()}, delimiter="\t")
+    train(path, num_passes=1)
+    log = capsys.readouterr().err
+    assert log.count("is not read as numbers") == len(odd)
+    for name, (_, value) in odd.items():
+        assert f"Column '{name}' is not read as numbers, because it holds '{value}'" in log
+    assert kinds(train(path, "missing=-", num_passes=1))["dashed"] == "bucketed"
+
+
+def test_a_table_of_40_named_columns_is_not_taken_for_criteos():
+    columns = {"clicked": [0, 1] * 50} | {"a" * length: [1] * 100 for length in range(1, 40)}
+    with pytest.raises(pl.PaddleLiteError, match="there is no column 'label' among 'clicked'"):
+        pl.train("click_model", train_data=written(columns=columns))

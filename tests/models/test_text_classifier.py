@@ -161,3 +161,18 @@ def test_word_vectors_carry_a_model_to_words_that_it_never_saw():
 def test_bad_word_vectors(lines, message):
     with pytest.raises(pl.PaddleLiteError, match=message):
         train(written(map("\t".join, rows())), f"vectors={written(lines, 'words.vec')}")
+
+
+def test_the_log_says_how_to_merge_spellings_of_a_label(capsys):
+    path = written(f"{topic}\t{text}" for topic, text in [*rows(20), ("TOYS", "a doll")])
+    assert len(train(path, num_passes=1).model.classes) == 4
+    advice = "'TOYS' and 'toys' are different classes. If they are spellings of one, set classes=3"
+    assert advice in capsys.readouterr().err
+    assert len(train(path, "classes=3", num_passes=1).model.classes) == 3
+
+
+def test_a_word_for_no_value_can_be_a_class():
+    path = written(["NA\tsent from Ohio", "EU\tsent from Spain", "SA\tsent from Peru"] * 20)
+    with pytest.raises(pl.PaddleLiteError, match="take it out of missing="):
+        train(path)
+    assert train(path, "missing=").model.classes == ["EU", "NA", "SA"]

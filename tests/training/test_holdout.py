@@ -13,6 +13,7 @@ from support.saved_runs import checkpoints, files, metrics
 
 import paddle_lite as pl
 from paddle_lite.data.sampling import Part
+from paddle_lite.training.start.data_position import DATA_DIFFERS
 from paddle_lite.training.stopping import Stopped
 from paddle_lite.training.validation import Validation
 
@@ -148,6 +149,27 @@ def test_a_run_resumes_in_mid_pass_only_with_the_same_share():
     with pytest.raises(pl.PaddleLiteError, match=r"holdout.share was 0.1, and is now 0.2"):
         train(resume=True, **flags | {"validation_share": 0.2})
     assert files(train(resume=True, **flags).checkpoint) == files(whole.checkpoint)
+
+
+def test_a_resumed_run_never_holds_out_rows_that_it_has_trained_on():
+    train(num_passes=1)
+    assert train(resume=True).train.samples == ROWS
+    assert checkpoints()[-1] == "pass-00002"
+    assert not events("validation")
+
+
+def test_resuming_with_num_passes_does_not_blame_the_data(capsys):
+    train()
+    done = int(checkpoints()[-1].removeprefix("pass-")) + 1
+    train(resume=True, num_passes=done)
+    assert "Nothing is left to train" in capsys.readouterr().err
+    with pytest.raises(pl.PaddleLiteError, match="the training data is not that of"):
+        train(resume=True, num_passes=done, train_data="test.csv")
+    capsys.readouterr()
+    assert train(resume=True, num_passes=done + 1).train.samples == ROWS
+    log = capsys.readouterr().err
+    assert "holdout was --validation_share=0.1, and is now absent" in log
+    assert DATA_DIFFERS not in log
 
 
 @pytest.mark.parametrize(

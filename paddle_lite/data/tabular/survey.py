@@ -1,5 +1,6 @@
 """Looks at a table before a model is made for it: at its header, its columns' values and its labels."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -44,6 +45,8 @@ _OFTEN, _LEAST_OFTEN, _LEAST_REPEATED = 4, 0.05, 0.01
 _MOST_SAMPLED_NUMBERS = 1 << 23  # of all the columns together
 _MOST_LABELS = 100_000
 _TEXTS_TRIED = 100
+# A number as people write it, with marks between thousands, a currency or a per cent sign.
+_AMOUNT = re.compile(r"[-+]?[$€£¥]?\s?(\d+|\d{1,3}([,.'\s]\d{3})+)([.,]\d+)?\s?[%€]?")
 
 
 def header_of(source: DataSource) -> tuple[list[str], str | None]:
@@ -106,6 +109,7 @@ class Column:
     is_numeric: bool = True
     has_fractions: bool = False
     is_nearly_distinct: bool = False
+    obstacle: str = ""  # a value that keeps a column of amounts from being read as numbers
     samples: list[Array] = field(default_factory=list)  # of its numbers
     codes: list[Indices] | None = field(default_factory=list)  # of its values, until enough have repeated
 
@@ -185,10 +189,22 @@ def _add_numbers(
     if cells.has_faults() and not is_named:
         column.is_numeric = column.has_fractions = False
         column.samples.clear()
+        column.obstacle = _obstacle(block, name, missing)
         return
     values = values[~np.isnan(values)]
     column.has_fractions |= bool((values != np.floor(values)).any())
     column.samples.append(values[:: 1 + cells_so_far // _MOST_SAMPLED_NUMBERS].copy())
+
+
+def _obstacle(block: CellBlock, name: str, missing: Collection[str]) -> str:
+    """Empty unless the column is mostly amounts, of which some are more than digits."""
+    top = block.keeping(np.flatnonzero(block.filled(name))[:_TEXTS_TRIED]).values(name)
+    given = [value for value in top if form_of(value, missing) != Form.EMPTY]
+    amounts = list(filter(_AMOUNT.fullmatch, given))
+    if len(amounts) < 0.8 * len(given) or all(value.lstrip("-").isdecimal() for value in amounts):
+        return ""
+    values = [value for value in block.values(name) if value and value not in missing]
+    return min(values, key=lambda value: (form_of(value, ()) == Form.NUMBER, "," not in value))
 
 
 def survey_counts(source: DataSource, names: Sequence[str]) -> tuple[int, list[int]]:

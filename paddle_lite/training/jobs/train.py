@@ -20,9 +20,11 @@ from paddle_lite.checkpoint.save import finish_superseding
 from paddle_lite.data.labels import Classes, shown
 from paddle_lite.data.negatives import Negatives
 from paddle_lite.data.reader import Reader
+from paddle_lite.data.sampling import Part
 from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.events import announce
 from paddle_lite.job import Holdout, Job
+from paddle_lite.job.columns import columns_of
 from paddle_lite.log import Log
 from paddle_lite.nn.evaluators import Evaluation
 from paddle_lite.tables.clipping import norm_limit
@@ -33,7 +35,7 @@ from paddle_lite.training.departures import log_departures
 from paddle_lite.training.diagnostics import AverageTest, GradientLog, check_diagnostics
 from paddle_lite.training.early_stopping import early_stopping_of
 from paddle_lite.training.flags import TrainFlags
-from paddle_lite.training.holdout import hold_out
+from paddle_lite.training.holdout import as_resumed, hold_out
 from paddle_lite.training.hooks import check_early_stopping, counting_of, hooks_of
 from paddle_lite.training.jobs.test import log_ignored_keywords
 from paddle_lite.training.joint_batch import for_trainers, summed_trainers
@@ -124,6 +126,8 @@ def _share_start(job: Job, start: Start, runtime: Runtime) -> _Origin:
     source, exact = team.broadcast((str(start.checkpoint), start.exact))
     if saved is None:
         job = saved_model.with_key_rules(job, team.broadcast(pretrained_key_rules(job) if team.leads else 0))
+    elif exact:
+        job = as_resumed(job, saved.job, flags)
     job = saved_model.meet_saved(job, saved, Path(source), flags, log)
     job = saved_model.with_first_steps(job, team.broadcast(saved_model.carried_steps(job, start, flags)))
     classes = team.broadcast(saved_model.inherited_classes(job, saved, start.checkpoint))
@@ -213,6 +217,8 @@ def _open_training_data(origin: _Origin, runtime: Runtime) -> Reader:
     )
     if classes and (added := (data.classes or [])[len(classes) :]):
         runtime.log.info(f"Classes that are new to the model: {', '.join(map(shown, added))}")
+    if data.classes and len(data.classes) == 2 and not any(x.separator for x in columns_of(job).values()):
+        runtime.log.info(f"The positive class is {shown(data.classes[1])}, and not {shown(data.classes[0])}")
     return data
 
 
@@ -315,8 +321,10 @@ def _compare_data(trainer: Trainer, origin: _Origin) -> None:
     is_pipe = any(team.gather(data.one_pass_only))
     same_order = (setup.seed, setup.job.batch_size) == (saved.seed, saved.job.batch_size)
     scaled_batch, remainder = divmod(data.batch_size * saved.job.batch_size, setup.job.batch_size)
+    saved_part = Part(saved.job.holdout.share) if saved.job.holdout else Part()
+    same_order = same_order and data.part == saved_part
     if trainer.is_finished() and not remainder:  # Nothing will be trained, so it can read as it did then.
-        data.seed, data.batch_size, same_order = saved.seed, scaled_batch, True
+        data.seed, data.batch_size, data.part, same_order = saved.seed, scaled_batch, saved_part, True
     shares = team.shares(data, position.pass_id, trainer.step)
     if not trainer.is_finished():
         if same_order and not is_pipe and not data_position.begins_as_before(shares, position, team):

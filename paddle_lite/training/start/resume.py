@@ -15,7 +15,7 @@ from paddle_lite.checkpoint.load import open_model, open_whole
 from paddle_lite.checkpoint.manifest import Manifest, Setup
 from paddle_lite.checkpoint.position import Position
 from paddle_lite.errors import CheckpointError
-from paddle_lite.job import Job, Pretrained
+from paddle_lite.job import Holdout, Job, Pretrained
 from paddle_lite.log import Log
 from paddle_lite.training.flags import TrainFlags
 
@@ -164,4 +164,6 @@ def _differences(name: str, old: Any, new: Any) -> Iterator[tuple[str, str, str]
 
 
 def _shown(value: object) -> str:
+    if isinstance(value, Holdout):
+        return f"--validation_share={value.share:g}"
     return "absent" if value is None else type(value).__name__ if is_dataclass(value) else repr(value)
