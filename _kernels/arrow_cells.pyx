@@ -5,12 +5,17 @@ import numpy as np
 cimport cython
 from cpython.bytes cimport PyBytes_AsString
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.ref cimport PyObject, Py_DECREF
 from libc.math cimport fabs, isnan
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy
 
-from common.intrinsics cimport prefetch
+from common.intrinsics cimport prefetch, prefetch_to_write
 from text.digits cimport DIGITS_SLACK, has_short_form, write_decimal, write_fraction
+
+cdef extern from "Python.h":
+    PyObject* new_bytes "PyBytes_FromStringAndSize"(const char* text, Py_ssize_t size) except NULL
+    int resize_bytes "_PyBytes_Resize"(PyObject** text, Py_ssize_t size) except -1
 
 cdef enum Kind:
     TEXT, CODES, VIEWS, WHOLE, REAL
@@ -31,8 +36,9 @@ cdef struct View:
 cdef struct Column:
     Kind kind
     const uint8_t* valid  # a bit for each value, or NULL
-    int64_t first_bit
+    int64_t first_bit, length
     const void* values  # from the first row on: offsets, codes, views or numbers
+    const View* dictionary  # of codes
     const int64_t* offsets  # of the texts that `data` holds
     uint64_t text_count
     int64_t most_bytes  # of any cell, if that is known to be little; otherwise -1
@@ -60,26 +66,27 @@ cdef inline bint is_valid(const Column* column, int64_t row) noexcept nogil:
     return column.valid == NULL or column.valid[row >> 3] >> (row & 7) & 1
 
 
-cdef inline Text text_in(const Column* column, int64_t row) noexcept nogil:
-    cdef const View* view
-    cdef uint64_t entry = row
-    cdef int64_t present = -<int64_t>is_valid(column, row)
-    if column.kind == VIEWS:
-        view = <const View*>column.values + row
-        if view.length & present <= LONGEST_INLINE:
-            return Text(<const char*>&view.prefix, view.length & present)
-        return Text(<const char*>column.buffers[view.buffer] + view.offset, view.length)
-    if column.kind == CODES:
-        entry = <uint32_t>(<const int32_t*>column.values)[row] & present
-        if entry >= column.text_count:
-            return Text(column.data, 0)
-    return Text(column.data + column.offsets[entry], (column.offsets[entry + 1] - column.offsets[entry]) & present)
+cdef inline const View* entry_of(const Column* column, int64_t row) noexcept nogil:
+    """The dictionary ends with an empty text, for a null."""
+    cdef uint64_t code = <uint32_t>(<const int32_t*>column.values)[row] | (<uint64_t>is_valid(column, row) - 1)
+    return column.dictionary + min(code, column.text_count)
 
 
-cdef inline char* write_text(const Column* column, Text text, char* at) noexcept nogil:
-    if column.kind == VIEWS and text.length <= LONGEST_INLINE:
+cdef inline Text text_in(const Column* column, Kind kind, int64_t row) noexcept nogil:
+    cdef int64_t present = -1 if kind == CODES else -<int64_t>is_valid(column, row)
+    if kind == TEXT:
+        return Text(column.data + column.offsets[row], (column.offsets[row + 1] - column.offsets[row]) & present)
+    cdef const View* view = entry_of(column, row) if kind == CODES else <const View*>column.values + row
+    if view.length & present <= LONGEST_INLINE:
+        return Text(<const char*>&view.prefix, view.length & present)
+    return Text(<const char*>column.buffers[view.buffer] + view.offset, view.length)
+
+
+cdef inline char* write_text(const Column* column, Kind kind, int64_t row, char* at) noexcept nogil:
+    cdef Text text = text_in(column, kind, row)
+    if kind != TEXT and text.length <= LONGEST_INLINE:
         memcpy(at, text.at, LONGEST_INLINE)
-    elif column.kind != VIEWS and text.length <= SLACK <= column.data_end - text.at:
+    elif kind == TEXT and text.length <= SLACK <= column.data_end - text.at:
         memcpy(at, text.at, SLACK)
     elif text.length:
         memcpy(at, text.at, text.length)
@@ -137,28 +144,52 @@ cdef inline char* write_real(const Column* column, int64_t row, char* at) noexce
     return at + length
 
 
-cdef inline char* write_column(const Column* given, int64_t start, int64_t stop, const char* text, char* at,
-                               int32_t* bounds, int64_t width) noexcept nogil:
+cdef inline char* write_kind(const Column* given, Kind kind, int64_t start, int64_t stop, const char* text, char* at,
+                             int32_t* bounds, int64_t width) noexcept nogil:
     cdef Column column = given[0]  # The text that is written cannot alias a copy.
     cdef int64_t row
-    cdef Text[TILE_ROWS] texts
-    if column.kind == CODES:  # Its cache misses overlap if no write waits on them.
-        for row in range(start, stop):
-            texts[row - start] = text_in(&column, row)
-            prefetch(texts[row - start].at)
     for row in range(start, stop):
+        # There are too many streams for the processor to follow.
+        prefetch(<const char*>column.values + (row + TILE_ROWS) * (4 if kind == CODES else 16 if kind == VIEWS else 8))
+        prefetch_to_write(bounds + 2 * width * TILE_ROWS)
+        if kind == TEXT:
+            prefetch(column.data + column.offsets[row] + 8 * TILE_ROWS)
+        elif kind == CODES and row + TILE_ROWS < column.length:
+            prefetch(column.dictionary + (<const int32_t*>column.values)[row + TILE_ROWS])
         bounds[0] = at - text
-        if column.kind == WHOLE:
+        if kind == WHOLE:
             at = write_whole(&column, row, at)
-        elif column.kind == REAL:
+        elif kind == REAL:
             at = write_real(&column, row, at)
         else:
-            at = write_text(&column, texts[row - start] if column.kind == CODES else text_in(&column, row), at)
+            at = write_text(&column, kind, row, at)
         bounds[1] = at - text
         at[0] = c'\n'
         at += 1
         bounds += 2 * width
     return at
+
+
+cdef char* write_column(const Column* column, int64_t start, int64_t stop, const char* text, char* at,
+                        int32_t* bounds, int64_t width) noexcept nogil:
+    """A constant kind gives each its own loop."""
+    if column.kind == TEXT:
+        return write_kind(column, TEXT, start, stop, text, at, bounds, width)
+    if column.kind == CODES:
+        return write_kind(column, CODES, start, stop, text, at, bounds, width)
+    if column.kind == VIEWS:
+        return write_kind(column, VIEWS, start, stop, text, at, bounds, width)
+    if column.kind == WHOLE:
+        return write_kind(column, WHOLE, start, stop, text, at, bounds, width)
+    return write_kind(column, REAL, start, stop, text, at, bounds, width)
+
+
+cdef bint may_need_exponent(const double* numbers, int64_t count) noexcept nogil:
+    """It has no branch, so that it vectorises. What lies under a null can only make it err towards yes."""
+    cdef int64_t row, found = 0
+    for row in range(count):
+        found |= (fabs(numbers[row]) > 0) & (not has_short_form(numbers[row]))
+    return found
 
 
 cdef uintptr_t address(buffer):
@@ -184,7 +215,7 @@ cdef class ArrowCells:
         cdef Column* column = self.columns + place
         buffers = array.buffers()
         self.kept[place] = [buffers]
-        column.kind, column.first_bit = kind, array.offset
+        column.kind, column.first_bit, column.length = kind, array.offset, len(array)
         column.most_bytes = NUMBER_BYTES if kind == WHOLE or kind == REAL else -1
         column.valid = <const uint8_t*>address(buffers[0] if array.null_count else None)
         column.values = <const char*>address(buffers[1]) + column.first_bit * value_bytes
@@ -198,14 +229,33 @@ cdef class ArrowCells:
         column.data = <const char*>address(data)
         column.data_end = column.data + <int64_t>(0 if data is None else data.size)
 
-    def set_text(self, int64_t place, texts, codes=None):
-        """`texts` is a large_string array. With int32 `codes`, it is their dictionary and has no null."""
-        if codes is None:
-            self.begin(place, TEXT, texts, 8)
-        else:
-            longest = np.diff(np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, 8 * texts.offset)).max()
-            self.begin(place, CODES, codes, 4).most_bytes = longest if longest <= SHORT_TEXT else -1
+    def set_text(self, int64_t place, texts):
+        """For a large_string array."""
+        self.begin(place, TEXT, texts, 8)
         self.add_texts(place, texts)
+
+    def set_codes(self, int64_t place, codes, texts):
+        """For an int32 array. `texts` is its dictionary: a large_string array with no null, of under 2 GiB."""
+        cdef Column* column = self.begin(place, CODES, codes, 4)
+        self.add_texts(place, texts)
+        # As views, short texts take one cache miss each.
+        cdef int32_t[:, ::1] entries = np.empty((column.text_count + 1, 4), np.int32)
+        cdef View* views = <View*>&entries[0, 0]
+        cdef uintptr_t[::1] addresses = np.array([<uintptr_t>(column.data + column.offsets[0])], np.uintp)
+        self.kept[place] += [entries, addresses]
+        column.dictionary, column.buffers = views, &addresses[0]
+        cdef int64_t entry, length, longest = 0
+        cdef const char* text
+        with nogil:
+            for entry in range(<int64_t>column.text_count):
+                text, length = column.data + column.offsets[entry], column.offsets[entry + 1] - column.offsets[entry]
+                views[entry], longest = View(length, 0, 0, column.offsets[entry] - column.offsets[0]), max(longest, length)
+                if length <= LONGEST_INLINE <= column.data_end - text:
+                    memcpy(&views[entry].prefix, text, LONGEST_INLINE)
+                elif 0 < length <= LONGEST_INLINE:
+                    memcpy(&views[entry].prefix, text, length)
+        views[column.text_count] = View(0, 0, 0, 0)
+        column.most_bytes = longest if longest <= SHORT_TEXT else -1
 
     def set_views(self, int64_t place, array):
         """For a string_view array."""
@@ -230,11 +280,12 @@ cdef class ArrowCells:
         cdef uint64_t present
         cdef double number
         with nogil:
-            for row in range(row_view.shape[0] - 1):
-                number = real_in(column, row, &present)
-                if not (has_short_form(number) | (number == 0)) and not is_whole(number):
-                    row_view[count] = row
-                    count += 1
+            if may_need_exponent(<const double*>column.values, column.length):
+                for row in range(column.length):
+                    number = real_in(column, row, &present)
+                    if not (has_short_form(number) | (number == 0)) and not is_whole(number):
+                        row_view[count] = row
+                        count += 1
         column.single, column.unusual_rows = single, &row_view[0]
         self.kept[place].append(rows)
         if count:
@@ -254,7 +305,7 @@ cdef class ArrowCells:
                     total += column.most_bytes * (stop - start)
                 else:
                     for row in range(start, stop):
-                        total += text_in(column, row).length
+                        total += text_in(column, column.kind, row).length
         return total
 
     def write(self, int64_t start, int64_t stop, int64_t most_bytes):
@@ -262,8 +313,8 @@ cdef class ArrowCells:
         cdef int64_t width = len(self.kept), place, row = start
         bounds = np.empty(((stop - start) * width, 2), np.int32)
         cdef int32_t[:, ::1] bounds_view = bounds
-        cdef uint8_t[::1] room = np.empty(most_bytes + SLACK + DIGITS_SLACK, np.uint8)
-        cdef char* text = <char*>&room[0]
+        cdef PyObject* room = new_bytes(NULL, most_bytes + SLACK + DIGITS_SLACK)
+        cdef char* text = PyBytes_AsString(<object>room)
         cdef char* at = text
         with nogil:
             while row < stop:
@@ -271,4 +322,7 @@ cdef class ArrowCells:
                     at = write_column(self.columns + place, row, min(row + TILE_ROWS, stop), text, at,
                                       &bounds_view[(row - start) * width + place, 0], width)
                 row += TILE_ROWS
-        return text[: at - text], bounds
+        resize_bytes(&room, at - text)  # in place, where a slice would copy
+        written = <object>room
+        Py_DECREF(written)
+        return written, bounds

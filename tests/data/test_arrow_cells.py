@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from paddle_lite.data.tabular.arrow import read_table
 from paddle_lite.data.tabular.arrow_text import ArrowColumns, _as_text, blocks_of
 
 SHORT_FRACTIONS = st.builds(
@@ -67,3 +68,20 @@ def test_fractions_have_arrows_shortest_text(kind):
         _as_text(batch["x"], None, True),
     )
     assert [pair for pair in zip(written, expected.to_pylist(), strict=True) if pair[0] != pair[1]][:5] == []
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(1, None, 2), [3, 0, 2]])
+def test_a_data_frame_has_the_cells_of_arrows_own_table(rows):
+    pd = pytest.importorskip("pandas")
+    texts, days = ["a", None, "longer than a view holds", "", "é"], pd.date_range("2024", periods=5, tz="CET")
+    columns = {
+        "text": texts,
+        "real": [0.5, np.nan, 1e-7, 3, 1e30],
+        "whole": pd.array([1, None, 3, 4, 5], "Int64"),
+        "time": days,
+        "nothing": [None] * 5,
+    }
+    frame = pd.DataFrame(columns | {f"{name}s": pd.Categorical(each) for name, each in columns.items()})
+    frame, read = frame.iloc[rows], ArrowColumns(list(frame), {}, {}, True)
+    (block,), (expected,) = read_table(frame, read), read_table(pa.table(frame), read)
+    assert block.text == expected.text and "nan" not in block.values("real")

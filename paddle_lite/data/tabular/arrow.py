@@ -1,6 +1,7 @@
 """Reads Parquet files and Arrow tables into blocks of cells. Importing this module imports pyarrow."""
 
 import glob
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -89,11 +90,32 @@ def as_table(data: Any) -> Any:
             if isinstance(values, str | bytes):  # Arrow would make a row of each character
                 raise DataError(f"column {name!r} must be a list with a value for each row, not one text")
     try:
+        if _is_plain_pandas(data):
+            return _with_plain_categories(pa.table({name: _array_of(each) for name, each in data.items()}))
         return _with_plain_categories(pa.table(data))
     except NOT_CONVERTIBLE as error:
         if hasattr(data, "items"):
             return data
         raise _not_a_table(error) from None
+
+
+def _is_plain_pandas(data: Any) -> bool:
+    """Whether it is a data frame of which Arrow would take just the columns, under their own names."""
+    pandas = sys.modules.get("pandas")
+    if not (pandas and isinstance(data, pandas.DataFrame) and isinstance(data.index, pandas.RangeIndex)):
+        return False
+    return data.columns.is_unique and all(isinstance(name, str) for name in data.columns)
+
+
+def _array_of(column: Any) -> Any:
+    """Arrow's own way with a data frame is several times slower, mostly in marking its nulls."""
+    if column.dtype == np.float64:  # A NaN is read as a null anyway.
+        return pa.array(column.values, from_pandas=False)
+    if column.dtype.name != "category":
+        return pa.array(column)
+    empty, codes = pa.array(column.array[:0]), np.ascontiguousarray(column.array.codes)
+    buffers = [pa.py_buffer(np.packbits(codes >= 0, bitorder="little")), pa.py_buffer(codes)]
+    return pa.DictionaryArray.from_buffers(empty.type, len(codes), buffers, empty.dictionary)
 
 
 def _with_plain_categories(table: Any) -> Any:

@@ -100,9 +100,12 @@ def _set_column(cells: ArrowCells, place: int, values: Any, separator: str | Non
         cells.set_real(
             place, doubles, kind == pa.float32(), lambda rows: _as_text(values.take(rows), None, False)
         )
-    elif types.is_dictionary(kind) and 0 < len(values.dictionary) <= 4 * len(values):
-        texts = _as_text(values.dictionary, separator, canonical)
-        cells.set_text(place, texts, values.indices.cast(pa.int32()))
+    elif (
+        types.is_dictionary(kind)
+        and 0 < len(values.dictionary) <= 4 * len(values)
+        and (texts := _as_text(values.dictionary, separator, canonical)).nbytes < 2**31
+    ):
+        cells.set_codes(place, values.indices.cast(pa.int32()), texts)
     else:
         cells.set_text(place, values if kind == pa.large_string() else _as_text(values, separator, canonical))
 
