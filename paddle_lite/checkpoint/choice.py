@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from paddle_lite.checkpoint.held import is_held
 from paddle_lite.checkpoint.layout import INCOMING_RUN, MANIFEST, Place, is_checkpoint, saved_places
 from paddle_lite.checkpoint.manifest import read_manifest
 from paddle_lite.errors import CheckpointError
@@ -27,6 +28,8 @@ class Chosen(NamedTuple):
 
     @classmethod
     def at(cls, path: Path) -> "Chosen":
+        if is_held(path):  # Nothing can replace it.
+            return cls(path, b"")
         if (path / MANIFEST).is_file():
             with suppress(OSError), (path / MANIFEST).open("rb") as file:
                 file.seek(-_CHECKSUM_BYTES, os.SEEK_END)

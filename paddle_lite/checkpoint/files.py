@@ -68,12 +68,17 @@ def _bytes_of(piece: bytes | Array) -> bytes | memoryview:
     return piece if isinstance(piece, bytes) else np.ascontiguousarray(piece).reshape(-1).view("u1").data
 
 
-def join_file(pieces: Iterable[bytes | Array]) -> tuple[bytes, Checksum]:
-    """What `write_file` would write, and return."""
+def join_file(pieces: Iterable[bytes | Array]) -> bytes:
+    """What `write_file` would write."""
     file = io.BytesIO()
     file.writelines(map(_bytes_of, pieces))
-    data = file.getvalue()
-    return data, Checksum(len(data), xxhash.xxh3_64_hexdigest(data))
+    return file.getvalue()
+
+
+def checksum_of(path: Path) -> Checksum:
+    """For a file that is held in memory."""
+    data = path.read_bytes()
+    return Checksum(len(data), xxhash.xxh3_64_hexdigest(data))
 
 
 def write_file(path: Path, pieces: Iterable[bytes | Array]) -> Checksum:

@@ -2,13 +2,42 @@
 
 import errno
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 from paddle_lite.job.entries import InMemory
+
+if TYPE_CHECKING:
+    from paddle_lite.checkpoint.manifest import Manifest
+
+Value = TypeVar("Value")
+
+
+class Lazy(Mapping[str, Value]):
+    """Each value comes from a function, which is called at its first use and then let go."""
+
+    def __init__(self, makers: Mapping[str, Callable[[], Value]]) -> None:
+        self._entries: dict[str, Any] = dict(makers)
+
+    def __getitem__(self, name: str) -> Value:
+        if callable(entry := self._entries[name]):
+            entry = self._entries[name] = entry()
+        return cast(Value, entry)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 @dataclass(frozen=True)
@@ -17,10 +46,11 @@ class HeldPath:
 
     files: Mapping[str, bytes] = field(hash=False, repr=False)
     title: str
+    manifest: "Manifest | None" = field(default=None, compare=False, repr=False)  # if it need not be read
     within: PurePosixPath = PurePosixPath()  # noqa: RUF009 (immutable)
 
     def __truediv__(self, name: str) -> "HeldPath":
-        return HeldPath(self.files, self.title, self.within / name)
+        return HeldPath(self.files, self.title, within=self.within / name)
 
     def __str__(self) -> str:
         return f"{self.title / self.within} in memory"

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from functools import cache
 from importlib.metadata import version
@@ -13,6 +14,7 @@ import xxhash
 
 from paddle_lite._kernels import INSTRUCTION_SET
 from paddle_lite.checkpoint.files import Checksum, DamagedCheckpoint, reporting
+from paddle_lite.checkpoint.held import HeldPath
 from paddle_lite.checkpoint.layout import MANIFEST
 from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.batch import SlotType
@@ -54,7 +56,7 @@ class Manifest:
     position: Position
     scalars: dict[str, dict[str, Any]]  # by parameter
     evaluations: list[list[str]]  # the array names of each running evaluation, in mid-pass
-    files: dict[str, Checksum]
+    files: Mapping[str, Checksum]
     format: int = FORMAT
     dropped_rows: dict[str, int] | None = None  # only a compact model has it: the count for each keyed table
 
@@ -90,17 +92,24 @@ def setup_from_json(body: dict[str, Any]) -> Setup:
 
 def manifest_bytes(manifest: Manifest) -> bytes:
     """The file's contents, which end with their own checksum."""
-    return _sealed(
-        {
-            "format": FORMAT,
-            "position": asdict(manifest.position),
-            **setup_to_json(manifest.setup),
-            "scalars": manifest.scalars,
-            "evaluations": manifest.evaluations,
-            "files": {name: checksum._asdict() for name, checksum in manifest.files.items()},
-            **({} if manifest.dropped_rows is None else {"dropped_rows": manifest.dropped_rows}),
-        }
-    )
+    return _sealed(_to_json(manifest))
+
+
+def as_read(manifest: Manifest) -> Manifest:
+    """What a reader of the file would get. It shares nothing with the run, such as its data."""
+    return _from_json(json.loads(json.dumps(_to_json(manifest))))
+
+
+def _to_json(manifest: Manifest) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "position": asdict(manifest.position),
+        **setup_to_json(manifest.setup),
+        "scalars": manifest.scalars,
+        "evaluations": manifest.evaluations,
+        "files": {name: checksum._asdict() for name, checksum in manifest.files.items()},
+        **({} if manifest.dropped_rows is None else {"dropped_rows": manifest.dropped_rows}),
+    }
 
 
 def _sealed(body: dict[str, Any]) -> bytes:
@@ -110,6 +119,8 @@ def _sealed(body: dict[str, Any]) -> bytes:
 
 def read_manifest(checkpoint: Path) -> Manifest | None:
     """Checks the manifest and migrates an older format. A folder of bare parameter files gives None."""
+    if isinstance(checkpoint, HeldPath) and checkpoint.manifest:
+        return checkpoint.manifest
     path = checkpoint / MANIFEST
     if not path.is_file():
         return None

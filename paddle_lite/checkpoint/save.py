@@ -5,11 +5,13 @@ Under --save_only_one, a note names what a save replaces, in case the job dies b
 
 import os
 import shutil
+from collections import ChainMap
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from paddle_lite.checkpoint import layout, manifest
 from paddle_lite.checkpoint.files import (
     CHUNK_BYTES,
     RESUME_LATER,
+    checksum_of,
     join_file,
     npy_header,
     reporting,
@@ -25,7 +28,7 @@ from paddle_lite.checkpoint.files import (
     sync,
     write_file,
 )
-from paddle_lite.checkpoint.held import held_path
+from paddle_lite.checkpoint.held import HeldPath, Lazy
 from paddle_lite.checkpoint.lock import check_still_ours
 from paddle_lite.checkpoint.parameter_file import parameter_pieces
 from paddle_lite.checkpoint.position import Position
@@ -48,21 +51,30 @@ def save_checkpoint(
     """Streams the parameters from the store, so that a save does not double memory."""
     contents, record = _contents(store, setup, position, evaluations, config_copies, recurrent_state)
     with reporting("save", path, RESUME_LATER), folder_of(path, contents) as beside:
+        checksums = {}
         for name, pieces in contents.items():
-            record.files[name] = write_file(beside / name, pieces)
+            checksums[name] = write_file(beside / name, pieces)
             check_still_ours()
-        write_file(beside / layout.MANIFEST, [manifest.manifest_bytes(record)])
+        write_file(beside / layout.MANIFEST, [manifest.manifest_bytes(replace(record, files=checksums))])
         with suppress(FileNotFoundError):  # a resumed run does not write its past lines again
             sync(path.parent / layout.METRICS)
 
 
-def hold_checkpoint(title: str, *state: Any) -> Path:
-    """Takes what `save_checkpoint` does, and keeps the files in memory."""
+def hold_checkpoint(title: str, *state: Any, may_wait: bool) -> Path:
+    """Takes what `save_checkpoint` does, and keeps the files in memory.
+
+    Scoring needs no optimizer state. If the store will not change again, its copy `may_wait` for a reader.
+    """
     contents, record = _contents(*state)
-    files = {}
+    files = Lazy({name: partial(join_file, pieces) for name, pieces in contents.items()})
     for name, pieces in contents.items():
-        files[name], record.files[name] = join_file(pieces)
-    return held_path(title, [*files.items(), (layout.MANIFEST, manifest.manifest_bytes(record))])
+        if not (may_wait and isinstance(pieces, _StatePieces)):
+            files[name]
+    folder = cast(Path, HeldPath(files, title))
+    checksums = Lazy({name: partial(checksum_of, folder / name) for name in files})
+    record = replace(manifest.as_read(record), files=checksums)
+    text = Lazy({layout.MANIFEST: partial(manifest.manifest_bytes, record)})
+    return cast(Path, HeldPath(ChainMap(files, text), title, record))  # type: ignore[arg-type]
 
 
 def check_is_new(path: Path) -> None:
@@ -97,7 +109,7 @@ def _contents(
         if parameter.keyed:
             contents[layout.keys_file(name)] = _key_pieces(store.keyed_table(name))
         for section in state_sections(parameter):
-            contents[layout.state_file(name, section)] = _state_pieces(stored, section)
+            contents[layout.state_file(name, section)] = _StatePieces(stored, section)
         contents[layout.rates_file(name)] = _array_pieces(stored.step_rates)
     groups = {layout.evaluation_stem(number): arrays for number, arrays in enumerate(evaluations)}
     if recurrent_state:
@@ -159,11 +171,18 @@ def _key_pieces(table: StoredKeyedTable) -> Iterator[bytes | Array]:
         yield table.read_keys(start, stop)
 
 
-def _state_pieces(stored: StoredParameter, section: str) -> Iterator[bytes | Array]:
-    dtype, count = stored.state_dtype(section), stored.state_length(section)
-    yield npy_header(dtype, (count,))
-    for start, stop in row_ranges(count, dtype.itemsize):
-        yield stored.read_state(section, start, stop)
+@dataclass(frozen=True)
+class _StatePieces:
+    """Unlike a generator, it starts again after a read that was interrupted."""
+
+    stored: StoredParameter
+    section: str
+
+    def __iter__(self) -> Iterator[bytes | Array]:
+        dtype, count = self.stored.state_dtype(self.section), self.stored.state_length(self.section)
+        yield npy_header(dtype, (count,))
+        for start, stop in row_ranges(count, dtype.itemsize):
+            yield self.stored.read_state(self.section, start, stop)
 
 
 def _array_pieces(array: Array) -> list[bytes | Array]:

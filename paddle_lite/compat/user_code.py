@@ -6,6 +6,7 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from types import FrameType
@@ -23,6 +24,7 @@ def _is_standard(module_name: str) -> bool:
     return module_name.partition(".")[0] in sys.stdlib_module_names
 
 
+@cache
 def is_library(file: str) -> bool:
     """Whether the file lies in the standard library or among the installed packages."""
     path = Path(file)  # A .pth file or PYTHONPATH may add another environment's packages.

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 
@@ -36,7 +36,8 @@ class LoadedConfig:
     notes: tuple[str, ...] = ()  # further lines for the log
 
 
-def shipped_configs() -> dict[str, Path]:
+@cache
+def shipped_configs() -> Mapping[str, Path]:
     """The path of each config that comes with paddle-lite, by its name."""
     folder = Path(str(files("paddle_lite.configs")))
     return {path.stem: path for path in sorted(folder.glob("[!_]*.py"))}

@@ -46,7 +46,14 @@ def _stored_fields(kind: Any) -> dict[str, dataclasses.Field[Any]]:
     return {field.name: field for field in dataclasses.fields(kind) if field.compare}
 
 
+@cache
+def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:
+    return get_origin(kind), get_args(kind)
+
+
 def _encode(value: Any) -> Any:
+    if value is None or type(value) in (str, int, float, bool):
+        return value
     if dataclasses.is_dataclass(value):
         kind: type = type(value)
         fields = {name: _encode(getattr(value, name)) for name in _stored_fields(kind)}
@@ -59,7 +66,9 @@ def _encode(value: Any) -> Any:
 
 
 def _decode(kind: Any, value: Any, where: str) -> Any:
-    origin, arguments = get_origin(kind), get_args(kind)
+    if type(value) is kind and kind in (str, bool):
+        return value
+    origin, arguments = _parts(kind)
     if origin is UnionType:  # always `X | None`
         return None if value is None else _decode(arguments[0], value, where)
     if origin is Literal:
@@ -84,7 +93,8 @@ def _decode_object(kind: Any, values: dict[str, Any], where: str) -> Any:
         kind = OPTIMIZERS[check_name(f"{where}.rule", values.pop("rule", None), OPTIMIZERS)]
     fields, hints = _stored_fields(kind), _type_hints(kind)
     for name in values:
-        check_name(f"field of {where}", name, fields)
+        if name not in fields:
+            check_name(f"field of {where}", name, fields)
     for name, field in fields.items():
         if name not in values and field.default is field.default_factory:  # both are MISSING
             raise ConfigError(f"{where} lacks {name!r}")

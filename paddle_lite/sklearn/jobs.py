@@ -14,7 +14,7 @@ from paddle_lite.config.load import shipped_configs
 from paddle_lite.config.low_level.program import Import
 from paddle_lite.data.tabular.arrow import as_table, with_column
 from paddle_lite.errors import ConfigError, did_you_mean
-from paddle_lite.job import Job, Parameter
+from paddle_lite.job import Init, Job, Parameter
 from paddle_lite.optim import Adagrad
 
 # A matrix with fewer rows has too few to hold out, and is trained on for a fixed number of passes.
@@ -55,7 +55,8 @@ class Fit:
                 return parameter
             if isinstance(rule, Adagrad):  # As in click_model, this keeps rare features from overfitting.
                 rule = replace(rule, epsilon=4 * self.value_size**2)
-            return replace(parameter, optimizer=replace(rule, rate_scale=1 / self.value_size))
+            init = parameter.init if len(job.parameters) > 2 else Init()  # A linear model can start at zero.
+            return replace(parameter, init=init, optimizer=replace(rule, rate_scale=1 / self.value_size))
 
         return replace(job, parameters=tuple(map(scaled, job.parameters)))
 

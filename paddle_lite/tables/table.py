@@ -254,6 +254,8 @@ class Table:
     def read(self, start: int, stop: int, scoring: bool = False) -> Floats:
         """A caught-up copy of these rows. Scoring reads the model average, if one is kept."""
         rows = self._stored(start, stop)
+        if self.device is HOST and "clock" not in self.rows and self.parameter.dtype == "float32":
+            return self.weights[rows.start : rows.stop].copy()  # Such rows are never behind.
         out = np.empty((len(rows), self.parameter.width), np.float32)
         self._kernel.read(rows.start, out, scoring and self._has_average(), self.threads)
         return out

@@ -77,9 +77,12 @@ class MemorySaver(Saver):
         self._position = own
         if best and own.end_of_pass and own.best_pass == own.pass_id:
             self.best = None  # Its memory is free before the next copy is made.
-            self.best = self.kept()
+            self.best = self._held(own, may_wait=False)
 
     def kept(self, best: Path | None = None) -> Path | None:
         if self.best or not self._position:
             return self.best
-        return hold_checkpoint(Place(self._position.pass_id).name, *self._contents(self._position, ()))
+        return self._held(self._position, may_wait=not self.runtime.flags.use_gpu)  # A GPU must be freed.
+
+    def _held(self, position: Position, may_wait: bool) -> Path:
+        return hold_checkpoint(Place(position.pass_id).name, *self._contents(position, ()), may_wait=may_wait)

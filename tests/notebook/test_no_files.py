@@ -1,7 +1,9 @@
+import gc
 import os
 import pickle
 import signal
 import tempfile
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -90,3 +92,17 @@ def test_a_mistake_in_a_function_is_placed(visits):
         pl.train(wrong, train_data=visits)
     with pytest.raises(ConfigError, match=r"<lambda>\(\): batch_size is not set"):
         pl.train(lambda: None, train_data=visits)
+
+
+def test_a_model_in_memory_has_the_files_of_one_on_disk_but_not_the_data(visits):
+    pa = pytest.importorskip("pyarrow")
+    table = pa.table(visits)
+    held, saved = pl.train(clicks, train_data=table), pl.train(clicks, train_data=table, save_dir="out")
+    data = weakref.ref(table)
+    del table
+    gc.collect()
+    assert data() is None
+
+    pickle.loads(pickle.dumps(held)).model.save("later")
+    for file in filter(Path.is_file, saved.checkpoint.rglob("*")):
+        assert ("later" / file.relative_to(saved.checkpoint)).read_bytes() == file.read_bytes(), file

@@ -6,10 +6,11 @@ import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from paddle_lite.compat.python2.versions import Syntax, files_of_module, syntax_of
@@ -121,11 +122,17 @@ def as_text(text: str) -> str:
     return str(encoded(text))
 
 
+@lru_cache(maxsize=16)
+def _compiled(source: bytes, file: str) -> CodeType:
+    """An estimator runs the same config for every fit."""
+    return compile(source, file, "exec", dont_inherit=True)
+
+
 def execute(source: bytes, file: str, namespace: dict[str, Any], locals: Any = None) -> None:
     """Runs one of the project's files."""
     treatment = _current.treatment(Path(file))
     if treatment is None:
-        code = compile(source, file, "exec", dont_inherit=True)
+        code = _compiled(source, file)
     elif treatment == "checked":
         from paddle_lite.compat.python2 import differences, rewriting
 

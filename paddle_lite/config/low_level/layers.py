@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from paddle_lite import job
@@ -97,13 +98,16 @@ def Layer(
     return LayerOutput(name, final_size, options.get("keyed", False), options.get("fields", 0))
 
 
+_signature = cache(inspect.signature)
+
+
 def _definition(name: str, own_keys: dict[str, Any]) -> Callable[..., SizeAndOptions]:
     """The type's `define`, once it is known to take those keywords."""
     definitions = {key: kind.define for key, kind in LAYER_TYPES.items() if kind.define}
     if name in unsupported.LAYER_TYPES and name not in definitions:
         raise ConfigError(unsupported.refusal(f"the layer type {name!r}"))
     define = definitions[checks.one_of("layer type", name, definitions)]
-    _, *known = inspect.signature(define).parameters
+    _, *known = _signature(define).parameters
     for key in own_keys:
         if key not in known:
             advice = did_you_mean(key, [*known, *inspect.signature(Layer).parameters])
