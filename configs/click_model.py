@@ -18,6 +18,7 @@ log says how each column is read. In its config_args, a list has colons between 
     width           the length of each key's vector, in all models but lr (32)
     hidden          the sizes of the ReLU layers of deepfm and dcn (128:64)
     dropout         the rate after each of them; dcn also has half of it on the vectors (0.3)
+    l1              the penalty that brings a key's weights and vector to 0, for a smaller export (0)
     l2              the penalty on the vectors; in lr, on the weights (0.01; in fm 0.003; in lr 0)
     optimizer       any learning_method, such as adam or ftrl (adagrad)
     lazy_mode       1 freezes the rows that a batch does not touch (0)
@@ -40,6 +41,7 @@ model = get_config_arg("model", str, "lr")
 width = get_config_arg("width", int, 32)
 hidden_sizes = listed("hidden", "128:64")
 dropout = get_config_arg("dropout", float, 0.3)
+l1 = get_config_arg("l1", float, 0)
 l2 = get_config_arg("l2", float, {"lr": 0, "fm": 0.003}.get(model, 0.01))
 optimizer = get_config_arg("optimizer", str, "adagrad")
 batch_size = get_config_arg("batch_size", int, 256)
@@ -99,10 +101,10 @@ if get_config_arg("lazy_mode", bool, False):
 early_stopping()
 keep_negatives(get_config_arg("keep_negatives", float, 1))
 
-weights = ParamAttr(name="weights", initial_std=0, l2_rate=l2 if model == "lr" else 0)
+weights = ParamAttr(name="weights", initial_std=0, l1_rate=l1, l2_rate=l2 if model == "lr" else 0)
 logit = [full_matrix_projection(keys, logits, weights)]
 if model != "lr":
-    table = ParamAttr(name="key_vectors", initial_std=0.1 * share, learning_rate=2, l2_rate=l2)
+    table = ParamAttr(name="key_vectors", initial_std=0.1 * share, learning_rate=2, l1_rate=l1, l2_rate=l2)
     dropping = ExtraAttr(drop_rate=dropout / 2 if model == "dcn" else 0)  # Cross layers have no other.
     hidden = vectors = embedding_layer(keys, width, name="vectors", param_attr=table, layer_attr=dropping)
 if model in ("fm", "deepfm") and len(features) > 1:

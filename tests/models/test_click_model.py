@@ -221,3 +221,16 @@ def test_a_table_of_40_named_columns_is_not_taken_for_criteos():
     columns = {"clicked": [0, 1] * 50} | {"a" * length: [1] * 100 for length in range(1, 40)}
     with pytest.raises(pl.PaddleLiteError, match="there is no column 'label' among 'clicked'"):
         pl.train("click_model", train_data=written(columns=columns))
+
+
+@pytest.mark.parametrize("model", ["lr", "fm"])
+def test_l1_leaves_useless_keys_out_of_a_compact_model(model):
+    data = written(columns=table() | {"noise": np.random.default_rng(1).integers(500, size=3000)})
+    sizes = []
+    for l1 in (0, 0.3):
+        result = train(data, f"model={model},l1={l1}", test_data=data, num_passes=3)
+        result.model.export(f"l1={l1}", compact=True)
+        saved = pl.load(f"l1={l1}")._saved
+        sizes.append([saved.row_count(each.name) for each in saved.job.parameters if each.keyed])
+        assert result.test.evaluators["auc"] > 0.7
+    np.testing.assert_array_less(sizes[1], np.divide(sizes[0], 3))
