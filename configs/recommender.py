@@ -11,6 +11,7 @@ Users and items are any text. Its config_args, in which lists have : between the
     item_features  further columns that describe the item, by which a new one can be recommended
     history        a column with the user's earlier items, such as i3|i7
     columns        for a file with no header, its columns in order
+    missing        the words that stand for no value in any column, such as NA (none)
     cost           softmax or pairwise (softmax)
     negatives      the items that each batch is set against (64)
     cosine         1 compares directions alone (1 for sparse data, and 0 for dense)
@@ -33,7 +34,7 @@ user_column, item_column = get_config_arg("user", str, "user"), get_config_arg("
 history = get_config_arg("history", str, "")
 if len({user_column, item_column, history}) < 3:
     raise ValueError("user, item and history must be different columns")
-TrainData(CsvData(names=names("columns") or None, ids=[user_column, item_column], missing=[]))
+TrainData(CsvData(names=names("columns") or None, ids=[user_column, item_column], missing=names("missing")))
 
 rows, distinct = found_counts(user_column, item_column)
 rows_per_vector = rows / sum(distinct)

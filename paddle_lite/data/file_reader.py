@@ -128,7 +128,8 @@ class FileReader(Reader):
 
     def _pieces(self, rng: np.random.Generator, joins: int) -> Iterator[Batch]:
         skipper, capacity = self._start(), Capacity(self.batch_size, joins=joins)
-        chunks = [self._own_chunks(number, skipper) for number in range(len(self.paths))]
+        firsts: dict[str, int] = {}  # A file that is listed twice holds out the same samples both times.
+        chunks = [self._own_chunks(firsts.setdefault(x, n), skipper) for n, x in enumerate(self.paths)]
         for cache in filter(None, (self._cache, self._held_cache)):
             cache.check(self.paths)
         if self._cache:

@@ -214,3 +214,12 @@ def test_mistakes(rows):
     Path(model.checkpoint, "keys/items/names.npy").write_bytes(b"[]")
     with pytest.raises(CheckpointError, match=r"names\.npy is damaged"):
         pl.load(model.checkpoint)
+
+
+def test_a_word_for_no_value_can_stand_among_a_features_numbers(capsys):
+    lines = (f"u{row % 9},i{row % 20},{row % 20 + 0.5 if row % 20 else 'NA'}\n" for row in range(100))
+    Path("views.csv").write_text("user,item,price\n" + "".join(lines))
+    train("item_features=price", num_passes=1)
+    assert "'price' is not read as numbers, because it holds 'NA'" in capsys.readouterr().err
+    train("item_features=price,missing=NA", num_passes=1)
+    assert "read as numbers: price" in capsys.readouterr().err

@@ -107,6 +107,13 @@ def test_a_pipe_and_a_tiny_file_are_trained_on_whole():
     assert (result.train.samples, result.checkpoint.name) == (300, "pass-00002")
 
 
+@pytest.mark.parametrize("cache", [0, 1])
+def test_a_file_that_is_listed_twice_is_not_trained_on_where_it_is_held_out(cache):
+    result = train(train_data="train.csv,train.csv", config_args=f"cache={cache}")
+    held = ~was_trained(result.checkpoint)
+    assert 2 * held.sum() == result.validation.samples == pytest.approx(600, abs=6)
+
+
 def test_copies_of_one_row_fall_on_both_sides():
     Path("same.csv").write_text("click,site,a,b,c,row\n" + "0,a,a,a,a,a\n1,b,b,b,b,b\n" * 1000)
     result = train(train_data="same.csv", validation_share=0.1, num_passes=2)
