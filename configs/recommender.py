@@ -13,7 +13,7 @@ Users and items are any text. Its config_args, in which lists have : between the
     columns        for a file with no header, its columns in order
     missing        the words that stand for no value in any column, such as NA (none)
     cost           softmax or pairwise (softmax)
-    negatives      the items that each batch is set against (64)
+    negatives      the items that each batch is set against (128 with cosine, and else 64)
     cosine         1 compares directions alone (1 for sparse data, and 0 for dense)
     width          the length of the vectors (256 for sparse data, and 64 for dense)
     l2             the penalty on them over a whole pass (0 with cosine, and else 6)
@@ -75,13 +75,15 @@ if history:
     earlier = key_columns(multi_valued(history, space=item_column), combine="sqrt", name="history")
     users += embedding_layer(earlier, width, param_attr=item_table)
 if cosine:
-    users, items = 8 * row_l2_norm_layer(users), row_l2_norm_layer(items)
-biases = embedding_layer(item_keys, 1, param_attr=ParamAttr(name="item_biases", initial_std=0))
+    users, items = 9 * row_l2_norm_layer(users), row_l2_norm_layer(items)
+bias_table = ParamAttr(name="item_biases", initial_std=0, learning_rate=4 if cosine else 1)
+biases = embedding_layer(item_keys, 1, param_attr=bias_table)
 score = match_layer(users, items, user, item, biases, name="score")
 
 costs = {"softmax": sampled_softmax_cost, "pairwise": pairwise_cost}
 if (cost := get_config_arg("cost", str, "softmax")) not in costs:
     raise ValueError(f"cost must be softmax or pairwise, not {cost!r}")
 weight = weight_column(column) if (column := get_config_arg("weight", str, "")) else None
-outputs(costs[cost](score, get_config_arg("negatives", int, 64), power=0.25, weight=weight, name="cost"))
+negatives = get_config_arg("negatives", int, 128 if cosine else 64)
+outputs(costs[cost](score, negatives, power=0.25, weight=weight, name="cost"))
 retrieval_evaluator(score, top_k=10)
