@@ -129,7 +129,7 @@ def test_a_parameters_name_cannot_leave_or_break_the_checkpoint(small, name):
 
 @pytest.mark.parametrize(("samples", "message"), [(8, "no longer finite"), (16, "in batch 2 of pass 1")])
 def test_a_diverging_run_leaves_the_last_good_checkpoint(small, contents, samples, message):
-    Path("data").write_text("1 3:1e-3\n" * samples)
+    Path("data").write_text("1 3:1e-3\n" * (samples - 1) + "0 4:1e-3\n")
     arguments = {"optimizer": "momentum"}
     small(train_data="data", num_passes=1, config_args=arguments)
     before = contents("out/pass-00000")

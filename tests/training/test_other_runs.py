@@ -16,6 +16,8 @@ from paddle_lite.training import loop
 # With a line for each batch, the log is longer than a pipe holds, so the pass waits for the test to read.
 LONG = {"config_args": {"samples": 1400, "batch_size": 2}, "num_passes": 1, "log_period": 1}
 
+ROWS = "1 3:1\n0 4:1\n" * 40
+
 
 def visible(folder="out"):
     return {name: content for name, content in files(folder).items() if name != ".lock"}
@@ -101,11 +103,11 @@ def test_a_checkpoint_is_no_save_dir(small, save_dir):
 
 @pytest.mark.parametrize(
     ("lines", "flags"),
-    [("1 5:1\n0 4:1\n" * 40, {}), ("1 3:1\n" * 81, {}), ("1 3:1\n" * 160, {"seed": 5})],
+    [("1 5:1\n0 4:1\n" * 40, {}), (ROWS + "1 3:1\n", {}), (ROWS * 2, {"seed": 5})],
     ids=["other rows", "one more row", "another seed"],
 )
 def test_resuming_a_finished_run_with_other_data_is_an_error(small, lines, flags):
-    Path("data").write_text("1 3:1\n" * 80)
+    Path("data").write_text(ROWS)
     small(train_data="data")
     small(train_data="data", resume=True, **flags)
     before = visible()
@@ -122,7 +124,7 @@ def test_so_is_resuming_it_from_a_pipe(small_config):
 
 
 def test_so_is_passing_over_all_of_the_new_data_in_mid_pass(small, monkeypatch):
-    Path("data").write_text("1 3:1\n" * 80)
+    Path("data").write_text(ROWS)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(loop.Trainer, "_finish_pass", lambda *_, **__: 1 / 0)
         small(train_data="data", num_passes=1, saving_period_by_batches=5)

@@ -12,7 +12,7 @@ from itertools import islice
 
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.files import changed_error, version
-from paddle_lite.data.shuffling.spill import HeldChunks, Spill, spill_folder
+from paddle_lite.data.shuffling.spill import HeldChunks, Spill, is_crowded, spill_folder
 from paddle_lite.errors import CheckpointError
 from paddle_lite.job.entries import InMemory, unmasked
 
@@ -120,14 +120,14 @@ def with_room_from_caches(save: Callable[[], None]) -> None:
 def _watched(spill: Spill) -> Spill:
     """A thread discards it when the disk is nearly full, since another process may be saving there."""
 
-    def watch(reference: "weakref.ref[Spill]") -> None:
+    def watch(reference: "weakref.ref[Spill]", folder: str) -> None:
         with suppress(OSError):
-            while (watched := reference()) and not watched.crowds_the_disk():
-                del watched
+            while reference() and not is_crowded(folder):  # It must not keep the file open meanwhile.
                 time.sleep(_WATCH_SECONDS)
-            if watched:
+            if watched := reference():
                 watched.discard()
 
     _SPILLS.add(spill)
-    threading.Thread(target=watch, args=[weakref.ref(spill)], name="paddle-lite cache", daemon=True).start()
+    arguments = weakref.ref(spill), spill_folder()
+    threading.Thread(target=watch, args=arguments, name="paddle-lite cache", daemon=True).start()
     return spill

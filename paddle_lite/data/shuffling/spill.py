@@ -29,6 +29,11 @@ def spill_folder() -> str:
     return os.environ.get("TMPDIR") or (_ON_DISK if os.access(_ON_DISK, os.W_OK) else tempfile.gettempdir())
 
 
+def is_crowded(folder: str) -> bool:
+    """Whether less than SPARE_BYTES is free on its disk."""
+    return shutil.disk_usage(folder).free < SPARE_BYTES
+
+
 class Spill:
     """The file has no name, so the system removes it however the process ends.
 
@@ -55,8 +60,7 @@ class Spill:
         return self._file.fileno()
 
     def crowds_the_disk(self) -> bool:
-        """Whether less than SPARE_BYTES is free on its disk."""
-        return shutil.disk_usage(self._folder).free < SPARE_BYTES
+        return is_crowded(self._folder)
 
     def append(self, chunk: Batch) -> int:
         """Returns the record's number. Raises OSError if the disk is full."""
