@@ -69,6 +69,7 @@ def estimator(sizes, repeats):
             "Speed",
             "Goal",
         ),
+        "Speed with predict_proba",
         *("With our defaults, ms", "Their test loss"),
     )
     for rows in sizes:
@@ -77,17 +78,22 @@ def estimator(sizes, repeats):
         matrix = sparse.csr_array((np.ones(ids.size), ids.ravel().astype(np.int32), starts))
         data = matrix[:rows], labels[:rows]
 
-        def loss(model, data=data, test=matrix[rows:], truth=labels[rows:]):
-            return log_loss(truth, model.fit(*data).predict_proba(test))
+        def scores(model, data=data, test=matrix[rows:][:rows]):
+            return model.fit(*data).predict_proba(test)
+
+        def loss(model, test=matrix[rows:], truth=labels[rows:]):
+            return log_loss(truth, scores(model, test=test))
 
         goal = loss(theirs := SGDClassifier("log_loss", random_state=0))
         passes = next((n for n in range(1, 11) if loss(Classifier(num_passes=n)) <= goal), None)
         models = {"theirs": theirs, "ours": Classifier(num_passes=passes or 10), "default": Classifier()}
         taken = medians({name: partial(seconds, each.fit, *data) for name, each in models.items()}, repeats)
+        both = medians({name: partial(seconds, scores, models[name]) for name in ("theirs", "ours")}, repeats)
         ratio = taken["theirs"] / taken["ours"]
         print_row(
             *(f"{rows:,}", milliseconds(taken["theirs"]), f"{goal:.4f}", passes or "over 10"),
             *(milliseconds(taken["ours"]), times(ratio), at_least(1, ratio, "same loss", bool(passes))),
+            times(both["theirs"] / both["ours"]),
             *(milliseconds(taken["default"]), f"{loss(models['default']):.4f}"),
         )
 

@@ -144,7 +144,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         X, y, weights = self._checked(X, y, sample_weight)
         check_classification_targets(y)
         if not self.__sklearn_is_fitted__():
-            self.classes_ = unique_labels(y if classes is None else classes)
+            self.classes_ = np.unique(y) if classes is None else unique_labels(classes)
         elif classes is not None and not np.array_equal(unique_labels(classes), self.classes_):
             raise DataError(f"classes={classes!r} is not the same as on the last call, {self.classes_!r}")
         if len(self.classes_) < 2:
