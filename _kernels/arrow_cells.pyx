@@ -7,7 +7,7 @@ from cpython.bytes cimport PyBytes_AsString
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport PyObject, Py_DECREF
 from libc.math cimport fabs, isnan
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uint8_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy
 
 from common.intrinsics cimport prefetch, prefetch_to_write
@@ -36,7 +36,7 @@ cdef struct View:
 cdef struct Column:
     Kind kind
     const uint8_t* valid  # a bit for each value, or NULL
-    int64_t first_bit, length
+    int64_t first_bit, length, value_bytes
     const void* values  # from the first row on: offsets, codes, views or numbers
     const View* dictionary  # of codes
     const int64_t* offsets  # of the texts that `data` holds
@@ -66,9 +66,17 @@ cdef inline bint is_valid(const Column* column, int64_t row) noexcept nogil:
     return column.valid == NULL or column.valid[row >> 3] >> (row & 7) & 1
 
 
+cdef inline uint64_t code_in(const Column* column, int64_t row) noexcept nogil:
+    if column.value_bytes == 1:
+        return (<const uint8_t*>column.values)[row]
+    if column.value_bytes == 2:
+        return (<const uint16_t*>column.values)[row]
+    return (<const uint32_t*>column.values)[row]
+
+
 cdef inline const View* entry_of(const Column* column, int64_t row) noexcept nogil:
     """The dictionary ends with an empty text, for a null."""
-    cdef uint64_t code = <uint32_t>(<const int32_t*>column.values)[row] | (<uint64_t>is_valid(column, row) - 1)
+    cdef uint64_t code = code_in(column, row) | (<uint64_t>is_valid(column, row) - 1)
     return column.dictionary + min(code, column.text_count)
 
 
@@ -150,12 +158,12 @@ cdef inline char* write_kind(const Column* given, Kind kind, int64_t start, int6
     cdef int64_t row
     for row in range(start, stop):
         # There are too many streams for the processor to follow.
-        prefetch(<const char*>column.values + (row + TILE_ROWS) * (4 if kind == CODES else 16 if kind == VIEWS else 8))
+        prefetch(<const char*>column.values + (row + TILE_ROWS) * column.value_bytes)
         prefetch_to_write(bounds + 2 * width * TILE_ROWS)
         if kind == TEXT:
             prefetch(column.data + column.offsets[row] + 8 * TILE_ROWS)
         elif kind == CODES and row + TILE_ROWS < column.length:
-            prefetch(column.dictionary + (<const int32_t*>column.values)[row + TILE_ROWS])
+            prefetch(column.dictionary + code_in(&column, row + TILE_ROWS))
         bounds[0] = at - text
         if kind == WHOLE:
             at = write_whole(&column, row, at)
@@ -216,6 +224,7 @@ cdef class ArrowCells:
         buffers = array.buffers()
         self.kept[place] = [buffers]
         column.kind, column.first_bit, column.length = kind, array.offset, len(array)
+        column.value_bytes = value_bytes
         column.most_bytes = NUMBER_BYTES if kind == WHOLE or kind == REAL else -1
         column.valid = <const uint8_t*>address(buffers[0] if array.null_count else None)
         column.values = <const char*>address(buffers[1]) + column.first_bit * value_bytes
@@ -235,8 +244,8 @@ cdef class ArrowCells:
         self.add_texts(place, texts)
 
     def set_codes(self, int64_t place, codes, texts):
-        """For an int32 array. `texts` is its dictionary: a large_string array with no null, of under 2 GiB."""
-        cdef Column* column = self.begin(place, CODES, codes, 4)
+        """For integers of up to 32 bits. `texts` is its dictionary: a large_string array with no null, of under 2 GiB."""
+        cdef Column* column = self.begin(place, CODES, codes, codes.type.byte_width)
         self.add_texts(place, texts)
         # As views, short texts take one cache miss each.
         cdef int32_t[:, ::1] entries = np.empty((column.text_count + 1, 4), np.int32)

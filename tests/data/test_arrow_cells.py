@@ -24,7 +24,7 @@ KINDS = [
     ),
     (pa.float32(), st.floats(width=32) | st.integers(0, 2**24).map(lambda n: n / 8)),
     *((kind, st.text(max_size=40)) for kind in (pa.string(), pa.large_string(), pa.string_view())),
-    (pa.dictionary(pa.int8(), pa.string()), st.text(max_size=20)),
+    *((pa.dictionary(x, pa.string()), st.text(max_size=20)) for x in (pa.int8(), pa.int16(), pa.int64())),
     (pa.dictionary(pa.int32(), pa.int64()), st.integers(-5, 5)),
 ]
 

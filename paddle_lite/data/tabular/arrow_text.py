@@ -105,7 +105,8 @@ def _set_column(cells: ArrowCells, place: int, values: Any, separator: str | Non
         and 0 < len(values.dictionary) <= 4 * len(values)
         and (texts := _as_text(values.dictionary, separator, canonical)).nbytes < 2**31
     ):
-        cells.set_codes(place, values.indices.cast(pa.int32()), texts)
+        codes = values.indices
+        cells.set_codes(place, codes.cast(pa.int32()) if codes.type.byte_width > 4 else codes, texts)
     else:
         cells.set_text(place, values if kind == pa.large_string() else _as_text(values, separator, canonical))
 
