@@ -34,6 +34,7 @@ from paddle_lite.data.shuffling.pipeline import (
 from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.errors import DataError
 from paddle_lite.job import DataSource, Job
+from paddle_lite.job.entries import unmasked
 
 _ORDERED_NUMBERS = 1 << 19  # the ids and values that are joined when nothing is shuffled
 
@@ -129,7 +130,8 @@ class FileReader(Reader):
     def _pieces(self, rng: np.random.Generator, joins: int) -> Iterator[Batch]:
         skipper, capacity = self._start(), Capacity(self.batch_size, joins=joins)
         firsts: dict[str, int] = {}  # A file that is listed twice holds out the same samples both times.
-        chunks = [self._own_chunks(firsts.setdefault(x, n), skipper) for n, x in enumerate(self.paths)]
+        numbers = [firsts.setdefault(unmasked(path), number) for number, path in enumerate(self.paths)]
+        chunks = [self._own_chunks(number, skipper) for number in numbers]
         for cache in filter(None, (self._cache, self._held_cache)):
             cache.check(self.paths)
         if self._cache:
