@@ -5,6 +5,8 @@ Their seconds cover reading the training file and training, but not starting Pyt
 
 import re
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
@@ -61,7 +63,8 @@ def pytorch(task, train, test):
     model = TorchClicks(kind, int(x.max()) + 1, x.shape[1], float(y[:count].mean()) * is_rating)
     tables = [model.weights.weight, model.vectors.weight]
     others = [each for each in model.parameters() if all(each is not table for table in tables)]
-    groups = [{"params": tables, "weight_decay": 0.1}, {"params": others, "weight_decay": 0}]
+    decay = 0.35 if is_rating else 0.03 if kind == "fm" else 0.1  # FM's are the best of three.
+    groups = [{"params": tables, "weight_decay": decay}, {"params": others, "weight_decay": 0}]
     optimizer, functions = torch.optim.AdamW(groups, lr=0.006, fused=True), torch.nn.functional
     schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.85 if is_rating else 0.95)
     loss = functions.mse_loss if is_rating else functions.binary_cross_entropy_with_logits
@@ -104,8 +107,6 @@ def _fasttext_lines(task, path):
 
 def fast_text(task, train, test, folder):
     """Word pairs, and ever more passes. Each figure is from a run of its own, with its model saved."""
-    import fasttext
-
     for name, path in (("train", train[0]), ("test", test)):
         lines = _fasttext_lines(task, path)
         (folder / name).write_text("".join(np.random.default_rng(0).permutation(np.array(lines, object))))
@@ -113,9 +114,17 @@ def fast_text(task, train, test, folder):
     settings = {"dim": 10 if classes <= 10 else 50, "wordNgrams": 2, "lr": 0.2 if several else 0.5}
     settings |= {"loss": "ova" if several else "softmax", "thread": torch.get_num_threads(), "verbose": 0}
     for epochs in (5, 10, 25, 50):
-        began = time.perf_counter()
-        model = fasttext.train_supervised(str(folder / "train"), epoch=epochs, **settings)
-        model.save_model(str(folder / "peer.bin"))
-        spent = time.perf_counter() - began
-        _, precision, recall = model.test(str(folder / "test"), *((-1, 0.25) if several else (1,)))
-        yield spent, 2 * precision * recall / (precision + recall)
+        # In a process whose memory has been used before, it may stop with NaN.
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            yield process.submit(_run_fast_text, folder, several, epoch=epochs, **settings).result()
+
+
+def _run_fast_text(folder, several, **settings):
+    import fasttext
+
+    began = time.perf_counter()
+    model = fasttext.train_supervised(str(folder / "train"), **settings)
+    model.save_model(str(folder / "peer.bin"))
+    spent = time.perf_counter() - began
+    _, precision, recall = model.test(str(folder / "test"), *((-1, 0.25) if several else (1,)))
+    return spent, 2 * precision * recall / (precision + recall)

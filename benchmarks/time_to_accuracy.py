@@ -26,12 +26,13 @@ def peer_of(task, folder):
 
 
 def reaching(task, ours, progress):
+    """The peer's seconds and figure, and whether that is as good as ours."""
     sign, seen = -1 if task.metric == "rmse" else 1, []
     for spent, figure in progress:
         seen.append((spent, figure))
         if sign * (figure - ours) >= -TOLERANCE:
-            break
-    return max(seen, key=lambda point: sign * point[1])
+            return spent, figure, True
+    return *max(seen, key=lambda point: sign * point[1]), False
 
 
 @over_tasks(__doc__, list(TASKS))
@@ -49,8 +50,13 @@ def main(folders, names, repeats, peers):
             scores = paddle_lite.train(task.config, job="test", test_data=test, verbose=False, **job).test
             ours, (name, peer) = task.figure(scores), peer_of(task, folder)
             if peers:
-                spent, theirs = reaching(task, ours, peer(task, train, test))
-                cells = name, f"{theirs:.4f}", f"{spent:.2f}", times(spent / taken)
+                spent, theirs, has_reached = reaching(task, ours, peer(task, train, test))
+                cells = (
+                    name,
+                    f"{theirs:.4f}",
+                    f"{spent:.2f}",
+                    times(spent / taken) if has_reached else "never",
+                )
         loss = f", log loss {scores.cost:.3f}" if task.title == "Criteo" else ""
         print_row(task.title, task.command, TITLES[task.metric], f"{ours:.4f}{loss}", f"{taken:.2f}", *cells)
 
