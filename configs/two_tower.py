@@ -32,7 +32,7 @@ user, item = key_columns("user", name="user"), key_columns("item", name="item")
 towers, terms = [], []
 for side in (user, item):
     vectors = ParamAttr(name=f"{side.name}_vectors", l2_rate=get_config_arg("l2", float, 0.01))
-    biases = ParamAttr(name=f"{side.name}_biases", initial_std=0, learning_rate=3, l2_rate=0.001)
+    biases = ParamAttr(name=f"{side.name}_biases", initial_std=0, learning_rate=3)
     towers.append(embedding_layer(side, width, name=f"{side.name}_tower", param_attr=vectors))
     terms.append(full_matrix_projection(side, 1, biases))
 terms.append(identity_projection(dot_prod_layer(*towers)))
