@@ -5,8 +5,8 @@
 Users and items are any text. Its config_args:
 
     columns        for a file with no header, its columns in order (user:item:rating:time)
-    width          the length of the vectors (32)
-    l2             the penalty on them (0.01)
+    width          the length of the vectors (16)
+    l2             the penalty on them (0.007)
     learning_rate  Adagrad's (0.1)
     batch_size     (256)
     shuffle        0 trains in the order of the files, as for a log in time order (1)
@@ -14,7 +14,7 @@ Users and items are any text. Its config_args:
 
 from paddle_lite.config import *
 
-width = get_config_arg("width", int, 32)
+width = get_config_arg("width", int, 16)
 settings(
     batch_size=get_config_arg("batch_size", int, 256),
     learning_method=AdaGradOptimizer(),
@@ -31,7 +31,7 @@ user, item = key_columns("user", name="user"), key_columns("item", name="item")
 
 towers, terms = [], []
 for side in (user, item):
-    vectors = ParamAttr(name=f"{side.name}_vectors", l2_rate=get_config_arg("l2", float, 0.01))
+    vectors = ParamAttr(name=f"{side.name}_vectors", l2_rate=get_config_arg("l2", float, 0.007))
     biases = ParamAttr(name=f"{side.name}_biases", initial_std=0, learning_rate=3)
     towers.append(embedding_layer(side, width, name=f"{side.name}_tower", param_attr=vectors))
     terms.append(full_matrix_projection(side, 1, biases))
