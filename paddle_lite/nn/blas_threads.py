@@ -10,11 +10,14 @@ from paddle_lite._kernels.blas_library import sgemm_address
 
 
 @cache
-def _pools() -> Any:
+def _pools() -> tuple[Any, Any]:
+    """The libraries that have one limit for the process, and those that keep one for each thread."""
     from threadpoolctl import ThreadpoolController
 
     sgemm_address()  # loads its library
-    return ThreadpoolController().select(user_api="blas")
+    pools = ThreadpoolController().select(user_api="blas")
+    shared = [each["filepath"] for each in pools.info() if each.get("threading_layer") != "openmp"]
+    return pools.select(filepath=shared), pools.select(threading_layer="openmp")
 
 
 def _release_control() -> None:
@@ -25,11 +28,12 @@ def _release_control() -> None:
 
 
 class _Pin:
-    """Each thread sets the limit, which some libraries keep by thread. The last one to leave lifts it."""
+    """Each thread sets the limits and lifts its own. The last one to leave lifts those of the process."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._depths: Counter[int] = Counter()  # of the threads that are inside
+        self._own_limits: dict[int, Any] = {}
         release = self._lock.release
         os.register_at_fork(before=self._lock.acquire, after_in_parent=release, after_in_child=release)
 
@@ -38,7 +42,7 @@ class _Pin:
         with self._lock:
             if thread not in self._depths:
                 _release_control()
-                limit = _pools().limit(limits=1)
+                limit, self._own_limits[thread] = (each.limit(limits=1) for each in _pools())
                 if not self._depths:
                     self._first_limit = limit
             self._depths[thread] += 1
@@ -49,6 +53,8 @@ class _Pin:
             self._depths[thread] -= 1
             if not self._depths[thread]:
                 del self._depths[thread]
+                _release_control()
+                self._own_limits.pop(thread).restore_original_limits()
             if not self._depths:
                 _release_control()
                 self._first_limit.restore_original_limits()

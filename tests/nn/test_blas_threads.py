@@ -13,6 +13,7 @@ from paddle_lite.nn.blas_threads import single_threaded_blas
 @pytest.fixture
 def counts():
     """Reads the thread counts, which the test's own thread has set to 2."""
+    pytest.importorskip("faiss")  # Its BLAS keeps a limit for each thread.
     sgemm_address()
     blas_threads._pools.cache_clear()
     pools = ThreadpoolController().select(user_api="blas")
