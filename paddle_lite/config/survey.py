@@ -18,7 +18,7 @@ from paddle_lite.config.sources import table_of
 from paddle_lite.data.files import describe, files_of, is_stream
 from paddle_lite.data.labels import canonical, shown
 from paddle_lite.data.tabular import fasttext
-from paddle_lite.data.tabular.column_names import no_such_column, places_of
+from paddle_lite.data.tabular.column_names import IF_NO_HEADER, no_such_column, places_of
 from paddle_lite.data.tabular.odd_rows import Form, form_of
 from paddle_lite.data.tabular.reader import label_of_file
 from paddle_lite.data.tabular.survey import Column, header_of, survey_columns, survey_counts, survey_labels
@@ -116,8 +116,7 @@ def _find_features(label: str, *named: list[str], separator: str) -> dict[str, A
     for name in (label, *(name for each in named for name in each)):
         if name not in places:
             is_data = any(form_of(cell, ()) == Form.NUMBER for cell in header)
-            advice = ". If there is no header, list the columns: columns= in a shipped config, or else names="
-            raise DataError(f"{description}: {no_such_column(name, header)}{advice if is_data else ''}")
+            raise DataError(f"{description}: {no_such_column(name, header)}{IF_NO_HEADER if is_data else ''}")
     chosen, numbers, lists, ignored = ([header[places[name]] for name in each] for each in named)
     if both := set(numbers) & set(lists):
         raise ConfigError(f"column {min(both)!r} is among both numbers and lists")

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from paddle_lite.errors import DataError, did_you_mean
 
+IF_NO_HEADER = ". If there is no header, list the columns: columns= in a shipped config, or else names="
+
 
 def folded(name: str) -> str:
     """What the ways of typing one name share."""

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from paddle_lite._kernels.delimited import split
 from paddle_lite.data.labels import canonical
-from paddle_lite.data.tabular.column_names import folded, no_such_column, places_of
+from paddle_lite.data.tabular.column_names import IF_NO_HEADER, folded, no_such_column, places_of
 from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.data.tabular.odd_rows import Form, Row, form_of, stem
 from paddle_lite.errors import ConfigError, DataError
@@ -224,9 +224,7 @@ def _misfit(top: _Top, spec: FileSpec) -> str:
     present = set(map(folded, top.full[0]))
     lacking = [name for name in spec.columns if folded(name) not in present]
     if lacking and (not spec.names or len(lacking) < len(spec.columns)):
-        advice = (
-            "" if len(lacking) < len(spec.columns) else ". If there is no header, list the columns in names="
-        )
+        advice = "" if len(lacking) < len(spec.columns) else IF_NO_HEADER
         return no_such_column(lacking[0], top.full[0]) + advice
     between = f" separated by {top.separator!r}" if top.width > 1 else ""
     return (
