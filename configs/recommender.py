@@ -75,8 +75,8 @@ if history:
     earlier = key_columns(multi_valued(history, space=item_column), combine="sqrt", name="history")
     users += embedding_layer(earlier, width, param_attr=item_table)
 if cosine:
-    users, items = 9 * row_l2_norm_layer(users), row_l2_norm_layer(items)
-bias_table = ParamAttr(name="item_biases", initial_std=0, learning_rate=4 if cosine else 1)
+    users, items = 8 * row_l2_norm_layer(users), row_l2_norm_layer(items)
+bias_table = ParamAttr(name="item_biases", initial_std=0, learning_rate=2 if cosine else 1)
 biases = embedding_layer(item_keys, 1, param_attr=bias_table)
 score = match_layer(users, items, user, item, biases, name="score")
 
