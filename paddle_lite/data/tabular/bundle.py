@@ -11,7 +11,7 @@ from paddle_lite._kernels.gather import split_columns
 from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.job.columns import Columns
 
-_FEWEST_LAYERS = 4  # With fewer, taking the slot apart again costs what it saved.
+_FEWEST_LAYERS = 4  # Fewer have little to gain, and bundling would change the order of their batches.
 
 
 def _has_fixed_count(columns: Columns) -> bool:

@@ -13,7 +13,14 @@ from paddle_lite.data.files import display_name
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.decimal_marks import DecimalMark
-from paddle_lite.data.tabular.layout import MOST_FIELDS, TOP_ROWS, FileLayout, FileSpec, find_layout
+from paddle_lite.data.tabular.layout import (
+    MOST_FIELDS,
+    TOP_ROWS,
+    FileLayout,
+    FileSpec,
+    find_layout,
+    refuse_nul_bytes,
+)
 from paddle_lite.data.tabular.odd_rows import Form, form_of, is_heading, is_total
 from paddle_lite.data.tabular.quotes import quotes_everything, swallows_rows
 from paddle_lite.data.tabular.shifted_columns import check_label_is_absent
@@ -91,8 +98,7 @@ class _DelimitedFile:
 
     def _find_layout(self, top: bytes) -> FileLayout:
         spec = self._spec
-        if b"\0" in top[:200]:
-            raise DataError(f"{self._source} holds NUL bytes; if it is UTF-16 text, save it again as UTF-8")
+        refuse_nul_bytes(top, self._source)
         layout = find_layout(top, spec, self._source)
         is_raw = not layout.quoting and layout.separator and (spec.known or not spec.scoring)
         if is_raw and quotes_everything(layout):

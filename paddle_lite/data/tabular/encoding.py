@@ -55,6 +55,12 @@ def label_codes(block: CellBlock, column: str) -> Indices:
     return block.cells().exact_keys(block.places[column])
 
 
+def distinct_texts(block: CellBlock, column: str) -> tuple[list[str], Indices]:
+    """Each different value of the column once, and the place of each row's among them."""
+    _, rows, places = np.unique(label_codes(block, column), return_index=True, return_inverse=True)
+    return block.keeping(rows).values(column), places
+
+
 @dataclass(frozen=True)
 class TableRows(Rows):
     """Samples, with the cells that they were made from."""
@@ -178,8 +184,7 @@ class Encoder:
     ) -> Slot:
         """Python splits each different value once."""
         (column,) = columns.names
-        _, rows, kinds = np.unique(label_codes(block, column), return_index=True, return_inverse=True)
-        cells = block.keeping(rows).values(column)
+        cells, kinds = distinct_texts(block, column)
         sets = [
             {labeller.class_id(x): x for x in columns.labels_in(cell) if x not in self.missing}
             for cell in cells

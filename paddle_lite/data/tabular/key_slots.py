@@ -8,6 +8,7 @@ from paddle_lite._kernels.columns import key_of
 from paddle_lite._kernels.gather import gather_rows
 from paddle_lite.arrays import Floats, Indices
 from paddle_lite.data.batch import Slot
+from paddle_lite.data.samples import running_total
 from paddle_lite.job.columns import Columns, Feature
 from paddle_lite.tables.bags import Bags, join_by_batch
 
@@ -35,7 +36,7 @@ def _field(keys: Indices, offsets: Indices, feature: Feature) -> Bags:
     is_empty = (counts := np.diff(offsets)) == 0
     empty_key = np.uint64(key_of(b"", key_of(feature.key_space.encode()))).astype(np.int64)
     keys, counts = np.insert(keys, offsets[:-1][is_empty], empty_key), counts + is_empty
-    return Bags(keys, np.append(0, counts.cumsum()), _shares(counts, 1.0))
+    return Bags(keys, running_total(counts), _shares(counts, 1.0))
 
 
 def _pooled_fields(fields: Sequence[Bags]) -> Slot:

@@ -102,10 +102,15 @@ def find_layout(text: bytes, spec: FileSpec, source: str) -> FileLayout:
     return _by_position(*_only_reading(tops, spec, source), spec, source)
 
 
+def refuse_nul_bytes(top: bytes, source: str) -> None:
+    """For the top of a file that should be delimited text."""
+    if b"\0" in top[:200]:
+        raise DataError(f"{source} holds NUL bytes; if it is UTF-16 text, save it again as UTF-8")
+
+
 def first_row(text: bytes, separator: str | None, skip_rows: int, source: str) -> tuple[Row, str | None]:
     """The header, or the first row of a file with none, and the separator that splits rows most evenly."""
-    if b"\0" in text[:200]:
-        raise DataError(f"{source} holds NUL bytes; if it is UTF-16 text, save it again as UTF-8")
+    refuse_nul_bytes(text, source)
     text = b"".join(text.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)[skip_rows:])
     separators = [separator] if separator else [each for each in _SEPARATORS if each.encode() in text]
     tops = [_Top(text, each, quoting) for each in separators for quoting in (True, False)]

@@ -11,8 +11,6 @@ from fnmatch import fnmatchcase
 from itertools import combinations, takewhile
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from paddle_lite.data.bad_lines import Report, Skipper
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.file_reader import FileReader, Reading, Rows
@@ -22,7 +20,7 @@ from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.bundle import Bundle
 from paddle_lite.data.tabular.column_names import folded
 from paddle_lite.data.tabular.delimited import read_layout
-from paddle_lite.data.tabular.encoding import Encoder, label_codes, slot_type
+from paddle_lite.data.tabular.encoding import Encoder, distinct_texts, slot_type
 from paddle_lite.data.tabular.formats import format_at, read_cells
 from paddle_lite.data.tabular.known_layout import KnownLayout, add_to
 from paddle_lite.data.tabular.layout import FileLayout, FileSpec
@@ -169,7 +167,7 @@ class TabularReader(FileReader):
         for block in (block for path in self.paths for block in self._blocks(path)):
             for bad in block.unsplit:
                 report(bad)
-            cells = block.keeping(np.unique(label_codes(block, column), return_index=True)[1]).values(column)
+            cells, _ = distinct_texts(block, column)
             yield [each for cell in cells for each in label.labels_in(cell) if each not in missing]
 
     def _blocks(self, path: str) -> Iterator[CellBlock]:

@@ -23,7 +23,7 @@ from paddle_lite.data.items import Numbering
 from paddle_lite.data.tabular import fasttext
 from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.delimited import TOP_BYTES
-from paddle_lite.data.tabular.encoding import label_codes
+from paddle_lite.data.tabular.encoding import distinct_texts, label_codes
 from paddle_lite.data.tabular.formats import read_cells
 from paddle_lite.data.tabular.layout import FileSpec, first_row
 from paddle_lite.data.tabular.odd_rows import Form, form_of
@@ -227,8 +227,8 @@ def survey_labels(source: DataSource, column: str, separator: str) -> Counter[st
         is_first = not counts and block.by_position and source.options["header"] is not False
         if is_first and max(form_of(cell, ()) for cell in block.row(0)) < Form.SENTENCE:
             first = [block.value(0, block.places[column])]
-        _, rows, repeats = np.unique(label_codes(block, column), return_index=True, return_counts=True)
-        counts.update(dict(zip(block.keeping(rows).values(column), repeats.tolist(), strict=True)))
+        texts, places = distinct_texts(block, column)
+        counts.update(dict(zip(texts, np.bincount(places).tolist(), strict=True)))
         if len(counts) > _MOST_LABELS:
             break
     is_header = first and counts[first[0]] == 1 and counts.total() > 10 * len(counts)

@@ -3,6 +3,7 @@
 GloVe's files, which lack the first line, are read too.
 """
 
+import codecs
 import re
 from collections.abc import Iterator
 
@@ -22,7 +23,7 @@ _HEADER = re.compile(rb"(\d+) (\d+) *[\r\n]")
 
 def shape_of(path: str) -> tuple[int | None, int]:
     """The count of vectors if the file states it, and their width."""
-    top = peek(path, 1 << 16)[0].removeprefix(b"\xef\xbb\xbf")
+    top = peek(path, 1 << 16)[0].removeprefix(codecs.BOM_UTF8)
     header = _HEADER.match(top)
     if not (width := int(header[2]) if header else len(top.partition(b"\n")[0].split()[1:])) or b"\0" in top:
         raise DataError(
