@@ -20,7 +20,17 @@ KERNELS = Path("_kernels")
 FOLDERS = {"paddle_lite._kernels": "_kernels", "paddle_lite.cli": "cli", "paddle_lite.configs": "configs"}
 
 # These are compiled once for each instruction set; `_kernels/__init__.py` chooses at import.
-VECTORISED = {"tables", "layers", "images", "recurrent", "crf", "ranking", "sparse_product"}
+VECTORISED = {
+    "tables",
+    "layers",
+    "images",
+    "recurrent",
+    "crf",
+    "ranking",
+    "sparse_product",
+    "delimited",
+    "columns",
+}
 LEVELS = {"baseline": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
     LEVELS["avx2"] = ["-mavx2", "-mfma", "-mprfchw"]

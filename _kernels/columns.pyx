@@ -10,9 +10,11 @@ from libc.math cimport copysign, fabs, log1p, log2
 from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 from libc.string cimport memcmp
 
+from common.bags cimport prefetch_row
+from common.intrinsics cimport prefetch
 from common.parallel cimport reclaim_gil, release_gil_for
 from text.decimals cimport above_nine, digit_values, is_digit, join_digits, read_double
-from text.xxh64 cimport xxh64
+from text.xxh64 cimport word_at, xxh64, xxh64_of_word, xxh64_within
 
 cdef enum Kind:
     CATEGORICAL, BUCKETED, MULTI_VALUED, NGRAMS, CROSSED, CHAR_NGRAMS
@@ -20,6 +22,8 @@ cdef enum Kind:
 cdef enum:
     SMALL_NUMBERS = 2048  # the keys of whole numbers below this are worked out in advance
     LONGEST_NGRAM = 8
+    MOST_REQUESTED = 1 << 14  # bytes
+    TILE_ROWS = 32  # which stay in the first cache while their columns are hashed
     LONGEST_ROW = 1 << 24  # bytes, in `join_cells`
 
 KINDS = ["categorical", "bucketed", "multi_valued", "ngrams", "crossed", "char_ngrams"]
@@ -164,7 +168,7 @@ cdef uint64_t* add_char_ngrams(const Step* step, char* start, char* end, uint64_
             at += 1
         for size in range(step.shortest, min(count, step.count) + 1):
             start = starts[(count - size) % LONGEST_NGRAM]
-            keys[0] = xxh64(start, at - start, step.seed + 1)
+            keys[0] = xxh64_within(start, at - start, step.seed + 1, True)
             keys += 1
     return keys
 
@@ -192,7 +196,7 @@ cdef uint64_t* add_ngrams(const Step* step, Text text, char* words, uint64_t* ke
             continue
         for back in range(min(count + 1, step.count)):
             start = starts[(count - back) % LONGEST_NGRAM]
-            keys[0] = xxh64(start, words - start, step.seed)
+            keys[0] = xxh64_within(start, words - start, step.seed, True)
             keys += 1
         words[0] = c' '
         words += 1
@@ -338,7 +342,7 @@ cdef class Cells:
                     longest = max(longest, length)
         ids, offsets = np.empty(most + 1, np.int64), np.zeros(rows + 1, np.int64)
         cdef int64_t[::1] id_view = ids, offset_view = offsets
-        cdef uint8_t[::1] words = np.empty(2 * longest + 2, np.uint8)
+        cdef uint8_t[::1] words = np.empty(2 * longest + 16, np.uint8)
         state = release_gil_for(8 * most)
         self.write_keys(recipe.steps, recipe.count, words, id_view, offset_view)
         reclaim_gil(state)
@@ -350,33 +354,87 @@ cdef class Cells:
                          int64_t[::1] offsets) noexcept nogil:
         cdef uint64_t* first = <uint64_t*>&ids[0]
         cdef uint64_t* keys = first
-        cdef int64_t row
-        for row in range(self.firsts.shape[0]):
-            keys = add_keys(&self.table, &self.bounds[self.firsts[row], 0], steps, count, <char*>&words[0], keys,
-                            &self.fault_view[row])
-            offsets[row + 1] = keys - first
+        cdef int64_t row, tile, i, rows = self.firsts.shape[0]
+        cdef bint gives_one_each = True
+        for i in range(count):
+            gives_one_each &= steps[i].kind == CATEGORICAL or steps[i].kind == BUCKETED
+        if not gives_one_each:
+            for row in range(rows):
+                keys = add_keys(&self.table, &self.bounds[self.firsts[row], 0], steps, count, <char*>&words[0], keys,
+                                &self.fault_view[row])
+                offsets[row + 1] = keys - first
+            return
+        for tile in range((rows + TILE_ROWS - 1) // TILE_ROWS):
+            row = tile * TILE_ROWS
+            if row + 2 * TILE_ROWS < rows:  # Going down the columns, the processor would not see what comes next.
+                request_cells(&self.table, &self.bounds[self.firsts[row + TILE_ROWS], 0],
+                              &self.bounds[self.firsts[row + 2 * TILE_ROWS], 0])
+            for i in range(count):
+                (add_values if steps[i].kind == CATEGORICAL and rows > 1 else add_column)(&self.table, &self.bounds[0, 0], &self.firsts[row], min(TILE_ROWS, rows - row), steps[i],
+                           keys + row * count + i, count, &self.fault_view[row])
+        for row in range(rows):
+            offsets[row + 1] = (row + 1) * count
 
 
-cdef inline bint add_common_key(const Table* table, const int32_t* bounds, const Step* step,
-                                uint64_t* key) noexcept nogil:
-    """Handles small whole numbers, ids of eight bytes and gaps, with no branch on which cells are gaps."""
+cdef inline void request_cells(const Table* table, const int32_t* bounds, const int32_t* stop) noexcept nogil:
+    """Prefetches those cells' bounds, and their text if it lies together."""
+    prefetch_row(bounds, min(4 * (stop - bounds), MOST_REQUESTED), False)
+    prefetch_row(table.text + bounds[0], min(stop[0] - bounds[0], MOST_REQUESTED), False)
+
+
+cdef inline void request_further(const Table* table, const int32_t* bounds) noexcept nogil:
+    """Along a row that is too long for `request_cells`."""
+    prefetch(bounds + 32)
+    prefetch(table.text + bounds[0] + 160)
+
+
+cdef void add_column(const Table* table, const int32_t* bounds, const int64_t* firsts, int64_t rows, Step step,
+                     uint64_t* keys, int64_t stride, int64_t* faults) noexcept nogil:
+    """A column's cells are alike, so going down it spares most of the choices that going along a row makes."""
+    cdef int64_t row
+    cdef Step same = step  # The address of `step` goes nowhere, so it stays in registers.
+    for row in range(rows):
+        request_further(table, bounds + 2 * (firsts[row] + step.column))
+        if not add_small_number(table, bounds + 2 * (firsts[row] + step.column), &step, keys + row * stride):
+            add_keys(table, bounds + 2 * firsts[row], &same, 1, NULL, keys + row * stride, faults + row)
+
+
+cdef void add_values(const Table* table, const int32_t* bounds, const int64_t* firsts, int64_t rows, Step step,
+                     uint64_t* keys, int64_t stride, int64_t* faults) noexcept nogil:
+    """`add_column` for categories. It hashes all those of up to 8 bytes side by side, and then mends the others."""
+    cdef uint64_t[TILE_ROWS] words, lengths, hashes
+    cdef uint64_t length, last_two, odd = 0
+    cdef int64_t row, latest = table.end - table.text - 8
+    cdef const int32_t* cell_bounds
+    for row in range(rows):
+        cell_bounds = bounds + 2 * (firsts[row] + step.column)
+        request_further(table, cell_bounds)
+        length = cell_bounds[1] - cell_bounds[0]
+        lengths[row] = length
+        words[row] = word_at(table.text + cell_bounds[0]) if cell_bounds[0] <= latest else 0
+        odd |= <uint64_t>((cell_bounds[0] > latest) | table.needs_care[words[row] & 0xFF] & (length != 0)) << row
+    for row in range(rows):
+        length, last_two = lengths[row], words[row] << (64 - 8 * lengths[row]) % 64 >> 48
+        hashes[row] = xxh64_of_word(words[row], length, step.seed)
+        # A value that ends in a blank, ".0" or "00" may be another way to write some other.
+        lengths[row] = (length > 8) | (length != 0) & ((last_two >> 8 <= c' ') | (last_two == 0x3030) | (last_two == 0x302E))
+    for row in range(rows):
+        keys[row * stride] = hashes[row]
+        if lengths[row] | odd >> row & 1:
+            add_keys(table, bounds + 2 * firsts[row], &step, 1, NULL, keys + row * stride, faults + row)
+
+
+cdef inline bint add_small_number(const Table* table, const int32_t* bounds, const Step* step,
+                                  uint64_t* key) noexcept nogil:
+    """Handles a bucketed column's small whole numbers and gaps, with no branch on which cells are gaps."""
     cdef const char* at = table.text + bounds[0]
     cdef uint64_t length = bounds[1] - bounds[0], word, filled = -<uint64_t>(length != 0)
-    if table.end - at < 8 or filled & table.needs_care[<uint8_t>at[0]]:
+    if step.kind != BUCKETED or length >= 8 or table.end - at < 8 or filled & table.needs_care[<uint8_t>at[0]]:
         return False
-    if step.kind == BUCKETED and length < 8:
-        word = digit_values(at) << 8 << (56 - 8 * length)
-        if above_nine(word) or join_digits(word) >= SMALL_NUMBERS:
-            return False
-        word = step.small_keys[join_digits(word)]
-    elif step.kind == CATEGORICAL and not length & ~8:
-        # An id that ends in a blank, ".0" or "00" may be another way to write some value.
-        if filled & ((<uint8_t>at[7] <= c' ') | ((at[7] == c'0') & ((at[6] == c'0') | (at[6] == c'.')))):
-            return False
-        word = xxh64(at, 8, step.seed)
-    else:
+    word = digit_values(at) << 8 << (56 - 8 * length)
+    if above_nine(word) or join_digits(word) >= SMALL_NUMBERS:
         return False
-    key[0] = word & filled | step.empty_key & ~filled
+    key[0] = step.small_keys[join_digits(word)] & filled | step.empty_key & ~filled
     return True
 
 
@@ -389,7 +447,7 @@ cdef uint64_t* add_keys(
     cdef int64_t i
     for i in range(count):
         step = steps + i
-        if add_common_key(table, bounds + 2 * step.column, step, keys):
+        if add_small_number(table, bounds + 2 * step.column, step, keys):
             keys += 1
             continue
         text = cell(table, bounds + 2 * step.column)

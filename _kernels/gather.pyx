@@ -1,4 +1,4 @@
-"""Gathers, cuts and joins the arrays of batches."""
+"""Gathers, cuts and joins the arrays of batches, and makes memory ready for them."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from libc.string cimport memcpy
 
 from common.intrinsics cimport prefetch
 from common.parallel cimport reclaim_gil, release_gil_for
+from common.waiting cimport atomic_add
 
 cdef enum:
     ROWS_AHEAD = 8
@@ -125,3 +126,11 @@ def join_bytes(list parts, uint8_t[::1] out):
             if spans[i, 1]:
                 memcpy(&out[at], <const void*>spans[i, 0], spans[i, 1])
             at += spans[i, 1]
+
+
+def touch_pages(uint8_t[::1] memory, Py_ssize_t page):
+    """Writes to each page, and changes nothing, even while another thread writes there. It starts on a page."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(memory.shape[0] // page):
+            atomic_add(<int64_t*>&memory[i * page], 0)

@@ -1,6 +1,6 @@
 from paddle_lite.arrays import Array, Indices
 
-def find(index: Array, keys: Indices, rows: Indices, absent: Indices, threads: int) -> int: ...
+def find(index: Array, keys: Indices, rows: Indices, absent: Indices, end: int, threads: int) -> int: ...
 def admit(
     index: Array,
     keys: Indices,
@@ -11,6 +11,20 @@ def admit(
     rows: Indices,
     admitted: Indices,
 ) -> tuple[int, int]: ...
+def admit_batches(
+    index: Array,
+    keys: Indices,
+    counts: Indices | None,
+    absent: Indices,
+    starts: Indices,
+    min_count: int,
+    next_row: int,
+    read: Indices,
+    written: Indices,
+    admitted: Indices,
+    ends: Indices,
+) -> int: ...
+def widen(index: Array, size: int) -> None: ...
 def stamp(index: Array, keys: Indices, step: int) -> None: ...
 def fetch(index: Array, keys: Indices, out: Array) -> None: ...
 def place(index: Array, given: Array) -> int: ...

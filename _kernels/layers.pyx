@@ -139,6 +139,10 @@ def uniform(Py_ssize_t rows, Py_ssize_t width, uint64_t key, uint64_t first_samp
 
 # The second-order term of a factorization machine.
 
+cdef enum:
+    COLUMNS = 16
+
+
 cdef inline void _meet(lanes products, lanes sums, const_lanes vector, Py_ssize_t width) noexcept nogil:
     """Each vector meets the sum of those before it. Unlike (Σv)² − Σv², this cancels nothing."""
     cdef Py_ssize_t j
@@ -147,24 +151,40 @@ cdef inline void _meet(lanes products, lanes sums, const_lanes vector, Py_ssize_
         sums[j] += vector[j]
 
 
-cdef inline float _pair_sum(lanes products, lanes sums, const_lanes vectors, Py_ssize_t count,
-                            Py_ssize_t width) noexcept nogil:
-    """`products` and `sums` start as zeros."""
-    cdef Py_ssize_t row
-    for row in range(count):
-        _meet(products, sums, vectors + row * width, width)
-    return _total(products, width)
+cdef inline float _add_pairs(float total, lanes out, const_lanes vectors, Py_ssize_t count, Py_ssize_t width,
+                             Py_ssize_t columns) noexcept nogil:
+    """Of up to COLUMNS of the vectors' columns, whose running sums stay in registers."""
+    cdef float products[COLUMNS]
+    cdef float sums[COLUMNS]
+    cdef Py_ssize_t i
+    for i in range(columns):
+        products[i] = sums[i] = 0
+    for i in range(count):
+        _meet(products, sums, vectors + i * width, columns)
+    _copy(out, sums, columns)
+    for i in range(columns):
+        total += products[i]
+    return total
+
+
+cdef float _pair_sum(lanes sums, const_lanes vectors, Py_ssize_t count, Py_ssize_t width) noexcept nogil:
+    """Also writes the sum of the vectors."""
+    cdef Py_ssize_t j = 0
+    cdef float total = 0
+    while j + COLUMNS <= width:
+        total = _add_pairs(total, sums + j, vectors + j, count, width, COLUMNS)
+        j += COLUMNS
+    return _add_pairs(total, sums + j, vectors + j, count, width, width - j) if j < width else total
 
 
 def pair_products(const float[:, ::1] vectors, const int64_t[::1] starts, int threads):
     cdef Py_ssize_t count = starts.shape[0] - 1, width = vectors.shape[1], group
     result, vector_sums = np.zeros((count, 1), np.float32), np.zeros((count, width), np.float32)
-    cdef float[:, ::1] out = result, sums = vector_sums, products = np.zeros((count, width), np.float32)
+    cdef float[:, ::1] out = result, sums = vector_sums
     cdef const float* first = &vectors[0, 0] if vectors.shape[0] else NULL
     cdef int team = team_for(vectors.shape[0] * width, threads)
     for group in prange(count, nogil=True, schedule="static", num_threads=team):
-        out[group, 0] = _pair_sum(&products[group, 0], &sums[group, 0], first + starts[group] * width,
-                                  starts[group + 1] - starts[group], width)
+        out[group, 0] = _pair_sum(&sums[group, 0], first + starts[group] * width, starts[group + 1] - starts[group], width)
     return result, vector_sums
 
 
@@ -176,6 +196,17 @@ cdef inline void _others(
         out[j] = scale * (sums[j] - vector[j])
 
 
+cdef void _pair_slopes(lanes out, const_lanes sums, const_lanes vectors, float scale, Py_ssize_t count,
+                       Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t row, j = 0
+    while j + COLUMNS <= width:
+        for row in range(count):
+            _others(out + row * width + j, sums + j, vectors + row * width + j, scale, COLUMNS)
+        j += COLUMNS
+    for row in range(count if j < width else 0):
+        _others(out + row * width + j, sums + j, vectors + row * width + j, scale, width - j)
+
+
 def pair_products_backward(
     const float[:, ::1] d, const float[:, ::1] vectors, const float[:, ::1] sums, const int64_t[::1] starts,
     int threads,
@@ -185,8 +216,9 @@ def pair_products_backward(
     cdef float[:, ::1] out = result
     cdef int team = team_for(vectors.shape[0] * width, threads)
     for group in prange(d.shape[0], nogil=True, schedule="static", num_threads=team):
-        for row in range(starts[group], starts[group + 1]):
-            _others(&out[row, 0], &sums[group, 0], &vectors[row, 0], d[group, 0], width)
+        row = starts[group]
+        if starts[group + 1] > row:
+            _pair_slopes(&out[row, 0], &sums[group, 0], &vectors[row, 0], d[group, 0], starts[group + 1] - row, width)
     return result
 
 
@@ -431,22 +463,19 @@ cdef bint replay_pair_products(const Call* call) noexcept nogil:
     """The operands are the vectors, the sums of their products and their sums."""
     cdef Matrix vectors = call.operands[0], sums = call.operands[2]
     cdef Py_ssize_t group, width = sums.columns, count = vectors.rows // sums.rows
-    memset(sums.first, 0, 4 * sums.rows * width)
     for group in range(sums.rows):
-        memset(call.scratch, 0, 4 * width)
-        call.operands[1].first[group] = _pair_sum(<float*>call.scratch, sums.first + group * width,
-                                                  vectors.first + group * count * width, count, width)
+        call.operands[1].first[group] = _pair_sum(sums.first + group * width, vectors.first + group * count * width,
+                                                  count, width)
     return True
 
 
 cdef bint replay_pair_products_backward(const Call* call) noexcept nogil:
     """The operands are the gradient of the products, the vectors, their sums and the result."""
     cdef Matrix vectors = call.operands[1], sums = call.operands[2]
-    cdef Py_ssize_t group, row, width = sums.columns, count = vectors.rows // sums.rows
+    cdef Py_ssize_t group, width = sums.columns, count = vectors.rows // sums.rows
     for group in range(sums.rows):
-        for row in range(group * count, (group + 1) * count):
-            _others(call.operands[3].first + row * width, sums.first + group * width, vectors.first + row * width,
-                    call.operands[0].first[group], width)
+        _pair_slopes(call.operands[3].first + group * count * width, sums.first + group * width,
+                     vectors.first + group * count * width, call.operands[0].first[group], count, width)
     return True
 
 

@@ -2,14 +2,11 @@
 
 import numpy as np
 
-from libc.stdint cimport uint64_t
-
 cimport common.inlining
 from common.calls cimport Call
-from common.intrinsics cimport line_start, u32, u64
+from common.intrinsics cimport line_start
 from common.parallel cimport run_sized
 from dense.matrices cimport Product, band_of, matrix_of, transposed
-from portable.random_numbers cimport subkey
 
 include "dense/sparse_tiles.pxi"
 
@@ -23,24 +20,13 @@ cdef struct Task:
     float* scratch
 
 
-cdef double density_of(Matrix matrix) noexcept nogil:
-    """The share of non-zeros in a sample, which is the same for every matrix of this shape."""
-    cdef uint64_t place
-    cdef int i, found = 0
-    for i in range(SAMPLES):
-        place = subkey(0, i)
-        found += matrix.first[((place >> 32) * matrix.rows >> 32) * matrix.row_step
-                              + (u64(u32(place)) * matrix.columns >> 32) * matrix.column_step] != 0
-    return <double>found / SAMPLES
-
-
 cdef inline bint is_faster_transposed(Product product) noexcept nogil:
     cdef Matrix out = product.out
     if 4 * out.columns <= min(STRIP, out.rows):  # Most of each vector would be padding.
         return True
     if out.rows < 2 * STRIP or out.rows * out.columns * product.a.columns < LARGE_PRODUCT:
         return False
-    return density_of(product.b) + 0.1 < min(density_of(product.a), 0.45)
+    return density_of(product.b, SAMPLES) + 0.1 < min(density_of(product.a, SAMPLES), 0.55)
 
 
 cdef void multiply_band(Product whole, int index, int count, float* scratch) noexcept nogil:
@@ -73,4 +59,4 @@ def multiply(const float[:, :] a, const float[:, :] b, float[:, :] out, int thre
 
 
 def density(const float[:, :] matrix):
-    return density_of(matrix_of(matrix))
+    return density_of(matrix_of(matrix), SAMPLES)

@@ -6,8 +6,10 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 from libc.string cimport memmove, memset
+from numpy cimport NPY_FLOAT32, import_array
 
 cimport common.inlining
+from common.arrays cimport data_of
 from common.bags cimport BagList, bag_list
 from common.intrinsics cimport flush_denormals, line_start, set_float_mode
 from common.parallel cimport ELEMENTS_PER_ROW, PartFunction, run_parts, run_sized, team_for, useful_threads
@@ -26,6 +28,8 @@ include "table/plan.pxi"
 include "table/catch_up.pxi"
 include "table/rows.pxi"
 include "table/loops.pxi"
+
+import_array()
 
 RECORD_BYTES = sizeof(Span) + sizeof(Step)
 COMPACT_WIDTH = COMPACT
@@ -141,12 +145,12 @@ cdef class Kernel:
     cdef run_on_rows(self, PartFunction function, Task* task, Py_ssize_t rows, int threads):
         self.run(function, task, useful_threads(rows, self.table.layout.width, threads), rows)
 
-    def pool(self, bags, float[:, ::1] out, bint averaged, int threads):
+    def pool(self, bags, out, bint averaged, int threads):
         cdef Task task
         task.bags, task.averaged = bag_list(bags), averaged
         if not task.bags.bag_count:
             return
-        task.values = &out[0, 0]
+        task.values = <float*>data_of(out, NPY_FLOAT32, 2)
         if bags.distinct is None or not task.bags.id_count:
             self.pool_each(&task, threads)
         else:
@@ -176,12 +180,12 @@ cdef class Kernel:
             task.values = &out[0, 0]
             self.run_on_rows(read_part, &task, task.count, threads)
 
-    def update(self, RowPlan plan not None, const float[:, ::1] d_pooled, double rate, int64_t old_start, int64_t start):
+    def update(self, RowPlan plan not None, d_pooled, double rate, int64_t old_start, int64_t start):
         """Takes one step. The last two arguments are the averaging windows after it."""
         cdef Task task
         task.update = next_update(&self.table, rate, WindowStarts(old_start, start))
         if plan.distinct:
-            task.parts, task.values = plan.grouping.parts, <float*>&d_pooled[0, 0]
+            task.parts, task.values = plan.grouping.parts, <float*>data_of(d_pooled, NPY_FLOAT32, 2)
             self.run(update_part, &task, plan.part_count, plan.distinct)
         record_update(&self.table, &task.update, rate)
 

@@ -93,7 +93,7 @@ def scikit_learn(task, train, test):
     yield spent, metrics.roc_auc_score(labels, model.predict_proba(vectoriser.transform(rows))[:, 1])
 
 
-def _fasttext_lines(task, path):
+def fasttext_lines(task, path):
     if path.suffix == ".csv":
         frame = pd.read_csv(path).rename(columns={"category": "label"})
     else:
@@ -108,7 +108,7 @@ def _fasttext_lines(task, path):
 def fast_text(task, train, test, folder):
     """Word pairs, and ever more passes. Each figure is from a run of its own, with its model saved."""
     for name, path in (("train", train[0]), ("test", test)):
-        lines = _fasttext_lines(task, path)
+        lines = fasttext_lines(task, path)
         (folder / name).write_text("".join(np.random.default_rng(0).permutation(np.array(lines, object))))
     several, classes = task.metric == "f1", len(set(re.findall(r"__label__\S+", "".join(lines))))
     settings = {"dim": 10 if classes <= 10 else 50, "wordNgrams": 2, "lr": 0.2 if several else 0.5}

@@ -144,15 +144,28 @@ def compare(title, programs, works, lines, repeats):
         )
 
 
+def compare_checking(title, ours, repeats):
+    """The peer of `check` is our own training pass."""
+    check = PADDLE_LITE, "check", *ours.job.config_flags, f"--data={ours.job.data}"
+    taken = medians({"check": partial(seconds, run, *check), "pass": partial(time_training, ours)}, repeats)
+    ratio = taken["pass"] / taken["check"]
+    return title, f"{taken['check']:.2f}", f"{taken['pass']:.2f}", f"{ratio:.2f}", at_least(1, ratio)
+
+
 def compare_files(files, batch_size, peers, works, lines, repeats):
     columns = "Ours, s", "Vowpal Wabbit", "Ratio", "Goal", "Our log loss", "Its log loss"
     print_header(f"{lines:,} lines", *columns, name=f"file_to_model_{batch_size or 'default'}")
     batch = {"batch_size": batch_size} if batch_size else {}
+    checks = []
     for title, our_format, config, arguments, its_format in files:
         with scratch_folder() as folder:
             ours = PaddleLite(folder / "ours", our_format, config, arguments | batch)
             programs = [ours, VowpalWabbit(folder / "peer", its_format)] if peers else [ours]
             compare(title, programs, map(WORKS.get, works), lines, repeats)
+            checks.append(compare_checking(title, ours, repeats))
+    print_header(f"{lines:,} lines", "`check`, s", "Our one pass", "Ratio", "Goal", name="check")
+    for cells in checks:
+        print_row(*cells)
 
 
 def compare_start(folder, repeats):

@@ -27,6 +27,7 @@ from paddle_lite.torch import EmbeddingBag
 
 HIDDEN = 16
 SMALL_TABLES, SMALL_ROWS = 300, 100
+MANY_TABLES = f"The command, TSV, {SMALL_TABLES} tables of {SMALL_ROWS} rows"
 
 # By the file's suffix: the config's reader, and how to write labels and ids.
 FORMATS = {
@@ -87,10 +88,9 @@ CASES = {
     "module": Case("The PyTorch module, from memory", None),
     "batch-1": Case("The command, libsvm, batch 1", "libsvm", Work(1, share=1 / 128)),
     "batch-65536": Case("The command, libsvm, batch 65,536", "libsvm", Work(65_536)),
-    "many-tables": Case(
-        f"The command, TSV, {SMALL_TABLES} tables of {SMALL_ROWS} rows",
-        "wide.tsv",
-        Work(share=1 / 4, many_tables=True),
+    "many-tables": Case(MANY_TABLES, "wide.tsv", Work(share=1 / 4, many_tables=True)),
+    "many-tables-short": Case(
+        f"{MANY_TABLES}, a quarter of the steps", "wide.tsv", Work(share=1 / 16, many_tables=True)
     ),
 }
 

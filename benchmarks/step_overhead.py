@@ -4,6 +4,8 @@ Speeds are those of a first pass through `paddle-lite train`, over generated dat
 """
 
 import os
+import subprocess
+import sys
 from functools import partial
 
 import click
@@ -40,6 +42,15 @@ def speed(job, *flags, batch_size=256, cores=2):
         os.sched_setaffinity(0, allowed)
 
 
+def speed_beside_work(job, *flags):
+    """Another process keeps one core busy."""
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+        try:
+            return speed(job, *flags)
+        finally:
+            other.kill()
+
+
 def records_of(job):
     with job.data.open() as file:
         lines = [next(file).rstrip("\n") for _ in range(RECORDS)]
@@ -60,7 +71,8 @@ def microseconds_a_record(job, repeats):
 @click.option("--lines", default=1_000_000, help="Of clicks. There are four times as many ratings.")
 def main(cases, repeats, lines):
     columns = "Examples/s", "Over `--replay=0`", "Over batch 4,096", "Goal for batches", "Over one core"
-    columns += "Goal for cores", "`predict_one`, µs", "Goal for a record"
+    columns += "Goal for cores", "Over one thread, beside a busy process", "Goal beside it"
+    columns += "`predict_one`, µs", "Goal for a record"
     print_header("At batch 256, on two cores", *columns, name="step_overhead")
     with scratch_folder() as folder:
         write_data(folder, lines)
@@ -71,8 +83,10 @@ def main(cases, repeats, lines):
                 "direct": partial(speed, job, "--replay=0"),
                 "large": partial(speed, job, batch_size=4096),
                 "alone": partial(speed, job, cores=1),
+                "beside": partial(speed_beside_work, job),
+                "one beside": partial(speed_beside_work, job, "--trainer_count=1"),
             }
-            plain, *others = medians(measurements, repeats).values()
+            plain, *others, all_threads, one_thread = medians(measurements, repeats).values()
             direct, large, alone = (plain / other for other in others)
             record = microseconds_a_record(job, repeats)
             print_row(
@@ -80,6 +94,8 @@ def main(cases, repeats, lines):
                 *(
                     f"{alone:.2f}",
                     at_least(CORES_GOAL, alone),
+                    f"{all_threads / one_thread:.2f}",
+                    at_least(1, all_threads / one_thread),
                     figure(record),
                     at_most(MOST_MICROSECONDS, record),
                 ),

@@ -1,5 +1,6 @@
 """The `paddle-lite` command. Its modules import the library only when they run, so that help is instant."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -24,6 +25,9 @@ from paddle_lite.errors import PaddleLiteError
 from paddle_lite.events import announce
 from paddle_lite.log import one_line
 from paddle_lite.training.stopping import Stopped
+from paddle_lite.version import VERSION
+
+_ARENA_MAX = -8  # a parameter of glibc's mallopt
 
 
 class _Commands(click.Group):
@@ -39,7 +43,7 @@ class _Commands(click.Group):
     commands=[train, pserver, launch, predict, recommend, export, check, inspect, plot, configs],
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-@click.version_option(package_name="paddle-lite", message="paddle-lite %(version)s")
+@click.version_option(VERSION, message="paddle-lite %(version)s")
 def commands() -> None:
     """Train models with huge sparse tables: every optimizer at sparse cost, with the dense result."""
 
@@ -73,10 +77,17 @@ def _run() -> int:
         return _error("out of memory; use a smaller batch_size or model")
 
 
+def _share_one_heap() -> None:
+    """With glibc's heap for each thread, what one reader frees would be of no use to the next."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_ARENA_MAX, 1)
+
+
 def main() -> None:
     """Runs the command line and exits. A user's mistake gives one line and a status, not a traceback."""
     # Commands pin BLAS to one thread. Its pool would only spin for a while after NumPy starts it.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    _share_one_heap()
     gc.set_threshold(20_000)  # imports make many objects and no garbage
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (it is None after 2>&-)
     status = _run()

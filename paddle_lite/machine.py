@@ -80,8 +80,9 @@ def occupying_a_core() -> Iterator[None]:
 
 def idle_threads(threads: int) -> int:
     """`safe_threads`, less those that background work would stall. For loops whose result is the same."""
-    threads = safe_threads(threads)
-    return max(1, min(threads, usable_cores() - len(_busy_threads))) if _busy_threads else threads
+    if _busy_threads:
+        return max(1, min(threads, _most_threads, usable_cores() - len(_busy_threads)))
+    return threads if threads < _most_threads else _most_threads  # A small step would notice a call of `min`.
 
 
 @cache

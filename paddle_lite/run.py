@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from paddle_lite.job.checks import boolean, parameter_name
 from paddle_lite.job.entries import InMemory
 from paddle_lite.log import Callback, Log
 from paddle_lite.nn.blas_threads import single_threaded_blas
-from paddle_lite.serving.model import Model, load, start_of
 from paddle_lite.tables.devices import open_device
 from paddle_lite.training.flags import TrainFlags, read_flags
 from paddle_lite.training.holdout import holdout_of
@@ -31,9 +30,11 @@ from paddle_lite.training.hooks.output_files import check_output_files
 from paddle_lite.training.jobs.models_to_test import listed_models
 from paddle_lite.training.jobs.test import run_test_job
 from paddle_lite.training.jobs.train import run_training_job
-from paddle_lite.training.jobs.trial import run_trial
 from paddle_lite.training.results import Result
 from paddle_lite.training.team import Runtime, Team
+
+if TYPE_CHECKING:
+    from paddle_lite.serving.model import Model
 
 # Flags that have a meaning only where there is a save_dir.
 _SAVING = ("resume", "start_pass", "saving_period", "saving_period_by_batches", "save_only_one")
@@ -48,8 +49,10 @@ class Trained(Result):
     _chosen: Chosen | None = field(default=None, compare=False, repr=False)
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> "Model":
         """The model, ready to predict. With early stopping it is that of the best pass."""
+        from paddle_lite.serving.model import load
+
         if self._chosen is None:
             raise ConfigError("this job has no model; only job='train' and job='test' give one")
         with self._chosen.staying():
@@ -136,6 +139,8 @@ def run_job(
             job = with_leaders_findings(job, remade, checked, team, log)
         runtime = Runtime(checked, threads, log, team)
         if checked.job in ("checkgrad", "time"):
+            from paddle_lite.training.jobs.trial import run_trial
+
             return run_trial(job, runtime)
         if checked.job == "test":
             return run_test_job(job.with_net(job.test_net), runtime)
@@ -164,8 +169,10 @@ def _held_in_memory(flags: Mapping[str, Any]) -> dict[str, Any]:
         items = data if isinstance(data, list | tuple) else [data]
         if data is not None and not all(isinstance(each, str | os.PathLike) for each in items):
             held[name] = (InMemory.of(name, data),)
-    if isinstance(model := flags.get("init_model_path"), Model):
-        held["init_model_path"] = start_of(model)
+    if not isinstance(model := flags.get("init_model_path") or "", str | os.PathLike):
+        from paddle_lite.serving.model import Model, start_of
+
+        held |= {"init_model_path": start_of(model)} if isinstance(model, Model) else {}
     return held
 
 

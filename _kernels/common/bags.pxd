@@ -1,7 +1,9 @@
 # Bags of ids, and sums over rows.
 
 from libc.stdint cimport int64_t, uint8_t
+from numpy cimport NPY_FLOAT32, NPY_INT64
 
+from common.arrays cimport data_of, length_of
 from common.intrinsics cimport const_lanes, f32, lanes, prefetch, prefetch_to_write
 from common.parallel cimport share_start
 
@@ -15,15 +17,15 @@ cdef struct BagList:
 
 cdef inline BagList bag_list(given):
     """From a `Bags`, which must outlive it."""
-    cdef const int64_t[::1] ids = given.ids, offsets = given.offsets
-    cdef const float[::1] weights = given.weights
-    cdef BagList bags = BagList(NULL, NULL, NULL, ids.shape[0], ids.shape[0])
+    ids, offsets, weights = given.ids, given.offsets, given.weights
+    cdef BagList bags
+    bags.ids, bags.offsets, bags.weights = <int64_t*>data_of(ids, NPY_INT64, 1), NULL, NULL
+    bags.id_count = bags.bag_count = length_of(ids)
     if offsets is not None:
-        bags.offsets, bags.bag_count = &offsets[0], offsets.shape[0] - 1
-    if bags.id_count:
-        bags.ids = &ids[0]
-        if weights is not None:
-            bags.weights = &weights[0]
+        bags.offsets = <int64_t*>data_of(offsets, NPY_INT64, 1)
+        bags.bag_count = length_of(offsets) - 1
+    if weights is not None:
+        bags.weights = <float*>data_of(weights, NPY_FLOAT32, 1)
     return bags
 
 

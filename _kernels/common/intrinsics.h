@@ -25,6 +25,15 @@ static inline float smaller(float a, float b) { return a > b ? b : a; }
 static inline uint32_t bits_of(float value) { uint32_t bits; memcpy(&bits, &value, 4); return bits; }
 static inline float float_of(uint32_t bits) { float value; memcpy(&value, &bits, 4); return value; }
 
+static inline uint64_t flag_bits(const uint8_t *flags) {
+    uint64_t bits = 0, word;
+    for (int i = 0; i < 8; i++) {
+        memcpy(&word, flags + 8 * i, 8);
+        bits |= (word * 0x0102040810204080ULL) >> 56 << 8 * i;
+    }
+    return bits;
+}
+
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 #define runs_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))

@@ -1,6 +1,6 @@
 # What Cython cannot spell: compiler hints, casts and the floating-point control register.
 
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 
 cdef extern from "common/intrinsics.h" nogil:
     # Pointers that alias nothing else in a function, so that its loop vectorises without checks.
@@ -20,7 +20,8 @@ cdef extern from "common/intrinsics.h" nogil:
     uint32_t u32(uint64_t value)
     uint64_t u64(uint64_t value)
     int trailing_zeros "__builtin_ctzll"(uint64_t bits)
-    int count_ones "__builtin_popcountll"(uint64_t bits)
+    int leading_zeros "__builtin_clzll"(uint64_t bits)
+    uint64_t flag_bits(const uint8_t* flags)  # of 64 bytes, each 0 or 1
     float root "sqrtf"(float value)
     float absolute "fabsf"(float value)
     float larger(float a, float b)

@@ -6,25 +6,28 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from common.intrinsics cimport count_ones, prefetch, trailing_zeros
+from common.intrinsics cimport prefetch, trailing_zeros, u32, u64
 from common.parallel cimport ceil_divide, share_start
 from dense.matrices cimport Matrix, some_columns, some_rows, transposed
-from dense.vectors cimport LANES, ZEROS, multiply_add, nonzero_bits, running_sum, transpose_four, vector
+from dense.vectors cimport LANES, SQUARE, ZEROS, multiply_add, nonzero_bits, running_sum, transpose_square, vector
+from portable.random_numbers cimport subkey
 
 cdef extern from *:
     enum: STRIP "(2 * LANES)"  # panels are cut at multiples of this many columns
     enum: MOST_STRIPS "(LANES > 8 ? 3 : 6)"  # of a panel: a row's sums fit in registers, and the panel in 24 KiB
+    enum: DENSE_STRIPS "(LANES > 8 ? 2 : 1)"  # the sums of DENSE_ROWS rows of this many fit in the registers
 
 cdef enum:
     DEPTH = 64  # the rows of a panel, each with a bit in a mask
     TILE_ROWS = 256
     TILE_PANELS = 3
-    DENSE_ROWS = 6  # with two vectors each, their sums fit in the registers
+    DENSE_ROWS = 6
+    LOOKS = 64  # at a block's values, to judge its share of zeros
 
 
 cdef void copy_matrix(float* out, Py_ssize_t step, Matrix source) noexcept nogil:
     """Copies into contiguous rows that are `step` apart, and transposes if it must."""
-    cdef Py_ssize_t i, j, rows = source.rows, columns = source.columns // LANES * LANES
+    cdef Py_ssize_t i, j, row, rows = source.rows, columns = source.columns // LANES * LANES
     cdef const float* line
     if source.column_step == 1:
         for i in range(rows):
@@ -32,15 +35,18 @@ cdef void copy_matrix(float* out, Py_ssize_t step, Matrix source) noexcept nogil
             for j in range(columns // LANES):
                 prefetch(line + 8 * source.row_step + j * LANES)
                 (<vector*>(out + i * step))[j] = (<const vector*>line)[j]
+    elif min(rows, source.columns) >= SQUARE:  # The last squares overlap those before them.
+        for j in range(ceil_divide(source.columns, SQUARE)):
+            columns = min(j * SQUARE, source.columns - SQUARE)
+            line = source.first + columns * source.column_step
+            for i in range(ceil_divide(rows, SQUARE)):
+                row = min(i * SQUARE, rows - SQUARE)
+                transpose_square(out + row * step + columns, step, line + row, source.column_step)
+        return
     else:
-        rows, columns = rows & ~3, source.columns & ~3
-        for j in range(columns // 4):
-            line = source.first + 4 * j * source.column_step
-            for i in range(rows // 4):
-                prefetch(line + (8 + (i & 3)) * source.column_step + 4 * (i & ~3))
-                transpose_four(out + 4 * (i * step + j), step, line + 4 * i, source.column_step)
-    for i in range(0 if columns < source.columns else rows, source.rows):
-        for j in range(columns if i < rows else 0, source.columns):
+        columns = 0
+    for i in range(rows if columns < source.columns else 0):
+        for j in range(columns, source.columns):
             out[i * step + j] = source.first[i * source.row_step + j * source.column_step]
 
 
@@ -51,28 +57,43 @@ cdef inline void assign_matrix(Matrix target, Matrix source) noexcept nogil:
 
 
 cdef struct Block:
-    # DEPTH columns of a tile's rows of `a`.
-    float* values
-    uint64_t* masks  # of each row's non-zeros
-    Py_ssize_t rows, depth
-    bint is_dense  # too few are zeros for skipping them to pay
+    # Up to DEPTH columns of a tile's rows of `a`.
+    Matrix values
+    uint64_t* masks  # of each row's non-zeros, or NULL if too few are zeros for skipping them to pay
 
 
 cdef inline Py_ssize_t tile_scratch_floats() noexcept nogil:
     return TILE_ROWS * (DEPTH + 2) + (DEPTH + TILE_PANELS * TILE_ROWS) * MOST_STRIPS * STRIP
 
 
-cdef void pack_block(Block* block, Matrix a) noexcept nogil:
-    cdef Py_ssize_t i, j, nonzeros = 0
+cdef double density_of(Matrix matrix, int looks) noexcept nogil:
+    """The share of non-zeros in a sample, which is the same for every matrix of this shape."""
+    cdef uint64_t place
+    cdef int i, found = 0
+    for i in range(looks):
+        place = subkey(0, i)
+        found += matrix.first[((place >> 32) * matrix.rows >> 32) * matrix.row_step
+                              + (u64(u32(place)) * matrix.columns >> 32) * matrix.column_step] != 0
+    return <double>found / looks
+
+
+cdef Block block_of(Matrix a, Py_ssize_t strips, float* scratch) noexcept nogil:
+    """A copy pays only if its zeros are skipped, or if it is read several times."""
+    cdef Block block = Block(Matrix(scratch, a.rows, a.columns, DEPTH, 1), <uint64_t*>(scratch + TILE_ROWS * DEPTH))
+    cdef Py_ssize_t i, j
     cdef uint64_t mask
-    copy_matrix(block.values, DEPTH, a)
-    for i in range(block.rows):
+    if density_of(a, LOOKS) > (0.3 if strips == 1 else 0.5 if strips == 2 else 0.6):
+        block.masks = NULL
+        if strips <= MOST_STRIPS:
+            block.values = a
+            return block
+    copy_matrix(scratch, DEPTH, a)
+    for i in range(a.rows if block.masks else 0):
         mask = 0
         for j in range(DEPTH // LANES):
-            mask |= nonzero_bits((<vector*>(block.values + i * DEPTH))[j]) << (j * LANES)
+            mask |= nonzero_bits((<vector*>(scratch + i * DEPTH))[j]) << (j * LANES)
         block.masks[i] = mask & (~0ULL >> (DEPTH - a.columns))
-        nonzeros += count_ones(block.masks[i])
-    block.depth, block.is_dense = a.columns, 2 * nonzeros > block.rows * a.columns
+    return block
 
 
 cdef inline bint is_finite(const vector* values, Py_ssize_t count) noexcept nogil:
@@ -92,7 +113,7 @@ cdef inline void add_products(Block block, const vector* panel, const vector* ea
     cdef uint64_t mask
     cdef float factor
     cdef const vector* row
-    for i in range(block.rows):
+    for i in range(block.values.rows):
         for j in range(strips):
             left[j] = right[j] = ZEROS
         if earlier:
@@ -102,7 +123,7 @@ cdef inline void add_products(Block block, const vector* panel, const vector* ea
         while mask:
             k = trailing_zeros(mask)
             mask &= mask - 1
-            row, factor = panel + 2 * k * strips, block.values[i * DEPTH + k]
+            row, factor = panel + 2 * k * strips, block.values.first[i * DEPTH + k]
             for j in range(strips):
                 left[j] = multiply_add(left[j], row[2 * j], factor)
                 right[j] = multiply_add(right[j], row[2 * j + 1], factor)
@@ -110,35 +131,56 @@ cdef inline void add_products(Block block, const vector* panel, const vector* ea
             (<vector*>(out + i * out_step))[2 * j], (<vector*>(out + i * out_step))[2 * j + 1] = left[j], right[j]
 
 
-cdef void add_dense_rows(const float* values, Py_ssize_t depth, const vector* panel, const vector* earlier, float* out,
-                         Py_ssize_t out_step, Py_ssize_t strips) noexcept nogil:
-    """One strip of `add_products` for DENSE_ROWS rows. It adds the zeros too, and loads the panel once for all."""
-    cdef running_sum left[DENSE_ROWS]
-    cdef running_sum right[DENSE_ROWS]
-    cdef Py_ssize_t i, k
-    for i in range(DENSE_ROWS):
-        left[i] = right[i] = ZEROS
-    if earlier:
-        for i in range(DENSE_ROWS):
-            left[i], right[i] = earlier[2 * i * strips], earlier[2 * i * strips + 1]
-    for k in range(depth):
-        for i in range(DENSE_ROWS):
-            left[i] = multiply_add(left[i], panel[2 * k * strips], values[i * DEPTH + k])
-            right[i] = multiply_add(right[i], panel[2 * k * strips + 1], values[i * DEPTH + k])
-    for i in range(DENSE_ROWS):
-        (<vector*>(out + i * out_step))[0], (<vector*>(out + i * out_step))[1] = left[i], right[i]
+cdef inline void add_dense_rows(Matrix a, const vector* panel, const vector* earlier, float* out, Py_ssize_t out_step,
+                                Py_ssize_t strips, int height, int vectors) noexcept nogil:
+    """Some rows and vectors of `add_products`. It adds the zeros too, and loads the panel once for all the rows."""
+    cdef running_sum sums[DENSE_ROWS][4]
+    cdef Py_ssize_t i, j, k
+    for i in range(height):
+        for j in range(vectors):
+            sums[i][j] = earlier[2 * i * strips + j] if earlier else ZEROS
+    for k in range(a.columns):
+        for i in range(height):
+            for j in range(vectors):
+                sums[i][j] = multiply_add(sums[i][j], panel[2 * k * strips + j],
+                                          a.first[i * a.row_step + k * a.column_step])
+    for i in range(height):
+        for j in range(vectors):
+            (<vector*>(out + i * out_step))[j] = sums[i][j]
+
+
+cdef inline void add_dense_band(Matrix a, const vector* panel, const vector* earlier, float* out, Py_ssize_t out_step,
+                                Py_ssize_t strips, int height) noexcept nogil:
+    cdef Py_ssize_t j = 0
+    while j + DENSE_STRIPS <= strips:
+        add_dense_rows(a, panel + 2 * j, earlier + 2 * j if earlier else NULL, out + j * STRIP, out_step, strips, height,
+                       2 * DENSE_STRIPS)
+        j += DENSE_STRIPS
+    if j < strips:
+        add_dense_rows(a, panel + 2 * j, earlier + 2 * j if earlier else NULL, out + j * STRIP, out_step, strips, height, 2)
+
+
+cdef void add_dense_panel(Matrix a, const vector* panel, const vector* earlier, float* out, Py_ssize_t out_step,
+                          Py_ssize_t strips) noexcept nogil:
+    cdef int height
+    while a.rows:
+        height = DENSE_ROWS if a.rows >= DENSE_ROWS else 2 if a.rows >= 2 else 1
+        if height == DENSE_ROWS:
+            add_dense_band(a, panel, earlier, out, out_step, strips, DENSE_ROWS)
+        elif height == 2:
+            add_dense_band(a, panel, earlier, out, out_step, strips, 2)
+        else:
+            add_dense_band(a, panel, earlier, out, out_step, strips, 1)
+        a, out = some_rows(a, height, a.rows - height), out + height * out_step
+        earlier = earlier + 2 * height * strips if earlier else NULL
 
 
 cdef void add_panel(Block block, const vector* panel, const vector* earlier, float* out, Py_ssize_t out_step,
                     int strips) noexcept nogil:
-    cdef Py_ssize_t j
-    while block.is_dense and block.rows >= DENSE_ROWS:
-        for j in range(strips):
-            add_dense_rows(block.values, block.depth, panel + 2 * j, earlier + 2 * j if earlier else NULL,
-                           out + j * STRIP, out_step, strips)
-        block.values, block.masks = block.values + DENSE_ROWS * DEPTH, block.masks + DENSE_ROWS
-        block.rows, out = block.rows - DENSE_ROWS, out + DENSE_ROWS * out_step
-        earlier = earlier + 2 * DENSE_ROWS * strips if earlier else NULL
+    # Zero times what is not finite is NaN, so it cannot be skipped.
+    if not block.masks or not is_finite(panel, 2 * strips * block.values.columns):
+        add_dense_panel(block.values, panel, earlier, out, out_step, strips)
+        return
     # Only a constant width keeps the sums in registers.
     if strips == 1:
         add_products(block, panel, earlier, out, out_step, 1)
@@ -155,17 +197,17 @@ cdef void add_panel(Block block, const vector* panel, const vector* earlier, flo
 
 
 cdef void multiply_tile(Matrix a, Matrix b, Matrix out, float* scratch) noexcept nogil:
-    cdef Block block = Block(scratch, <uint64_t*>(scratch + TILE_ROWS * DEPTH), a.rows, 0, False)
+    cdef Block block
     cdef float* panel = scratch + TILE_ROWS * (DEPTH + 2)
     cdef Py_ssize_t strips = ceil_divide(b.columns, STRIP), panels = ceil_divide(strips, MOST_STRIPS)
-    cdef Py_ssize_t number, index, first, depth, column, width, row
+    cdef Py_ssize_t number, index, first, depth, column, width
     cdef float* sums
     cdef bint last, in_place
     cdef Matrix target
     for number in range(ceil_divide(a.columns, DEPTH)):
         first = number * DEPTH
         depth, last = min(DEPTH, a.columns - first), first + DEPTH >= a.columns
-        pack_block(&block, some_columns(a, first, depth))
+        block = block_of(some_columns(a, first, depth), strips, scratch)
         for index in range(panels):
             column = share_start(strips, index, panels) * STRIP
             width = share_start(strips, index + 1, panels) * STRIP - column
@@ -173,9 +215,6 @@ cdef void multiply_tile(Matrix a, Matrix b, Matrix out, float* scratch) noexcept
             if target.columns < width:
                 memset(panel, 0, 4 * depth * width)
             copy_matrix(panel, width, some_rows(some_columns(b, column, target.columns), first, depth))
-            if not is_finite(<vector*>panel, depth * width // LANES):  # Zero times it is NaN, so none is skipped.
-                for row in range(block.rows):
-                    block.masks[row] = ~0ULL >> (DEPTH - depth)
             sums = panel + DEPTH * MOST_STRIPS * STRIP + column * a.rows
             in_place = last and target.column_step == 1 and target.columns == width
             add_panel(block, <vector*>panel, <vector*>sums if number else NULL, target.first if in_place else sums,

@@ -34,7 +34,27 @@ static inline uint64_t nonzero_bits(vector values) {
 }
 #endif
 
-static inline void transpose_four(float *out, ptrdiff_t out_step, const float *rows, ptrdiff_t step) {
+#if defined(__AVX512F__)
+#define SQUARE 16
+
+static inline void transpose_square(float *out, ptrdiff_t out_step, const float *rows, ptrdiff_t step) {
+    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+    __m512 now[16], next[16];
+    _Pragma("GCC unroll 16") for (int i = 0; i < 16; i++) now[i] = _mm512_loadu_ps(rows + i * step);
+    _Pragma("GCC unroll 4") for (int round = 0; round < 4; round++) { /* four perfect shuffles */
+        _Pragma("GCC unroll 8") for (int i = 0; i < 8; i++) {
+            next[2 * i] = _mm512_permutex2var_ps(now[i], low, now[i + 8]);
+            next[2 * i + 1] = _mm512_permutex2var_ps(now[i], high, now[i + 8]);
+        }
+        _Pragma("GCC unroll 16") for (int i = 0; i < 16; i++) now[i] = next[i];
+    }
+    _Pragma("GCC unroll 16") for (int i = 0; i < 16; i++) _mm512_storeu_ps(out + i * out_step, now[i]);
+}
+#else
+#define SQUARE 4
+
+static inline void transpose_square(float *out, ptrdiff_t out_step, const float *rows, ptrdiff_t step) {
     four a = *(four *)rows, b = *(four *)(rows + step), c = *(four *)(rows + 2 * step), d = *(four *)(rows + 3 * step);
     four ab_low = {a[0], b[0], a[1], b[1]}, ab_high = {a[2], b[2], a[3], b[3]};
     four cd_low = {c[0], d[0], c[1], d[1]}, cd_high = {c[2], d[2], c[3], d[3]};
@@ -43,3 +63,4 @@ static inline void transpose_four(float *out, ptrdiff_t out_step, const float *r
     *(four *)(out + 2 * out_step) = (four){ab_high[0], ab_high[1], cd_high[0], cd_high[1]};
     *(four *)(out + 3 * out_step) = (four){ab_high[2], ab_high[3], cd_high[2], cd_high[3]};
 }
+#endif

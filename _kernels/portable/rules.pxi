@@ -109,8 +109,8 @@ cdef inline void shrink_evenly(float* out, const float* w, float l2_change, floa
         out[j] = shrink(w[j], l2_change, l1_shift)
 
 
-cdef void shrink_by_rate(Rule rule, float* out, const float* w, const_lanes a, float rate_sum,
-                         Py_ssize_t width) noexcept nogil:
+cdef inline void shrink_by_rate(Rule rule, float* out, const float* w, const_lanes a, float rate_sum,
+                                Py_ssize_t width) noexcept nogil:
     """The Adagrad rules scale their penalties by the rate r of each weight, or of the row."""
     cdef Py_ssize_t j
     cdef float l2_change, l1_shift

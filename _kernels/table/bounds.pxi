@@ -3,27 +3,52 @@
 # This file uses scratch.pxi.
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
+from numpy cimport NPY_FLOAT32, NPY_INT64, PyArray_CheckExact, PyArray_Copy, PyArray_DIM
 
+from common.arrays cimport data_of, is_plain, length_of
 from common.intrinsics cimport bits_of, u64
 from common.parallel cimport run_sized, share_start, team_for
 
 
-def all_below(const int64_t[::1] ids, uint64_t limit):
+def all_below(ids, uint64_t limit):
     """Whether every id is at least 0 and below `limit`."""
+    cdef const int64_t* first = <int64_t*>data_of(ids, NPY_INT64, 1)
     cdef Py_ssize_t i
     cdef uint64_t signs = 0
-    for i in range(ids.shape[0]):
-        signs |= u64(ids[i]) | (limit - 1 - u64(ids[i]))
+    for i in range(length_of(ids)):
+        signs |= u64(first[i]) | (limit - 1 - u64(first[i]))
     return not signs >> 63
 
 
-def rises_to(const int64_t[::1] offsets, int64_t count):
+def rises_to(offsets, int64_t count):
     """Whether the offsets go from 0 to `count` without falling."""
-    cdef Py_ssize_t i, last = offsets.shape[0] - 1
+    cdef const int64_t* first = <int64_t*>data_of(offsets, NPY_INT64, 1)
+    cdef Py_ssize_t i, last = length_of(offsets) - 1
     cdef int64_t falls = 0
     for i in range(last):
-        falls |= offsets[i + 1] < offsets[i]
-    return last >= 0 and offsets[0] == 0 and offsets[last] == count and not falls
+        falls |= first[i + 1] < first[i]
+    return last >= 0 and first[0] == 0 and first[last] == count and not falls
+
+
+def usual_bags(ids, offsets, limit):
+    """Copies of both, if they need no conversion and pass the checks above; or else None. Keys have no `limit`."""
+    if not (is_exactly(ids, NPY_INT64, 1) and (offsets is None or is_exactly(offsets, NPY_INT64, 1))):
+        return None
+    ids, offsets = PyArray_Copy(ids), offsets if offsets is None else PyArray_Copy(offsets)
+    is_good = (limit is None or all_below(ids, limit)) and (offsets is None or rises_to(offsets, length_of(ids)))
+    return (ids, offsets) if is_good else None
+
+
+def is_usual_gradient(values, Py_ssize_t rows, Py_ssize_t width, int threads):
+    """Whether it needs no conversion, has that shape and is finite."""
+    if not is_exactly(values, NPY_FLOAT32, 2) or length_of(values) != rows or PyArray_DIM(values, 1) != width:
+        return False
+    return are_finite(<float*>data_of(values, NPY_FLOAT32, 2), rows * width, threads)
+
+
+cdef inline bint is_exactly(given, int dtype, int dimensions):
+    """A subclass, such as a masked array, may mean more than its memory holds."""
+    return PyArray_CheckExact(given) and is_plain(given, dtype, dimensions)
 
 
 cdef struct Scan:
@@ -42,11 +67,13 @@ cdef void scan_part(const void* task, int index, int count) noexcept nogil:
 
 
 def all_finite(const float[::1] values, int threads):
-    if not values.shape[0]:
-        return True
-    cdef Py_ssize_t work = values.shape[0] // 8
+    return not values.shape[0] or are_finite(&values[0], values.shape[0], threads)
+
+
+cdef bint are_finite(const float* values, Py_ssize_t size, int threads) except -1:
+    cdef Py_ssize_t work = size // 8
     cdef int index, count = team_for(work, threads)
-    cdef Scan scan = Scan(&values[0], values.shape[0], scratch_memory(count))
+    cdef Scan scan = Scan(values, size, scratch_memory(count))
     run_sized(scan_part, &scan, count, work)
     for index in range(count):
         if scan.failed[index]:

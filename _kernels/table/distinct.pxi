@@ -7,11 +7,11 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 from libc.string cimport memset
 
 from common.bags cimport BagList, add_scaled, assign_scaled, bag_list, bag_start, first_bag, weight_at
-from common.intrinsics cimport f32
+from common.intrinsics cimport f32, flag_bits, trailing_zeros
 from common.parallel cimport reclaim_gil, release_gil_for
 from portable.random_numbers cimport subkey
 
@@ -24,19 +24,46 @@ cdef inline int slot_bits(Py_ssize_t count) noexcept nogil:
 
 
 cdef inline Py_ssize_t numbering_words(Py_ssize_t count) noexcept nogil:
-    return count + 1 + (1LL << slot_bits(count))
+    return count + 1 + (1LL << slot_bits(count)) + count // 4 + 17
 
 
-cdef inline Py_ssize_t contest(const int64_t* ids, int32_t* pending, Py_ssize_t count, int32_t* firsts,
-                               int32_t* slots, uint64_t multiplier, bint everyone) noexcept nogil:
-    """Sets `firsts` of the pending positions, or of all. Lists those for which it is wrong, and returns how many."""
+cdef inline Py_ssize_t list_flagged(uint8_t* flags, Py_ssize_t count, int32_t* positions) noexcept nogil:
+    """A store for each flag, to a place that depends on the flags before it, would hold up the loop that sets them."""
+    cdef Py_ssize_t word, listed = 0
+    cdef uint64_t bits
+    memset(flags + count, 0, 64)
+    for word in range((count + 63) // 64):
+        bits = flag_bits(flags + 64 * word)
+        while bits:
+            positions[listed] = 64 * word + trailing_zeros(bits)
+            listed, bits = listed + 1, bits & (bits - 1)
+    return listed
+
+
+cdef inline void first_contest(const int64_t* ids, Py_ssize_t count, int32_t* firsts, int32_t* slots,
+                               uint8_t* lost) noexcept nogil:
+    """Sets `firsts` of every position, and flags those for which it is wrong."""
+    cdef uint64_t multiplier = subkey(0, 0) | 1
+    cdef int shift = 64 - slot_bits(count)
+    cdef Py_ssize_t i, first
+    for i in range(count):
+        firsts[i] = ids[i] * multiplier >> shift
+    for i in range(count - 1, -1, -1):
+        slots[firsts[i]] = i
+    for i in range(count):
+        first = slots[firsts[i]]
+        firsts[i], lost[i] = first, ids[first] != ids[i]
+
+
+cdef inline Py_ssize_t next_contest(const int64_t* ids, int32_t* pending, Py_ssize_t count, int32_t* firsts,
+                                    int32_t* slots, uint64_t multiplier) noexcept nogil:
+    """The same for the pending positions. Lists those that lost again, and returns how many."""
     cdef int shift = 64 - slot_bits(count)
     cdef Py_ssize_t i, position, first, lost = 0
     for i in range(count - 1, -1, -1):
-        position = i if everyone else pending[i]
-        slots[ids[position] * multiplier >> shift] = position
+        slots[ids[pending[i]] * multiplier >> shift] = pending[i]
     for i in range(count):
-        position = i if everyone else pending[i]
+        position = pending[i]
         first = slots[ids[position] * multiplier >> shift]
         firsts[position], pending[lost] = first, position
         lost += ids[first] != ids[position]
@@ -47,16 +74,20 @@ cdef Py_ssize_t number_ids(const int64_t* ids, Py_ssize_t count, int64_t* distin
                            int32_t* words) noexcept nogil:
     """Makes ids[i] == distinct[numbers[i]], and returns the number of distinct ids. `distinct` may be `ids`."""
     cdef int32_t* slots = words + count + 1
-    cdef Py_ssize_t i, found = 0, attempt = 0
-    cdef Py_ssize_t lost = contest(ids, words, count, numbers, slots, subkey(0, 0) | 1, True)
+    cdef uint8_t* flags = <uint8_t*>(slots + (1LL << slot_bits(count)))
+    cdef Py_ssize_t i, found, attempt = 0
+    first_contest(ids, count, numbers, slots, flags)
+    cdef Py_ssize_t lost = list_flagged(flags, count, words)
     while lost:
         attempt += 1
-        lost = contest(ids, words, lost, numbers, slots, subkey(0, attempt) | 1, False)
+        lost = next_contest(ids, words, lost, numbers, slots, subkey(0, attempt) | 1)
     for i in range(count):
-        words[i], distinct[found] = found, ids[i]
-        found += numbers[i] == i
+        flags[i] = numbers[i] == <int32_t>i
+    found = list_flagged(flags, count, words)
+    for i in range(found):
+        distinct[i], slots[words[i]] = ids[words[i]], i
     for i in range(count):
-        numbers[i] = words[numbers[i]]
+        numbers[i] = slots[numbers[i]]
     return found
 
 
@@ -76,6 +107,24 @@ def find_distinct(const int64_t[::1] ids):
     found = number_ids(given, count, first_distinct, first_number, words)
     reclaim_gil(state)
     return distinct[:found], numbers
+
+
+def find_distinct_by_batch(const int64_t[::1] ids, const int64_t[::1] starts):
+    """`find_distinct` of each range of ids, end to end; and where each range's distinct ids start."""
+    cdef Py_ssize_t i, longest = 0, count = starts.shape[0] - 1
+    distinct, numbers = np.empty(ids.shape[0] + 1, np.int64), np.empty(ids.shape[0] + 1, np.int32)
+    bounds = np.zeros(count + 1, np.int64)
+    cdef int64_t[::1] distinct_view = distinct, firsts = bounds
+    cdef int32_t[::1] numbers_view = numbers
+    for i in range(count):
+        longest = max(longest, starts[i + 1] - starts[i])
+    cdef int32_t* words = <int32_t*>scratch_memory(4 * numbering_words(longest))
+    state = release_gil_for(4 * ids.shape[0])
+    for i in range(count if longest else 0):
+        firsts[i + 1] = firsts[i] + number_ids(&ids[0] + starts[i], starts[i + 1] - starts[i], &distinct_view[firsts[i]],
+                                               &numbers_view[starts[i]], words)
+    reclaim_gil(state)
+    return distinct[: firsts[count]], numbers[: ids.shape[0]], bounds
 
 
 def spread(const int64_t[::1] values, const int32_t[::1] numbers):
@@ -120,7 +169,7 @@ def fold_repeats(given):
 # cache, so these loops can go through the bags in order, and need neither prefetches nor grouping.
 
 cdef enum:
-    COMPACT = 16  # the widest such rows
+    COMPACT = 32  # the widest such rows
 
 
 cdef struct Numbered:
@@ -149,17 +198,29 @@ cdef inline void pass_values(Numbered task, Py_ssize_t first, Py_ssize_t stop, b
             assign_scaled(task.by_bag + bag * width, of_bag, 1, width)
 
 
+cdef inline void pass_bags(Numbered task, Py_ssize_t first, Py_ssize_t stop, bint backwards,
+                           Py_ssize_t width) noexcept nogil:
+    if task.bags.weights:
+        pass_values(task, first, stop, backwards, task.bags.weights, width)
+    elif task.bags.offsets:
+        pass_values(task, first, stop, backwards, NULL, width)
+    else:  # The same call, compiled for one id in each bag.
+        pass_values(task, first, stop, backwards, NULL, width)
+
+
 cdef inline void pass_at_width(Numbered task, Py_ssize_t first, Py_ssize_t stop, bint backwards) noexcept nogil:
-    if task.width == 1 and not task.bags.weights:
-        pass_values(task, first, stop, backwards, NULL, 1)
-    elif task.width == 1:
-        pass_values(task, first, stop, backwards, task.bags.weights, 1)
+    if task.width == 1:
+        pass_bags(task, first, stop, backwards, 1)
     elif task.width == 2:
-        pass_values(task, first, stop, backwards, task.bags.weights, 2)
+        pass_bags(task, first, stop, backwards, 2)
+    elif task.width == 4:
+        pass_bags(task, first, stop, backwards, 4)
     elif task.width == 8:
-        pass_values(task, first, stop, backwards, task.bags.weights, 8)
+        pass_bags(task, first, stop, backwards, 8)
+    elif task.width == 16:
+        pass_bags(task, first, stop, backwards, 16)
     elif task.width == COMPACT:
-        pass_values(task, first, stop, backwards, task.bags.weights, COMPACT)
+        pass_bags(task, first, stop, backwards, COMPACT)
     else:
         pass_values(task, first, stop, backwards, task.bags.weights, task.width)
 

@@ -16,6 +16,7 @@ from table.structs cimport GapCache, Part, Storage, Task, Worker
 cdef enum:
     PREFETCH_BYTES = 10240  # how far ahead of the work the rows are requested
     MOST_ROWS_AHEAD = 16
+    NARROW_ROWS_AHEAD = 48
     BURST = 16
     RUN_BYTES = 2097152  # of the rows that a lookup reads in order
 
@@ -115,19 +116,21 @@ cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_
     cdef Py_ssize_t bag, first, stop, position, j, stride = table.layout.stride
     cdef Py_ssize_t size = table.layout.size if table.weights_move or task.averaged else table.layout.weights_size
     cdef Py_ssize_t ahead = rows_ahead(size), turn, turns = 1 + bags.id_count * size // (count * RUN_BYTES)
+    if path == AS_STORED and width <= COLUMNS:  # So little is done with each row that many must be on their way.
+        ahead = NARROW_ROWS_AHEAD
     cdef int run, runs = turns * count
     cdef int64_t row, coming
     cdef float weight
     cdef float* total
-    cdef float in_registers[COLUMNS]
+    cdef float in_registers[COMPACT]
     for turn in range(turns):
         run = (turns - 1 - turn) * count + index
         for bag in range(first_bag(&bags, run, runs), first_bag(&bags, run + 1, runs)):
-            total = &in_registers[0] if width <= COLUMNS else task.values + bag * width
+            total = &in_registers[0] if width <= COMPACT else task.values + bag * width
             for j in range(width):
                 total[j] = 0
             first, stop = bag_start(&bags, bag), bag_start(&bags, bag + 1)
-            if path == AS_STORED and width > COLUMNS:
+            if path == AS_STORED and width > COMPACT:
                 first = add_in_fours(table, &bags, total, first, stop, ahead, width)
             for position in range(first, stop):
                 row, weight = bags.ids[position], weight_at(bags.weights, position)
@@ -142,7 +145,7 @@ cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_
                     add_scaled(total, read_row(table, &worker, row, task.averaged), weight, width)
                 else:
                     add_plain_row(table, rule, &worker, total, row, weight, coming, width)
-            if width <= COLUMNS:
+            if width <= COMPACT:
                 assign_scaled(task.values + bag * width, total, 1, width)
 
 
@@ -156,6 +159,8 @@ cdef inline void update_rows(const Task* task, int index, int count, int path, P
     cdef int64_t coming
     for i in range(part.distinct):
         announce(table, part.rows, i, part.distinct, table.layout.size, True)
+        if part.rows[i] < 0:  # Its key still waits for a row.
+            continue
         if width <= COMPACT and part.sums:
             assign_scaled(worker.gradient, part.sums + i * width, 1, width)
         else:
@@ -201,6 +206,8 @@ cdef inline void run_at_width(bint updates, const Task* task, int index, int cou
         run_loop(updates, task, index, count, path, 2)
     elif task.table.layout.width == COLUMNS:
         run_loop(updates, task, index, count, path, COLUMNS)
+    elif task.table.layout.width == COMPACT:
+        run_loop(updates, task, index, count, path, COMPACT)
     else:
         run_loop(updates, task, index, count, path, task.table.layout.width)
 
@@ -232,6 +239,8 @@ cdef void update_all_part(const void* given, int index, int count) noexcept nogi
     cdef Task task = (<const Task*>given)[0]
     if path_of(&task.table) == PLAIN_ADAM:
         update_every_row(&task, index, count, PLAIN_ADAM)
+    elif path_of(&task.table) == PLAIN_ADAGRAD:
+        update_every_row(&task, index, count, PLAIN_ADAGRAD)
     elif task.table.plain:
         update_every_row(&task, index, count, PLAIN)
     else:

@@ -8,7 +8,9 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
+from numpy cimport NPY_FLOAT32
 
+from common.arrays cimport data_of
 from common.bags cimport BagList, add_four, add_scaled, assign_scaled, bag_list, bag_start, prefetch_row, weight_at
 from common.intrinsics cimport const_lanes, lanes, line_start, prefetch
 from common.parallel cimport ELEMENTS_PER_ROW, ceil_divide, run_parts, run_sized, share_start, useful_threads
@@ -58,19 +60,20 @@ cdef inline void sum_by_row(float* sums, const Occurrence* found, const int32_t*
 
 cdef void sort_by_row(int32_t* starts, Occurrence* grouped, const Occurrence* found, const int32_t* numbers,
                       Py_ssize_t count, Py_ssize_t distinct) noexcept nogil:
-    """A counting sort: starts[n] first marks the end of row n's occurrences, and moves back to their start."""
+    """A counting sort. Only its first loop waits on the counts, which a frequent id makes slow."""
     cdef Py_ssize_t i
-    cdef int32_t total = 0
+    cdef int32_t size, total = 0
     cdef int32_t* places = starts + distinct + 1
     memset(starts, 0, 4 * (distinct + 1))
     for i in range(count):
-        starts[numbers[i]] += 1
+        size = starts[numbers[i]]
+        places[i], starts[numbers[i]] = size, size + 1
     for i in range(distinct + 1):
-        total += starts[i]
+        size = starts[i]
         starts[i] = total
-    for i in range(count - 1, -1, -1):
-        starts[numbers[i]] -= 1
-        places[i] = starts[numbers[i]]
+        total += size
+    for i in range(count):
+        places[i] += starts[numbers[i]]
     for i in range(count):  # in the loop above, these stores would hold up the loads that follow them
         grouped[places[i]] = found[i]
     memset(grouped + count, 0, LOOKAHEAD * sizeof(Occurrence))
@@ -187,15 +190,15 @@ cdef class RowPlan:
     cdef const int64_t[::1] known_rows
     cdef readonly Py_ssize_t distinct
 
-    def __cinit__(self, bags, Py_ssize_t width, int threads, const float[:, ::1] by_bag=None):
+    def __cinit__(self, bags, Py_ssize_t width, int threads, by_bag=None):
         cdef Grouping* grouping = &self.grouping
         cdef const int32_t[::1] numbers
         grouping.bags, grouping.width = bag_list(bags), width
         if bags.distinct is not None and grouping.bags.id_count:
             self.known_rows, numbers = bags.distinct
             grouping.numbers = &numbers[0]
-        if by_bag is not None and by_bag.shape[0] and width <= (COMPACT if grouping.numbers else SUMMED):
-            grouping.by_bag = &by_bag[0, 0]
+        if by_bag is not None and grouping.bags.bag_count and width <= (COMPACT if grouping.numbers else SUMMED):
+            grouping.by_bag = <float*>data_of(by_bag, NPY_FLOAT32, 2)
         cdef Py_ssize_t work = self.known_rows.shape[0] if grouping.numbers else grouping.bags.id_count
         cdef int index, count = useful_threads(work, width, threads), finders = 1 if grouping.numbers else count
         grouping.parts = <Part*>calloc(count, sizeof(Part))

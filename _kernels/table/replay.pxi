@@ -3,74 +3,61 @@
 # Their first operand is the batch's `NumberedBatch`, and their second the pooled rows or their gradient.
 # This file uses all the other files of this folder, and tables.pyx's Kernel.
 
-from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from numpy cimport NPY_INT32, NPY_INT64, NPY_UINT8
 
+from common.arrays cimport data_of
 from common.bags cimport BagList, bag_list, bag_start
 from common.calls cimport MOST_THREADS, Call
 from common.intrinsics cimport line_start, prefetch
-from table.key_entries cimport Entry, entry_for, find_rows
+from common.parallel cimport run_part
 from table.structs cimport Occurrence, Part, Storage, Task, Update
 
 
 cdef struct NumberedBatch:
     BagList bags
     const int32_t* numbers
-    const int64_t* distinct
+    const int64_t* read  # the row of each distinct id
+    const int64_t* written  # the same, but for a key that waits: that reads row 0, and has −1 here
     Py_ssize_t count  # of distinct ids
 
 
-cdef class NumberedRun:
-    """The bags of consecutive batches, each with its distinct ids. `like` is a run of the very same ids."""
-
-    cdef object given, offsets, numbers, distinct
-    cdef readonly object batches  # bytes, with a row for each batch
-    cdef readonly list distinct_counts
-    cdef readonly Py_ssize_t most_ids  # of any one batch
-
-    def __init__(self, given, Py_ssize_t count, NumberedRun like=None):
-        cdef BagList bags = bag_list(given)
-        cdef Py_ssize_t i, j, first, size = bags.bag_count // count
-        self.given, self.batches = given, np.empty((count, sizeof(NumberedBatch)), np.uint8)
-        self.offsets = np.empty(count * (size + 1) if bags.offsets else 1, np.int64)
-        self.numbers = like.numbers if like else np.empty(bags.id_count + 1, np.int32)
-        self.distinct = like.distinct if like else np.empty(bags.id_count + 1, np.int64)
-        cdef int64_t[::1] offsets = self.offsets, distinct = self.distinct
-        cdef int32_t[::1] numbers = self.numbers
-        cdef NumberedBatch* batches = <NumberedBatch*>address_of(self.batches.reshape(-1))
-        cdef NumberedBatch* batch
-        for i in range(count):
-            batch, first = batches + i, bag_start(&bags, i * size)
-            batch.bags = BagList(bags.ids + first, NULL, NULL, bag_start(&bags, (i + 1) * size) - first, size)
-            if bags.offsets:
-                batch.bags.offsets = &offsets[i * (size + 1)]
-            if bags.weights:
-                batch.bags.weights = bags.weights + first
-            batch.numbers, batch.distinct = &numbers[first], &distinct[first]
-            batch.count = like.distinct_counts[i] if like else 0
-            self.most_ids = max(self.most_ids, batch.bags.id_count)
-            for j in range(size + 1 if bags.offsets else 0):
+def numbered_batches(given, numbers, const int64_t[::1] distinct_starts, read, written):
+    """Bytes with a `NumberedBatch` in each row, and the offsets that those point to."""
+    cdef BagList bags = bag_list(given)
+    cdef Py_ssize_t i, j, first, count = distinct_starts.shape[0] - 1, size = bags.bag_count // count
+    cdef int64_t unlike_singles = bags.id_count ^ bags.bag_count
+    for j in range(bags.bag_count if bags.offsets and not unlike_singles else 0):
+        unlike_singles |= bags.offsets[j] ^ j
+    if not unlike_singles:
+        bags.offsets = NULL
+    batches = np.empty((count, sizeof(NumberedBatch)), np.uint8)
+    all_offsets = np.empty(count * (size + 1) if bags.offsets else 0, np.int64)
+    cdef int64_t* offsets = <int64_t*>data_of(all_offsets, NPY_INT64, 1)
+    cdef NumberedBatch* batch = <NumberedBatch*>data_of(batches, NPY_UINT8, 2)
+    cdef const int32_t* all_numbers = <int32_t*>data_of(numbers, NPY_INT32, 1)
+    cdef const int64_t* all_read = <int64_t*>data_of(read, NPY_INT64, 1)
+    cdef const int64_t* all_written = <int64_t*>data_of(written, NPY_INT64, 1)
+    for i in range(count):
+        first = bag_start(&bags, i * size)
+        batch[i].bags = BagList(NULL, NULL, NULL, bag_start(&bags, (i + 1) * size) - first, size)
+        batch[i].numbers, batch[i].count = all_numbers + first, distinct_starts[i + 1] - distinct_starts[i]
+        batch[i].read, batch[i].written = all_read + distinct_starts[i], all_written + distinct_starts[i]
+        if bags.weights:
+            batch[i].bags.weights = bags.weights + first
+        if bags.offsets:
+            batch[i].bags.offsets = offsets + i * (size + 1)
+            for j in range(size + 1):
                 offsets[i * (size + 1) + j] = bags.offsets[i * size + j] - first
-        cdef int32_t* words = <int32_t*>scratch_memory(4 * numbering_words(self.most_ids))
-        if like is None:
-            state = release_gil_for(4 * bags.id_count)
-            for i in range(count):
-                batch = batches + i
-                batch.count = number_ids(batch.bags.ids, batch.bags.id_count, <int64_t*>batch.distinct,
-                                         <int32_t*>batch.numbers, words)
-            reclaim_gil(state)
-        self.distinct_counts = [batches[i].count for i in range(count)]
+    return batches, all_offsets
 
 
 cdef struct Stepping:
     Storage* table
     const double* rates  # of each step of the replay
-    Entry* index  # NULL unless the table is keyed
-    uint64_t mask
-    Drawing drawing
-    int64_t* rows  # of a keyed table's distinct keys
-    int64_t* ids  # new keys; then, in a wide table, the row at each position
-    float* values  # by distinct row: new weights, then in a narrow table its weights, then its gradients
+    const int64_t* heights  # of a keyed table in each step, and once more the last; NULL if no row arrives
+    int64_t* ids  # in a wide table, the row at each position
+    float* values  # in a narrow table, by distinct row: its weights, then its gradients
     Occurrence* occurrences  # in a wide table, by position and then by row
     int32_t* starts
 
@@ -80,41 +67,47 @@ cdef class TableSteps:
 
     cdef Stepping stepping
     cdef Kernel kernel
-    cdef object memory
+    cdef object memory, heights
     cdef Py_ssize_t most_ids
     cdef readonly size_t address
     cdef readonly Py_ssize_t scratch_size
 
-    def __init__(self, Kernel kernel not None, uint64_t key, bint uniform, float mean, float spread):
-        cdef Py_ssize_t width = kernel.table.layout.width
+    def __init__(self, Kernel kernel not None):
         self.kernel, self.stepping.table, self.most_ids = kernel, &kernel.table, -1
-        self.stepping.drawing = Drawing(NULL, NULL, 0, width, key, uniform, mean, spread)
-        self.address, self.scratch_size = <size_t>&self.stepping, scratch_size(width)
+        self.address, self.scratch_size = <size_t>&self.stepping, scratch_size(kernel.table.layout.width)
 
-    def begin(self, const double[::1] rates, Py_ssize_t most_ids, Entry[::1] index=None):
-        """The caller keeps `rates` and `index`, which has room for all the keys, until the replay is over."""
+    def begin(self, const double[::1] rates, Py_ssize_t most_ids, heights=None):
+        """The caller keeps `rates` until the replay is over. The rows up to `heights` have their initial weights."""
         cdef Stepping* stepping = &self.stepping
         cdef Py_ssize_t size = most_ids + most_ids // 4 + LOOKAHEAD, width = stepping.table.layout.width
-        stepping.rates, stepping.index = &rates[0], NULL if index is None else &index[0]
-        stepping.mask = 0 if index is None else index.shape[0] - 1
+        stepping.rates, stepping.heights = &rates[0], NULL
+        if heights is not None:
+            self.heights = np.append(heights, heights[len(heights) - 1])
+            stepping.heights = <int64_t*>data_of(self.heights, NPY_INT64, 1)
+            start_new_rows(stepping, 0, scratch_memory(self.scratch_size))
         if most_ids > self.most_ids:
-            self.memory = np.empty(size * (16 + 2 * sizeof(Occurrence) + 8 + 4 * width) + 128, np.uint8)
-            self.most_ids, stepping.rows = size - LOOKAHEAD, <int64_t*>address_of(self.memory)
-            stepping.ids = stepping.rows + size
-            stepping.occurrences = <Occurrence*>(stepping.ids + size)
-            stepping.starts = <int32_t*>(stepping.occurrences + 2 * size)
-            stepping.values = <float*>line_start(stepping.starts + 2 * size)
+            self.most_ids = size - LOOKAHEAD
+            self.memory = np.empty(size * (4 * width if width <= COMPACT else 16 + 2 * sizeof(Occurrence)) + 64, np.uint8)
+            stepping.values = <float*>line_start(data_of(self.memory, NPY_UINT8, 1))
+            if width > COMPACT:
+                stepping.ids = <int64_t*>stepping.values
+                stepping.occurrences = <Occurrence*>(stepping.ids + size)
+                stepping.starts = <int32_t*>(stepping.occurrences + 2 * size)
+
+
+cdef void start_new_rows(const Stepping* stepping, Py_ssize_t batch, uint8_t* scratch) noexcept nogil:
+    """Those whose keys arrive in that step, just before it."""
+    cdef Task task
+    cdef Storage* table = stepping.table
+    if stepping.heights and stepping.heights[batch] > table.height:
+        task.table, task.scratch, task.update.step.rate = table[0], scratch, stepping.rates[batch]
+        task.start, task.count = table.height, stepping.heights[batch] - table.height
+        run_part(start_part, &task, 0, 1)
+        table.height = stepping.heights[batch]
 
 
 cdef inline const NumberedBatch* batch_of(const Call* call) noexcept nogil:
     return <const NumberedBatch*>call.operands[0].first
-
-
-cdef inline const int64_t* distinct_rows(const Call* call) noexcept nogil:
-    cdef const Stepping* stepping = <const Stepping*>call.state
-    if stepping.index:
-        return stepping.rows
-    return batch_of(call).distinct
 
 
 cdef inline void start_task(Task* task, const Call* call) noexcept nogil:
@@ -128,37 +121,12 @@ cdef inline Update update_of(const Call* call) noexcept nogil:
     return next_update(stepping.table, stepping.rates[call.batch], stepping.table.windows)
 
 
-cdef bint find_keys(const Call* call) noexcept nogil:
-    """Finds the rows of the batch's keys, and gives each new key its row and its initial values."""
-    cdef Stepping* stepping = <Stepping*>call.state
-    cdef Storage* table = stepping.table
-    cdef const NumberedBatch* batch = batch_of(call)
-    cdef Py_ssize_t i, first = table.height, width = table.layout.width
-    cdef Task task
-    find_rows(stepping.index, stepping.mask, batch.distinct, stepping.rows, batch.count)
-    for i in range(batch.count):
-        if not stepping.rows[i]:
-            entry_for(stepping.index, stepping.mask, batch.distinct[i])[0] = Entry(batch.distinct[i], table.height, 0)
-            stepping.rows[i], table.keys[table.height] = table.height, batch.distinct[i]
-            table.height += 1
-    if table.height > first:
-        stepping.drawing.values, stepping.drawing.rows = stepping.values, table.keys + first
-        stepping.drawing.count = table.height - first
-        draw_part(&stepping.drawing, 0, 1)
-        for i in range(table.height - first):
-            memcpy(table.rows + (first + i) * table.layout.stride, stepping.values + i * width, 4 * width)
-        start_task(&task, call)
-        task.start, task.count, task.update.step.rate = first, table.height - first, stepping.rates[call.batch]
-        start_part(&task, 0, 1)
-    return True
-
-
 cdef bint read_distinct(const Call* call) noexcept nogil:
     """Narrow rows are read and caught up once each."""
     cdef Py_ssize_t count = batch_of(call).count
     cdef Task task
     start_task(&task, call)
-    task.bags, task.values = BagList(distinct_rows(call), NULL, NULL, count, count), (<Stepping*>call.state).values
+    task.bags, task.values = BagList(batch_of(call).read, NULL, NULL, count, count), (<Stepping*>call.state).values
     pool_part(&task, call.index, call.count)
     return True
 
@@ -190,10 +158,9 @@ cdef bint group_by_row(const Call* call) noexcept nogil:
     """Wide rows are pooled where they lie, and merged as they are updated."""
     cdef Stepping* stepping = <Stepping*>call.state
     cdef const NumberedBatch* batch = batch_of(call)
-    cdef const int64_t* rows = distinct_rows(call)
     cdef Py_ssize_t i, count = batch.bags.id_count
     for i in range(count):
-        stepping.ids[i] = rows[batch.numbers[i]]
+        stepping.ids[i] = batch.read[batch.numbers[i]]
     list_occurrences(batch.bags, stepping.occurrences + count + LOOKAHEAD, NULL, 0, 0)
     sort_by_row(stepping.starts, stepping.occurrences, stepping.occurrences + count + LOOKAHEAD, batch.numbers, count,
                 batch.count)
@@ -214,7 +181,7 @@ cdef bint update_distinct(const Call* call) noexcept nogil:
     cdef Py_ssize_t width = stepping.table.layout.width
     cdef Part parts[MOST_THREADS]
     cdef Task task
-    parts[0] = Part(distinct_rows(call), NULL, NULL, stepping.values, NULL, batch_of(call).count, 0)
+    parts[0] = Part(batch_of(call).written, NULL, NULL, stepping.values, NULL, batch_of(call).count, 0)
     if width > COMPACT:
         parts[0].starts, parts[0].occurrences, parts[0].sums = stepping.starts, stepping.occurrences, NULL
     parts[call.index] = parts[0]
@@ -238,11 +205,12 @@ cdef bint count_step(const Call* call) noexcept nogil:
     cdef const Stepping* stepping = <const Stepping*>call.state
     cdef Update update = update_of(call)
     record_update(stepping.table, &update, stepping.rates[call.batch])
+    start_new_rows(stepping, call.batch + 1, call.scratch)
     return True
 
 
 OPERATIONS = {
-    "find_keys": <size_t>&find_keys, "read_distinct": <size_t>&read_distinct,
+    "read_distinct": <size_t>&read_distinct,
     "pool_distinct": <size_t>&pool_distinct, "merge_distinct": <size_t>&merge_distinct,
     "group_by_row": <size_t>&group_by_row, "pool_wide": <size_t>&pool_wide,
     "update_distinct": <size_t>&update_distinct, "update_whole": <size_t>&update_whole,

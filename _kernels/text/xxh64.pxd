@@ -1,6 +1,6 @@
 # XXH64, from its specification. It is inlined here because a call costs more than hashing a short value.
 
-from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
+from libc.stdint cimport int64_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 
 cdef extern from * nogil:
@@ -43,24 +43,63 @@ cdef inline uint64_t hash_stripes(const char* at, int64_t stripes, uint64_t seed
     return state
 
 
-cdef inline uint64_t xxh64(const char* at, int64_t length, uint64_t seed) noexcept nogil:
+cdef inline uint64_t after_word(uint64_t state, uint64_t word) noexcept nogil:
+    return rotate(state ^ absorb(0, word), 27) * XXH_PRIME_1 + XXH_PRIME_4
+
+
+cdef inline uint64_t after_half(uint64_t state, uint64_t half) noexcept nogil:
+    return rotate(state ^ (half * XXH_PRIME_1), 23) * XXH_PRIME_2 + XXH_PRIME_3
+
+
+cdef inline uint64_t after_byte(uint64_t state, uint64_t byte) noexcept nogil:
+    return rotate(state ^ (byte * XXH_PRIME_5), 11) * XXH_PRIME_1
+
+
+cdef inline uint64_t avalanche(uint64_t state) noexcept nogil:
+    state = (state ^ (state >> 33)) * XXH_PRIME_2
+    state = (state ^ (state >> 29)) * XXH_PRIME_3
+    return state ^ (state >> 32)
+
+
+cdef inline uint64_t chosen(bint condition, uint64_t yes, uint64_t no) noexcept nogil:
+    return no ^ ((yes ^ no) & -<uint64_t>condition)
+
+
+cdef inline uint64_t after_tail(uint64_t state, uint64_t word, uint64_t length) noexcept nogil:
+    """Takes the word's first `length` bytes, up to 7. It has no branch, since lengths cannot be predicted."""
+    cdef uint64_t i
+    state = chosen(length & 4 != 0, after_half(state, word & 0xFFFFFFFFULL), state)
+    word >>= 8 * (length & 4)
+    for i in range(3):
+        state = chosen(i < length & 3, after_byte(state, word >> 8 * i & 0xFF), state)
+    return state
+
+
+cdef inline uint64_t xxh64_of_word(uint64_t word, uint64_t length, uint64_t seed) noexcept nogil:
+    """Of the word's first `length` bytes, up to 8. A loop over this can be vectorised."""
+    cdef uint64_t state = seed + XXH_PRIME_5 + length
+    return avalanche(chosen(length == 8, after_word(state, word), after_tail(state, word, length)))
+
+
+cdef inline uint64_t xxh64_within(const char* at, int64_t length, uint64_t seed, bint is_padded) noexcept nogil:
+    """If it `is_padded`, 8 bytes after the text can be read."""
     cdef const char* end = at + length
-    cdef uint64_t state = seed + XXH_PRIME_5
-    cdef uint32_t half
+    cdef uint64_t word = 0, state = seed + XXH_PRIME_5
     if length >= 32:
         state = hash_stripes(at, length >> 5, seed)
         at = end - (length & 31)
     state += <uint64_t>length
     while end - at >= 8:
-        state = rotate(state ^ absorb(0, word_at(at)), 27) * XXH_PRIME_1 + XXH_PRIME_4
+        state = after_word(state, word_at(at))
         at += 8
-    if end - at >= 4:
-        memcpy(&half, at, 4)
-        state = rotate(state ^ (half * XXH_PRIME_1), 23) * XXH_PRIME_2 + XXH_PRIME_3
-        at += 4
-    while at < end:
-        state = rotate(state ^ (<uint8_t>at[0] * XXH_PRIME_5), 11) * XXH_PRIME_1
-        at += 1
-    state = (state ^ (state >> 33)) * XXH_PRIME_2
-    state = (state ^ (state >> 29)) * XXH_PRIME_3
-    return state ^ (state >> 32)
+    if is_padded:
+        word = word_at(at)
+    else:
+        while end > at:
+            end -= 1
+            word = word << 8 | <uint8_t>end[0]
+    return avalanche(after_tail(state, word, length & 7))
+
+
+cdef inline uint64_t xxh64(const char* at, int64_t length, uint64_t seed) noexcept nogil:
+    return xxh64_within(at, length, seed, False)

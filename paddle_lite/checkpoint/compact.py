@@ -18,6 +18,7 @@ from paddle_lite.checkpoint.files import (
     row_ranges,
     verify,
     write_file,
+    write_files,
 )
 from paddle_lite.checkpoint.manifest import Manifest, manifest_bytes
 from paddle_lite.checkpoint.save import Pieces, check_is_new, folder_of
@@ -58,7 +59,7 @@ def save_compact(
             kept = np.arange(len(matrix))
         contents[_values_file(name)] = _npy_pieces(matrix, kept, dtype)
     with reporting("save", path), folder_of(path, contents) as beside:
-        files = {name: write_file(beside / name, pieces) for name, pieces in contents.items()}
+        files = write_files(beside, contents)
         record = replace(manifest, scalars={}, evaluations=[], files=files, dropped_rows=dropped)
         write_file(beside / layout.MANIFEST, [manifest_bytes(record)])
 

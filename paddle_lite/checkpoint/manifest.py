@@ -4,12 +4,12 @@ import json
 import os
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
-from functools import cache
-from importlib.metadata import version
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
 import xxhash
 
 from paddle_lite._kernels import INSTRUCTION_SET
@@ -21,7 +21,8 @@ from paddle_lite.data.batch import SlotType
 from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.errors import CheckpointError
 from paddle_lite.job import Job
-from paddle_lite.job.json import UnknownName, check_name, job_from_json, job_to_json
+from paddle_lite.job.json import UnknownName, as_stored, check_name, job_from_json, job_to_json
+from paddle_lite.version import VERSION
 
 FORMAT = 2
 _MAX_BYTES = 64 << 20
@@ -61,12 +62,9 @@ class Manifest:
     dropped_rows: dict[str, int] | None = None  # only a compact model has it: the count for each keyed table
 
 
-_version = cache(version)  # Each call parses the package's whole description.
-
-
 def describe_build(threads: int) -> dict[str, str]:
     """The versions, processor and thread count, any of which may change rounding."""
-    versions = {package: _version(package) for package in ("paddle-lite", "numpy", "scipy")}
+    versions = {"paddle-lite": VERSION, "numpy": np.__version__}
     return versions | {"processor": f"{platform.machine()} {INSTRUCTION_SET}", "threads": str(threads)}
 
 
@@ -95,9 +93,11 @@ def manifest_bytes(manifest: Manifest) -> bytes:
     return _sealed(_to_json(manifest))
 
 
-def as_read(manifest: Manifest) -> Manifest:
-    """What a reader of the file would get. It shares nothing with the run, such as its data."""
-    return _from_json(json.loads(json.dumps(_to_json(manifest))))
+def detached(manifest: Manifest) -> Manifest:
+    """A copy that holds on to nothing of the run, such as its data, and that the run cannot change."""
+    setup = manifest.setup
+    setup = replace(setup, job=as_stored(setup.job), layout=deepcopy(setup.layout))
+    return replace(manifest, setup=setup, position=replace(manifest.position))
 
 
 def _to_json(manifest: Manifest) -> dict[str, Any]:

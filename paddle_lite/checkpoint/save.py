@@ -27,12 +27,15 @@ from paddle_lite.checkpoint.files import (
     row_ranges,
     sync,
     write_file,
+    write_files,
 )
 from paddle_lite.checkpoint.held import HeldPath, Lazy
 from paddle_lite.checkpoint.lock import check_still_ours
 from paddle_lite.checkpoint.parameter_file import parameter_pieces
 from paddle_lite.checkpoint.position import Position
+from paddle_lite.data.prefetch import prefetched
 from paddle_lite.errors import CheckpointError
+from paddle_lite.machine import occupying_a_core
 from paddle_lite.tables.store import CheckpointStore, StoredKeyedTable, StoredParameter, state_sections
 
 _NOTE = ".superseded-by-"
@@ -47,17 +50,32 @@ def save_checkpoint(
     evaluations: Sequence[Mapping[str, Array]],
     config_copies: Mapping[str, bytes],
     recurrent_state: Mapping[str, Array] = {},
+    *,
+    with_thread: bool = False,
 ) -> None:
-    """Streams the parameters from the store, so that a save does not double memory."""
+    """Streams the parameters from the store, so that a save does not double memory.
+
+    `with_thread` lets another thread read the store while this one writes.
+    """
     contents, record = _contents(store, setup, position, evaluations, config_copies, recurrent_state)
     with reporting("save", path, RESUME_LATER), folder_of(path, contents) as beside:
-        checksums = {}
-        for name, pieces in contents.items():
-            checksums[name] = write_file(beside / name, pieces)
-            check_still_ours()
+        streams = {name: _made_ahead(pieces) if with_thread else pieces for name, pieces in contents.items()}
+        checksums = write_files(beside, streams, check_still_ours)
         write_file(beside / layout.MANIFEST, [manifest.manifest_bytes(replace(record, files=checksums))])
         with suppress(FileNotFoundError):  # a resumed run does not write its past lines again
             sync(path.parent / layout.METRICS)
+
+
+def _made_ahead(pieces: Pieces) -> Iterator[bytes | Array]:
+    """A thread is started only once a file has shown that it is large."""
+    rest = iter(pieces)
+    for piece in rest:
+        if isinstance(piece, np.ndarray) and piece.nbytes > CHUNK_BYTES // 2:
+            with occupying_a_core(), prefetched(rest, ahead=2) as ready:
+                yield piece
+                yield from ready
+            return
+        yield piece
 
 
 def hold_checkpoint(title: str, *state: Any, may_wait: bool) -> Path:
@@ -72,7 +90,7 @@ def hold_checkpoint(title: str, *state: Any, may_wait: bool) -> Path:
             files[name]
     folder = cast(Path, HeldPath(files, title))
     checksums = Lazy({name: partial(checksum_of, folder / name) for name in files})
-    record = replace(manifest.as_read(record), files=checksums)
+    record = replace(manifest.detached(record), files=checksums)
     text = Lazy({layout.MANIFEST: partial(manifest.manifest_bytes, record)})
     return cast(Path, HeldPath(ChainMap(files, text), title, record))  # type: ignore[arg-type]
 

@@ -12,12 +12,13 @@ from paddle_lite.data.batch import SlotType
 from paddle_lite.data.file_reader import FileReader, Reading, Rows
 from paddle_lite.data.labels import Label, Labeller
 from paddle_lite.data.reader import layer_size
-from paddle_lite.data.samples import between
+from paddle_lite.data.samples import between, numbers_before
 from paddle_lite.errors import DataError
 from paddle_lite.job import DataSource, Job
 from paddle_lite.job.entries import InMemory
 
 _CHUNK_SAMPLES = 1 << 14
+_BRIEF_NUMBERS = 1 << 18
 
 
 class ArrayReader(FileReader):
@@ -39,6 +40,7 @@ class ArrayReader(FileReader):
             self._samples = batch_of_arrays(given, self.slots)
         except DataError as error:
             raise DataError(f"{entry}: {error}") from None
+        self.is_brief = numbers_before(self._samples, self._samples.size) <= _BRIEF_NUMBERS
 
     def read_file(self, path: str, report: Report) -> Iterator[Rows]:
         for start in range(0, size := self._samples.size, _CHUNK_SAMPLES):

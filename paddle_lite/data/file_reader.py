@@ -120,9 +120,13 @@ class FileReader(Reader):
         held_out._shuffles = False
         return held_out
 
-    def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch] | None:
-        is_live = self.one_pass_only and not self._shuffles  # Each batch is then trained on as it arrives.
-        return None if is_live else self._pieces(rng, count)
+    @property
+    def joins_batches(self) -> bool:
+        """From a pipe that is not shuffled, each batch is used as it arrives."""
+        return bool(self._shuffles or not self.one_pass_only)
+
+    def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch]:
+        return self._pieces(rng, count)
 
     def read_pass(self, rng: np.random.Generator) -> Iterator[Batch]:
         return self._pieces(rng, 1)
@@ -143,7 +147,8 @@ class FileReader(Reader):
             mixing_rng, order_rng = rng.spawn(2)
             turns = in_turns([chunks[i] for i in rng.permutation(len(chunks))])
             pools = mixed_pools(turns, self.label, mixing_rng, endless=self.one_pass_only)
-            yield from (self.as_declared(each) for each in shuffled_batches(pools, capacity, order_rng))
+            shuffled = shuffled_batches(pools, capacity, order_rng, not self.is_brief)
+            yield from (self.as_declared(each) for each in shuffled)
         else:
             in_order: Iterator[Batch] = (chunk for file in chunks for chunk in file)
             if joins > 1:  # Where runs end must not depend on how the file is stored.

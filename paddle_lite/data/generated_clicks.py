@@ -36,6 +36,10 @@ class GeneratedClicks(Reader):
     def read_pass(self, rng: np.random.Generator) -> Iterator[Batch]:
         return self.read_joined(rng, 1)
 
+    @property
+    def joins_batches(self) -> bool:
+        return True
+
     def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch]:
         chunks = (own for own, _ in self.part.split(self._chunks(), 0)) if self.part.share else self._chunks()
         return streamed_batches(chunks, self.batch_size, rng if self.training else None, count)

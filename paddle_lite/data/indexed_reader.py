@@ -13,10 +13,13 @@ from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.file_reader import FileReader, Reading
 from paddle_lite.data.files import version
+from paddle_lite.data.reader import Reader
 from paddle_lite.errors import ConfigError, DataError, ResourceError
 from paddle_lite.job import DataSource, Job
 from paddle_lite.job.entries import unmasked
 from paddle_lite.machine import format_bytes, memory_limit
+
+_JOINED_SAMPLES = 1024  # Its samples are wide.
 
 
 class MappedArrays(list[Array]):
@@ -96,8 +99,14 @@ class IndexedReader(FileReader):
         goes_on = self.options.get("order") == "cycle" and not self.training
         return self._cycle(pass_id) if goes_on else super().batches(pass_id)
 
-    def read_joined(self, rng: np.random.Generator, count: int) -> None:
-        """What this reader draws depends on where its batches end."""
+    @property
+    def joins_batches(self) -> bool:
+        return self.training or self.options.get("order") != "cycle"
+
+    def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch]:
+        """What this reader draws depends on where its batches end, so it joins them afterwards."""
+        count = max(1, min(count, _JOINED_SAMPLES // self.batch_size))
+        return Reader.read_joined(self, rng, count)
 
     def _cycle(self, passes_before: int) -> Iterator[Batch]:
         rng, size, count = self.generator(0), self.batch_size, self.options["batches"]

@@ -13,7 +13,6 @@ from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.data.file_reader import Rows
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.samples import concatenate, take
-from paddle_lite.data.shuffling.pipeline import Capacity, pools_of
 from paddle_lite.data.tabular.encoding import TableRows
 from paddle_lite.data.tabular.reader import TabularReader
 from paddle_lite.errors import DataError
@@ -126,7 +125,7 @@ def id_texts(rows: Rows, layer: str, chosen: Indices | None = None) -> list[str]
 def in_large_batches(reader: Reader) -> Iterator[Batch]:
     """The samples of a pass, with nothing drawn for them."""
     rng, count = reader.generator(0), _SCANNED_SAMPLES // reader.batch_size + 1
-    return reader.read_joined(rng, count) or pools_of(reader.read_pass(rng), Capacity(_SCANNED_SAMPLES))
+    return reader.read_joined(rng, count)
 
 
 def rows_to_scan(reader: Reader) -> Iterator[Rows]:

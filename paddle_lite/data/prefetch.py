@@ -61,8 +61,12 @@ def prefetched(
 ) -> Iterator[Iterator[Item]]:
     """The same items, of which a thread keeps up to `ahead` ready. Its errors are raised in their turn.
 
-    While the consumer waits for an item, it calls `while_waiting` with the seconds so far.
+    While the consumer waits for an item, it calls `while_waiting` with the seconds so far. With an `ahead` of
+    0 there is no thread.
     """
+    if not ahead:
+        yield iter(items)
+        return
     producer = _Producer(items, ahead)
     producer.start()
     results = producer.results(while_waiting)

@@ -10,6 +10,7 @@ import numpy as np
 from paddle_lite.data.batch import Batch, SlotType
 from paddle_lite.data.labels import Classes
 from paddle_lite.data.sampling import Part
+from paddle_lite.data.shuffling.pipeline import Capacity, pools_of
 from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.errors import DataError
 from paddle_lite.job import Job
@@ -27,6 +28,7 @@ class Reader(ABC):
     layout: KnownLayout | None = None  # what the model must remember of delimited files
     one_pass_only: bool = False  # standard input or a pipe
     reads_whole_pass_first: bool = False  # before it gives a batch
+    is_brief: bool = False  # A pass is read sooner than a thread could hand it over.
     ignored: tuple[str, ...] = ()  # provider keywords with no effect
     part = Part()  # of the source's samples, which it gives
     negatives: "Negatives | None" = None  # The job that opens the reader sets this, if its costs draw any.
@@ -59,15 +61,20 @@ class Reader(ABC):
 
     def runs(self, pass_id: int, count: int) -> Iterator[tuple[Batch, int]]:
         """The same pass in pieces of up to `count` batches, each with the size of a whole one."""
-        joined = self.read_joined(self.generator(pass_id), count)
-        if joined is None:
+        if not self.joins_batches:
             return ((batch, batch.size) for batch in self.batches(pass_id))
+        joined = self.read_joined(self.generator(pass_id), count)
         pieces = self._not_empty(self._with_negatives(joined, self.batch_size, pass_id))
         return ((piece, self.batch_size) for piece in pieces)
 
-    def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch] | None:
-        """The batches of `read_pass`, with up to `count` in one piece. None if they cannot be joined."""
-        return None
+    @property
+    def joins_batches(self) -> bool:
+        """Whether all batches but the last have `batch_size` samples, and none must be used as it comes."""
+        return False
+
+    def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch]:
+        """The samples of `read_pass`, with up to `count` batches in one piece."""
+        return pools_of(self.read_pass(rng), Capacity(count * self.batch_size))
 
     def _not_empty(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         first = next(batches, None)

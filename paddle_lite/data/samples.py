@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
+from paddle_lite._kernels.basic_operations import address_of
 from paddle_lite._kernels.gather import gather_rows, join_bounds, join_bytes, rebased
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.batch import Batch, SharedSlot, Slot
 from paddle_lite.data.shuffling.pool_memory import pool_memory
 
-_OWN_PAGES_BYTES = 4 << 20
+OWN_PAGES_BYTES = 4 << 20
 
 
 def take(batch: Batch, order: Indices) -> Batch:
@@ -77,7 +79,7 @@ def _take_rows(slot: Slot, rows: Indices) -> Slot:
         assert slot.values is not None
         return Slot(values=slot.values.take(rows, axis=0))
     if slot.offsets is None:
-        return Slot(ids=slot.ids[rows])
+        return Slot(ids=slot.ids.take(rows))
     offsets, ids, values = gather_rows(slot.offsets, slot.ids, slot.values, rows)
     return Slot(values, ids, offsets)
 
@@ -123,11 +125,18 @@ def _join(slots: Sequence[Slot]) -> Slot:
 
 def _join_arrays(parts: Sequence[Array]) -> Array:
     size = sum(part.nbytes for part in parts)
-    if size < _OWN_PAGES_BYTES:
+    if size < OWN_PAGES_BYTES:
         return np.concatenate(parts)
+    if all(map(_follows, parts[1:], parts)):  # A Pile has put them there.
+        return as_strided(parts[0], (sum(map(len, parts)), *parts[0].shape[1:]))
     memory = pool_memory(size)
     join_bytes([np.ravel(part).view(np.uint8) for part in parts], memory)
     return memory.view(parts[0].dtype).reshape(-1, *parts[0].shape[1:])
+
+
+def _follows(array: Array, before: Array) -> bool:
+    is_part = array.base is not None and array.base is before.base and array.strides == before.strides
+    return is_part and before.flags.c_contiguous and address_of(array) == address_of(before) + before.nbytes
 
 
 def _join_bounds(parts: list[Indices]) -> Indices | None:

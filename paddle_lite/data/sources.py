@@ -1,36 +1,41 @@
 """Opens the reader that a job's data source names."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from pkgutil import resolve_name
+from typing import cast
 
-from paddle_lite.data.array_reader import ArrayReader
 from paddle_lite.data.bad_lines import Report
-from paddle_lite.data.bosen import BinaryRowsReader, LabelledRowsReader, PairsReader
 from paddle_lite.data.file_reader import FileReader, Reading
-from paddle_lite.data.generated_clicks import GeneratedClicks
-from paddle_lite.data.images.reader import ImageReader
 from paddle_lite.data.labels import Classes, LabelExchange
-from paddle_lite.data.providers.reader import ProviderReader
 from paddle_lite.data.reader import Reader, layer_size
 from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.data.tabular.reader import TabularReader
-from paddle_lite.data.text.libsvm import LibsvmReader
-from paddle_lite.data.text.simple import SimpleReader
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import DataSource, Job
 from paddle_lite.job.entries import InMemory
 
-_FILE_READERS: dict[str, Callable[[DataSource, Job, Reading], FileReader]] = {
-    "table": TabularReader,
-    "arrays": ArrayReader,
-    "libsvm": LibsvmReader,
-    "libffm": LibsvmReader,
-    "simple": SimpleReader,
-    "images": ImageReader,
-    "bosen_dense": LabelledRowsReader,
-    "bosen_binary": BinaryRowsReader,
-    "bosen_pairs": PairsReader,
+# Each is imported when a job first needs it, which shortens every start.
+_FILE_READERS = {
+    "table": "tabular.reader:TabularReader",
+    "arrays": "array_reader:ArrayReader",
+    "libsvm": "text.libsvm:LibsvmReader",
+    "libffm": "text.libsvm:LibsvmReader",
+    "simple": "text.simple:SimpleReader",
+    "images": "images.reader:ImageReader",
+    "bosen_dense": "bosen:LabelledRowsReader",
+    "bosen_binary": "bosen:BinaryRowsReader",
+    "bosen_pairs": "bosen:PairsReader",
 }
+_OTHER_READERS = {
+    "provider": "providers.reader:ProviderReader",
+    "legacy_provider": "providers.reader:ProviderReader",
+    "generated_clicks": "generated_clicks:GeneratedClicks",
+}
+
+
+def _file_reader(format: str, source: DataSource, job: Job, reading: Reading) -> FileReader:
+    return cast(FileReader, resolve_name(f"{__package__}.{_FILE_READERS[format]}")(source, job, reading))
 
 
 def open_source(
@@ -51,11 +56,10 @@ def open_source(
             training, seed, classes, adds_classes=adds_classes, exchange_labels=exchange_labels, layout=layout
         )
         is_array = source.format != "table" and any(isinstance(each, InMemory) for each in source.files)
-        reader = (ArrayReader if is_array else _FILE_READERS[source.format])(source, job, reading)
-    elif source.format in ("provider", "legacy_provider"):
-        reader = ProviderReader(source, job, training=training, seed=seed)
-    elif source.format == "generated_clicks":
-        reader = GeneratedClicks(source, job, training=training, seed=seed)
+        reader = _file_reader("arrays" if is_array else source.format, source, job, reading)
+    elif source.format in _OTHER_READERS:
+        kind = resolve_name(f"{__package__}.{_OTHER_READERS[source.format]}")
+        reader = kind(source, job, training=training, seed=seed)
     else:
         raise ConfigError(f"there is no reader for the data format {source.format!r}")
     for name in job.inputs:
@@ -74,7 +78,7 @@ def open_for_scoring(
     if source is not None and source.format == "generated_clicks":
         source = replace(source, format="libsvm", options=source.options | {"classes": 2})
     source = replace(_readable(source), files=tuple(paths), list_file=None)
-    return _FILE_READERS[source.format](source, job, Reading(classes=classes, labelled=False, layout=layout))
+    return _file_reader(source.format, source, job, Reading(classes=classes, labelled=False, layout=layout))
 
 
 def open_for_tables(
@@ -100,7 +104,7 @@ def open_for_checking(
 ) -> FileReader:
     """Its `rows()` hold what training would read, in order. `on_bad_line` gets the lines left out."""
     reading = Reading(training, classes=classes, on_bad_line=on_bad_line, layout=layout)
-    reader = _FILE_READERS[_readable(source).format](source, job, reading)
+    reader = _file_reader(_readable(source).format, source, job, reading)
     for name in job.inputs:
         _check_slot(reader, job, name)
     return reader

@@ -172,6 +172,10 @@ class Every:
     def includes(self, step: int) -> bool:
         return step >= self.first and (step - self.first) % self.period == 0
 
+    def steps_from(self, step: int) -> int:
+        """How many steps lie between that one and the first included one from it on."""
+        return self.first - step if step < self.first else (self.first - step) % self.period
+
 
 @dataclass(frozen=True)
 class Report:

@@ -8,7 +8,7 @@ from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from paddle_lite.errors import ConfigError
-from paddle_lite.job import Job, checks
+from paddle_lite.job import DataSource, Job, checks
 from paddle_lite.job.columns import Columns
 from paddle_lite.optim import OPTIMIZERS, Optimizer
 
@@ -36,6 +36,20 @@ def job_from_json(encoded: dict[str, Any]) -> Job:
     job: Job = _decode(Job, encoded, "job")
     _check_consistency(job)
     return job
+
+
+def as_stored(job: Job) -> Job:
+    """Without what a checkpoint leaves out: data in memory, credentials and a provider's arguments."""
+
+    def stored(source: DataSource | None) -> Any:
+        return source and _decode(DataSource, _encode(source), "source")
+
+    sources: dict[str, Any] = {"train_data": stored(job.train_data), "test_data": stored(job.test_data)}
+    for name in ("reports", "output_files"):
+        sources[name] = tuple(
+            dataclasses.replace(each, data=stored(each.data)) for each in getattr(job, name)
+        )
+    return dataclasses.replace(job, **sources)
 
 
 _type_hints = cache(get_type_hints)

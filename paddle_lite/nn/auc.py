@@ -5,12 +5,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from paddle_lite._kernels.histograms import merged
 from paddle_lite.arrays import Array, Indices
 
 MAX_BINS = 1 << 19
 TRAINING_BINS = 1 << 14  # every log line goes through them all
 _MAX_WAITING = 1 << 17
-_MOST_CELLS = 1 << 16
+_POSITION_BITS = 31  # A narrow bin is below 2³² in size, so both fit in one number.
 
 
 def narrow_bins(scores: Array) -> Indices:
@@ -79,37 +80,14 @@ class ScoreHistogram:
             return
         scores, positive, weights = (np.concatenate(part) for part in zip(*self._waiting, strict=True))
         self._waiting, self._waiting_count = [], 0
-        bins = narrow_bins(scores)
-        if len(bins) > self.most_bins and self._count_into_cells(bins, positive, weights):
-            return
-        order = bins.argsort()
+        # NumPy sorts numbers several times as fast as it finds their order.
+        packed = narrow_bins(scores) << _POSITION_BITS | np.arange(len(scores))
+        packed.sort()
+        order = packed & (1 << _POSITION_BITS) - 1
         positive, weights = positive.take(order), weights.take(order)
-        self._absorb(bins.take(order), np.stack([weights * ~positive, weights * positive]))
-
-    def _count_into_cells(self, bins: Indices, positive: Array, weights: Array) -> bool:
-        """Spares the sort, unless cells that span these bins would be wider than the histogram's."""
-        lowest, highest = int(bins.min()), int(bins.max())
-        doublings = max(self._doublings, ((highest - lowest) // _MOST_CELLS).bit_length())
-        cells = (bins >> doublings) - (lowest >> doublings)
-        occupied = np.flatnonzero(np.bincount(cells))
-        if doublings > self._doublings and len(occupied) <= self.most_bins:
-            return False
-        totals = np.bincount(2 * cells + positive, weights, 2 * int(occupied[-1]) + 2).reshape(-1, 2)
-        self._doublings = doublings
-        self._absorb((occupied + (lowest >> doublings)) << doublings, totals.take(occupied, axis=0).T)
-        return True
+        self._absorb(packed >> _POSITION_BITS, np.stack([weights * ~positive, weights * positive]))
 
     def _absorb(self, bins: Indices, weights: Array) -> None:
-        if not len(bins):
-            return
-        bins = np.concatenate([self._bins, bins])
-        order = bins.argsort(kind="stable")  # merges the two ascending runs in linear time
-        bins = bins.take(order)
-        differing_bits = (bins[1:] ^ bins[:-1]).view(np.uint64)
-        while np.count_nonzero(boundaries := differing_bits >= 1 << self._doublings) >= self.most_bins:
-            self._doublings += 1
-        is_first = np.concatenate([[True], boundaries])
-        merged_bin = is_first.cumsum() - 1
-        self._bins = bins.compress(is_first) >> self._doublings << self._doublings
-        joined = np.concatenate([self._weights, weights], axis=1)
-        self._weights = np.stack([np.bincount(merged_bin, row.take(order)) for row in joined])
+        self._bins, self._weights, self._doublings = merged(
+            self._bins, self._weights, bins, weights, self._doublings, self.most_bins
+        )

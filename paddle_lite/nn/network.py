@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paddle_lite.arrays import Array, Floats
+from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Batch, Slot, SlotType
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Job, Layer
@@ -135,7 +135,7 @@ class Network:
         self.carried: dict[str, Floats] = {}
         self.carried_in_test: dict[str, Floats] = {}
         self.before_error_clip: Callable[[Layer, Floats], None] | None = None
-        self._plan, self._carry_state, self._trainers = plan, carry_state, trainers
+        self._plan, self.carries_state, self._trainers = plan, carry_state, trainers
         self.device_name, self._device = device, _open(device, job, threads)
         self.stage = self._device.stage
         self._seed, self._threads = seed, threads
@@ -146,6 +146,12 @@ class Network:
         """Every table read of this batch. One that is only being checked has no negatives to read."""
         readers, slots = self._plan.table_readers.values(), batch.slots
         return [table_read(layer, slots) for layer in readers if layer.inputs[0].layer in slots]
+
+    def rows_by_id(self, batch: Batch) -> dict[int, Indices]:
+        """By their places among the `lookups`, the samples' offsets in those that have a bag for each id."""
+        sources = (layer.inputs[0] for layer in self._plan.table_readers.values())
+        slots = {place: batch.slots[x.layer] for place, x in enumerate(sources) if x.projection == "each"}
+        return {place: slot.offsets for place, slot in slots.items() if slot.offsets is not None}
 
     def staged(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """For a thread that reads ahead."""
@@ -187,12 +193,15 @@ class Network:
         *,
         training: bool,
     ) -> Run:
-        """A forward pass on a device that only records it, and so gives no cost."""
+        """A forward pass on a device that only records it, and so gives no cost.
+
+        The lookups of `rows_by_id` must have as many rows for each sample.
+        """
         for layer in (node.layer for node in self._plan.nodes):
             # A user's layer may depend on more than its inputs, which a replay would never notice.
             if not is_built_in(layer.type):
                 raise NotRecordable(f"layer {layer.name!r}")
-            if self._plan.types[layer.name].depth or any(each.projection == "each" for each in layer.inputs):
+            if self._plan.types[layer.name].depth:
                 raise NotRecordable(f"layer {layer.name!r}, whose number of rows varies")
         return self._run(recorder, batch, weights, pooled, training, 0, 0)
 
@@ -219,7 +228,7 @@ class Network:
             step,
             first_sample,
             self._trainers,
-            carried if self._carry_state else None,
+            carried if self.carries_state else None,
             self.before_error_clip,
             self._threads,
         )

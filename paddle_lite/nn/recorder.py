@@ -11,14 +11,13 @@ import numpy as np
 
 from paddle_lite._kernels import layers as kernels
 from paddle_lite._kernels import ranking, sparse_product
-from paddle_lite._kernels.executor import Sharing
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.nn.device import SampleProduct, sample_product_shape
 from paddle_lite.nn.layer import RandomKey
 from paddle_lite.nn.slots import FedSlot, dense
 from paddle_lite.nn.tracing import Traced, Tracer
-from paddle_lite.tape import NotRecordable, Recording
+from paddle_lite.tape import NotRecordable, Recording, Sharing
 
 _MULTIPLICATIONS_PER_ELEMENT = 16  # of a product, in the time of one element-wise operation
 
@@ -113,7 +112,6 @@ class Recorder:
         """Each sample has the same number of vectors, since a traced array's shape is that of every batch."""
         count, width = len(starts) - 1, vectors.shape[1]
         products, sums = self.tracer.empty((count, 1)), self.tracer.empty((count, width))
-        self._recording.scratch_bytes = max(self._recording.scratch_bytes, 4 * width)
         self._kernel("pair_products", [vectors, products, sums], [products, sums])
         return products, sums
 

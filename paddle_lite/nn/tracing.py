@@ -4,21 +4,23 @@ NumPy itself makes their views, so reshaping, slicing and transposing need no co
 function is recorded as the very loop that NumPy would run, so a replay gives the same bits.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddle_lite._kernels.executor import OPERATIONS, Sharing, numpy_loop
+from paddle_lite._kernels.basic_operations import OPERATIONS, address_of, numpy_loop
 from paddle_lite.arrays import Array
-from paddle_lite.tape import NotRecordable, Operand, Recording
+from paddle_lite.tape import NotRecordable, Operand, Recording, Sharing
 
 
 @dataclass(eq=False)
 class _Buffer:
     tracer: "Tracer"
     array: Array  # its memory
+    address: int
     by_sample: bool  # each sample has an equal, contiguous part of it
     feed: Operand | None = None
 
@@ -95,6 +97,12 @@ class _PreciseColumnSums(NamedTuple):
         return sums
 
 
+def _on_a_cache_line(shape: Sequence[int]) -> Array:
+    memory = np.empty((size := math.prod(shape)) + 16, np.float32)
+    start = -address_of(memory) % 64 // 4
+    return memory[start : start + size].reshape(shape)
+
+
 class Tracer:
     """Makes traced arrays, and turns their use into the operations of a recording."""
 
@@ -105,24 +113,29 @@ class Tracer:
     def trace(self, array: Array, *, by_sample: bool = False, feed: Operand | None = None) -> Traced:
         """Operations will use the array's own memory, or else that of the `feed`, which has its shape."""
         traced = array.view(Traced)
-        traced.buffer = _Buffer(self, array, by_sample, feed)
+        traced.buffer = _Buffer(self, array, address_of(array), by_sample, feed)
         self._buffers.append(traced.buffer)
         return traced
 
     def empty(self, shape: Sequence[int], like: Sequence[Any] | None = None) -> Traced:
         """Its rows belong to the samples if those of any array in `like` do, or if there is no `like`."""
-        size = int(np.prod(shape))
-        memory = np.empty(size + 16, np.float32)
-        start = -memory.ctypes.data % 64 // 4
         by_sample = like is None or any(self.operand(each).rows_per_sample for each in like)
-        return self.trace(memory[start : start + size].reshape(shape), by_sample=by_sample)
+        return self._temporary(_on_a_cache_line(shape), by_sample)
+
+    def _temporary(self, array: Array, by_sample: bool) -> Traced:
+        buffer = (traced := self.trace(array, by_sample=by_sample)).buffer
+        self.recording.temporary[buffer] = range(buffer.address, buffer.address + array.nbytes)
+        return traced
 
     def stacked(self, heights: Sequence[int], width: int) -> tuple[Operand, list[Traced]]:
         """A matrix, and its parts of those heights. Each part is a buffer of its own."""
-        whole = self.empty((sum(heights), width), like=[])
-        arrays = np.split(whole.view(np.ndarray), np.cumsum(heights[:-1], dtype=np.int64))
+        whole = _on_a_cache_line((sum(heights), width))
+        if len(heights) == 1:
+            part = self._temporary(whole, self._suits_samples(whole))
+            return self.operand(part), [part]
+        arrays = np.split(whole, np.cumsum(heights[:-1]))
         parts = [self.trace(array, by_sample=self._suits_samples(array)) for array in arrays]
-        return self.operand(whole if len(parts) > 1 else parts[0]), parts
+        return self.operand(self.trace(whole)), parts
 
     def fed(self, shape: Sequence[int], dtype: Any = np.float32) -> Traced:
         """An array in a new feed."""
@@ -143,7 +156,7 @@ class Tracer:
         buffer, view = given.buffer, given.view(np.ndarray)
         if not np.may_share_memory(view, buffer.array):
             raise NotRecordable("a copy that NumPy made by itself")
-        view = view if shape is None else np.broadcast_to(view, shape)
+        view = view if shape is None or tuple(shape) == view.shape else np.broadcast_to(view, shape)
         inner = [axis for axis in range(1, view.ndim) if view.shape[axis] > 1]
         if len(inner) > 1:
             raise NotRecordable("an array of more than two dimensions")
@@ -151,10 +164,10 @@ class Tracer:
         rows, batch = len(view), self.recording.batch_size
         row_step = view.strides[0] // 4 if rows > 1 else columns * column_step
         is_split = buffer.by_sample and not rows % batch and 4 * rows * row_step == buffer.array.nbytes
-        matrix = view.ctypes.data, rows, columns, row_step, column_step, rows // batch if is_split else 0
+        matrix = address_of(view), rows, columns, row_step, column_step, rows // batch if is_split else 0
         operand = Operand(buffer, *matrix)
         if feed := buffer.feed:
-            address = operand.address - buffer.array.ctypes.data
+            address = operand.address - buffer.address
             return operand._replace(address=address, feed=feed.feed, advance=feed.advance)
         return operand
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -80,7 +81,9 @@ class _Survey:
         self._samples = self._data_bytes = self._bad_count = 0
         self._first_bad: list[BadLine] = []
         self._labels, self._label = _Labels(), label_layer(job)
-        self._by_column: dict[tuple[str, str], DistinctKeys] = defaultdict(DistinctKeys)
+        self._by_column: dict[tuple[str, str], DistinctKeys] = defaultdict(
+            partial(DistinctKeys, counts_occurrences=False)
+        )
         self._by_table: dict[str, DistinctKeys] = defaultdict(DistinctKeys)
         self._keyed = {parameter.name for parameter in job.parameters if parameter.keyed}
         self.reader: Reader

@@ -16,7 +16,8 @@ class DistinctKeys:
     They are a uniform sample of the distinct keys, and the largest hash kept says how large a share.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, counts_occurrences: bool = True) -> None:
+        self._counts_occurrences = counts_occurrences
         self._hashes = np.empty(0, np.uint64)
         self._occurrences: Array = np.empty(0, np.int64)
         self._highest = 2**64 - 1
@@ -24,6 +25,8 @@ class DistinctKeys:
         self._unmerged_count = 0
 
     def add(self, keys: Indices) -> None:
+        if not self._counts_occurrences and self._highest > 2**62:  # Many of the repeats would be kept.
+            keys, _ = find_distinct(keys)
         for start in range(0, len(keys), _KEYS_AT_ONCE):
             part, count = keys[start : start + _KEYS_AT_ONCE], self._unmerged_count
             if count + len(part) > len(self._unmerged):

@@ -6,13 +6,11 @@ from pathlib import Path
 
 from paddle_lite.checkpoint.findings import saved_findings
 from paddle_lite.errors import ConfigError, suggest_or_list
-from paddle_lite.job import DataSource, Job, Layer
+from paddle_lite.job import DataSource, Job
 from paddle_lite.job.matching import layers_for
 from paddle_lite.nn.layer import is_built_in, type_of
+from paddle_lite.nn.scoring_batches import scoring_batch_size
 from paddle_lite.training.flags import TrainFlags
-
-_LARGEST_BATCH = 8192
-_VALUES_PER_BATCH = 1 << 21
 
 
 def prediction_layers(job: Job) -> list[str]:
@@ -31,14 +29,6 @@ def label_layer(job: Job) -> str | None:
     costs = (layer for layer in job.layers if type_of(layer).is_cost and layer.name not in drawing)
     compared = (name for layer in costs for name in layer.references)
     return next((name for name in compared if name in job.inputs), None)
-
-
-def _scoring_batch_size(in_training: int, layers: Sequence[Layer]) -> int:
-    """A larger batch is faster, but some layers' scores depend on the rest of their batch."""
-    if any(type_of(layer).scores_depend_on_batch(layer) for layer in layers):
-        return in_training
-    values_per_sample = sum(layer.size for layer in layers if not layer.is_data)
-    return max(in_training, min(_LARGEST_BATCH, _VALUES_PER_BATCH // values_per_sample))
 
 
 def scoring_job(job: Job, outputs: Sequence[str]) -> Job:
@@ -64,7 +54,7 @@ def scoring_job(job: Job, outputs: Sequence[str]) -> Job:
         inputs=tuple(name for name in job.inputs if name in needed),
         outputs=tuple(outputs),
         evaluators=(),
-        batch_size=_scoring_batch_size(job.batch_size, layers),
+        batch_size=scoring_batch_size(job.batch_size, layers),
         num_passes=1,
     )
 

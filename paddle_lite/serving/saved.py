@@ -14,7 +14,7 @@ from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.checkpoint import layout
 from paddle_lite.checkpoint.choice import Chosen, read_chosen
 from paddle_lite.checkpoint.compact import read_compact
-from paddle_lite.checkpoint.files import DamagedCheckpoint, mapped, verify
+from paddle_lite.checkpoint.files import Checksum, DamagedCheckpoint, mapped, verify
 from paddle_lite.checkpoint.held import is_held
 from paddle_lite.checkpoint.item_files import items_from, read_item_arrays
 from paddle_lite.checkpoint.layout import keys_file
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 _SUSPECT_SHARE = 0.9  # of unseen keys
 _FEWEST_TO_JUDGE = 20
+_Searched = dict[tuple[KeyIndex, int], tuple[Indices, Indices]]  # rows and unseen places, by index and ids
 
 
 class SavedModel:
@@ -53,7 +54,7 @@ class SavedModel:
         self._parameters = {parameter.name: parameter for parameter in self.job.parameters}
         self._values = {name: self._map_values(name) for name in self._parameters}
         self._keys = {name: self._map_keys(name) for name, each in self._parameters.items() if each.keyed}
-        self._indexes: dict[str, KeyIndex] = {}
+        self._indexes: dict[Checksum, KeyIndex] = {}
         self._item_arrays = read_item_arrays(self.path, manifest)
 
     @cached_property
@@ -83,13 +84,14 @@ class SavedModel:
         return self._keys[name]
 
     def index(self, name: str) -> KeyIndex:
-        """Finds the keys of a keyed table, and counts its rows from 1."""
-        if name not in self._indexes:
-            keys, index = self.keys(name), KeyIndex(name)
+        """Finds the keys of a keyed table, and counts its rows from 1. Tables with the same keys share it."""
+        keys, contents = self.keys(name), self.manifest.files[keys_file(name)]
+        if contents not in self._indexes:
+            index = KeyIndex(name)
             if not index.add(entries_of(keys, np.arange(1, len(keys) + 1))):
                 raise DamagedCheckpoint(self.path / keys_file(name), "it lists a key twice")
-            self._indexes[name] = index
-        return self._indexes[name]
+            self._indexes[contents] = index
+        return self._indexes[contents]
 
     def has_every_key(self, name: str) -> bool:
         """False for a compact model's table that has lost keys which training saw."""
@@ -150,7 +152,8 @@ class FrozenStore:
         return lookups
 
     def lookup(self, lookups: Sequence[Lookup], training: bool) -> list[Floats]:
-        return [self._pool(name, bags) for name, bags in lookups]
+        searched: _Searched = {}
+        return [self._pool(name, bags, searched) for name, bags in lookups]
 
     def has_keys(self, name: str, keys: Indices) -> Array:
         present = np.ones(len(keys), bool)
@@ -173,18 +176,21 @@ class FrozenStore:
                     "another order"
                 )
 
-    def _pool(self, name: str, bags: Bags) -> Floats:
+    def _pool(self, name: str, bags: Bags, searched: _Searched) -> Floats:
         matrix = self._values[name]
         if name not in self._indexes:
             return pool(matrix, bags, self._threads)
-        rows, unseen = self._indexes[name].find(bags.ids)
+        if (same := (self._indexes[name], id(bags.ids))) not in searched:
+            rows, unseen = searched[same] = self._indexes[name].find(bags.ids)
+            rows -= 1
+            rows[unseen] = 0
+        rows, unseen = searched[same]
         self._read[name] += len(rows)
         self._unseen[name] += len(unseen)
         if not len(matrix):
             return np.zeros((len(bags), matrix.shape[1]), np.float32)
-        rows -= 1
         weights = bags.weights
         if len(unseen):
             weights = np.ones(len(rows), np.float32) if weights is None else weights.copy()
-            rows[unseen] = weights[unseen] = 0
+            weights[unseen] = 0
         return pool(matrix, Bags(rows, bags.offsets, weights), self._threads)

@@ -5,6 +5,7 @@ from typing import cast
 
 import numpy as np
 
+from paddle_lite._kernels.basic_operations import address_of
 from paddle_lite.arrays import Array
 from paddle_lite.data.batch import Batch
 from paddle_lite.nn.device import Device
@@ -20,6 +21,8 @@ class SingleSample:
 
     def __init__(self, network: Network, store: FrozenStore, example: Batch, outputs: Sequence[str]) -> None:
         self._network, self._store = network, store
+        if network.rows_by_id(example):
+            raise NotRecordable("a row for each id")
         recording = Recording(1)
         self._recorder = recorder = Recorder(recording)  # It owns the buffers.
         tracer, fed = recorder.tracer, recorder.fed_batch(example)
@@ -30,6 +33,7 @@ class SingleSample:
             raise NotRecordable("an output of ids")
         joined = recorder.join_columns([dense(slots[name]).reshape(1, -1) for name in outputs])
         self._pooled, self._outputs = [each.view(np.ndarray) for each in pooled], joined.view(np.ndarray)[0]
+        recording.temporary.clear()  # Python fills some buffers, and reads one.
         self._tape, self._addresses = recording.tape(), np.zeros(recording.feed_count + 1, np.uintp)
 
     def outputs(self, sample: Batch) -> Array:
@@ -39,7 +43,7 @@ class SingleSample:
         for buffer, rows in zip(self._pooled, pooled, strict=True):
             buffer[...] = rows
         for place, array in feeds.items():
-            self._addresses[place] = array.ctypes.data
+            self._addresses[place] = address_of(array)
         self._tape.replay(self._addresses, 1, 1)
         outputs: Array = self._outputs.copy()
         return outputs

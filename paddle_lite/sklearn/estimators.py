@@ -90,6 +90,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         fit.arguments = {
             name: x for name, x in fit.arguments.items() if not _is_replaced(name, chosen)
         } | chosen
+        fit.is_logged = bool(self.verbose)
         result = train(
             fit,
             config_args=fit.arguments,

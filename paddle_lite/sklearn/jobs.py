@@ -32,6 +32,7 @@ class Fit:
     arguments: dict[str, Any]
     passes: int | None = None  # None lets held-out rows decide
     value_size: float = 1.0  # of a matrix's usual value
+    is_logged: bool = True
 
     def __call__(self) -> None:
         draft = current()
@@ -45,6 +46,8 @@ class Fit:
             # The score of few held-out rows is noisy, and passes over so few are short.
             early_stopping(patience=min(1 + _PATIENT_ROWS // len(self.data[1]), 10))
         draft.finishers.append(self._with_every_class)
+        if not self.is_logged:  # Early stopping goes by the cost, so nothing would read the evaluators.
+            draft.finishers.append(lambda job: replace(job, evaluators=()))
 
     def _with_scaled_rate(self, job: Job) -> Job:
         """Smaller values need larger weights, so the rate of those that they meet grows to match."""

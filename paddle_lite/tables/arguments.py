@@ -10,6 +10,7 @@ from typing import SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike
 
+from paddle_lite._kernels.tables import usual_bags
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import ConfigError, DataError
 from paddle_lite.machine import MAX_THREADS, default_threads
@@ -125,6 +126,8 @@ def checked_bags(
     device: TableDevice = HOST,
 ) -> Bags:
     """Checks the arguments of a lookup or an update. `rows` is None for a keyed table."""
+    if weights is None and (usual := usual_bags(ids, offsets, rows)):
+        return Bags(*usual)
     ids = checked_indices("ids", _as_keys(ids) if rows is None else ids, rows, device)
     return Bags(
         ids,

@@ -33,7 +33,7 @@ class Distinct(NamedTuple):
         return np.bincount(self.numbers, minlength=len(self.ids))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # Nothing changes one, but freezing it would make a small step much slower.
 class Bags:
     """Bag b is the sum of weights[p]·row[ids[p]] over offsets[b] ≤ p < offsets[b + 1].
 

@@ -81,8 +81,9 @@ class TableDevice:
     def all_finite(self, values: Floats, threads: int) -> bool:
         return kernels.all_finite(values.ravel(), threads)
 
-    def pages(self, size: int, parameter: str) -> Any:
-        return Pages(size, parameter)
+    def pages(self, size: int, parameter: str, is_final: bool = False) -> Any:
+        """Zeroed memory for a table. Unless it `is_final`, the table may move on to a larger one."""
+        return Pages(size, parameter, is_final)
 
     def table_kernel(
         self, host: kernels.Kernel, layout: Mapping[str, int], idle: IdleSteps, rounding_key: int

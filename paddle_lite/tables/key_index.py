@@ -8,13 +8,19 @@ import numpy as np
 
 from paddle_lite._kernels import keys as kernels
 from paddle_lite.arrays import Array, Indices
-from paddle_lite.tables.changes import Change, assignment
+from paddle_lite.machine import memory_limit
+from paddle_lite.tables.changes import Change, assignment, commit
 from paddle_lite.tables.memory import Pages
+from paddle_lite.tables.run_rows import Arrivals, RunRows
 
 # `row` is above 0, or minus the occurrences of a key that still waits for one. `seen` is a step.
 ENTRY = np.dtype([("key", "i8"), ("row", "i4"), ("seen", "u4")])
 _FULLEST = 0.5  # beyond this, probes mispredict often enough to slow a step
 MOST_BYTES_PER_KEY = int(2 * ENTRY.itemsize / _FULLEST)
+MAX_KEYS = 2**31 - 1
+FIRST_ROW = 2  # of a table in training
+_GROWTH_IN_PLACE = 32
+_LEAST_ROOM = _GROWTH_IN_PLACE << 21  # A smaller index should not be given a huge page.
 
 
 def entries_of(keys: Array, rows: Array, seen: Array | int = 0) -> Array:
@@ -39,9 +45,9 @@ class KeyIndex:
 
     def __init__(self, parameter: str) -> None:
         self._parameter = parameter
-        self._slots = np.zeros(1024, ENTRY)
+        self._slots = self._room = np.zeros(1024, ENTRY)
         self._count = 0
-        self._storing = threading.Lock()  # held while an admission is stored
+        self._storing = threading.Lock()  # held while entries are added or moved
 
     def __len__(self) -> int:
         return self._count
@@ -54,29 +60,51 @@ class KeyIndex:
         size = len(self._slots)
         while self._count + more > size * _FULLEST:
             size *= 2
-        if size > len(self._slots):
-            larger = Pages(size * ENTRY.itemsize, self._parameter).bytes.view(ENTRY)
-            kernels.place(larger, self._slots)
-            self._slots = larger
+        if size == len(self._slots):
+            return
+        if size <= len(self._room):
+            widen = partial(kernels.widen, self._room[:size], len(self._slots))
+            commit(self._stored(widen, assignment(self, _slots=self._room[:size])))
+            return
+        # Pages cost nothing until they are written, and fresh ones are dear. So it will grow where it lies.
+        roomy = _GROWTH_IN_PLACE * size * ENTRY.itemsize
+        room = size * (_GROWTH_IN_PLACE if _LEAST_ROOM <= roomy <= memory_limit() // 4 else 1)
+        larger = Pages(room * ENTRY.itemsize, self._parameter).bytes.view(ENTRY)
+        kernels.place(larger[:size], self._slots)
+        commit([assignment(self, _room=larger, _slots=larger[:size])])
 
-    def slots_with_room(self, more: int) -> Array:
-        """The hash table, for a kernel that adds up to `more` keys. `count_added` must follow."""
-        # Few of them are new, as a rule, so the room for all of them may be tighter.
-        self._make_room(max(0, more - len(self._slots) // 4))
-        return self._slots
+    def _stored(self, *changes: Change) -> list[Change]:
+        return [self._storing.acquire, *changes, self._storing.release]
 
-    def count_added(self, added: int) -> None:
-        self._count += added
-
-    def find(self, keys: Indices, threads: int = 1) -> tuple[Indices, Indices]:
-        """Each key's row, or 0; and the positions of those with none."""
+    def find(self, keys: Indices, threads: int = 1, end: int = MAX_KEYS + 1) -> tuple[Indices, Indices]:
+        """Each key's row, or 0 if it has none below `end`; and the positions of the latter."""
         rows, absent = np.empty((2, len(keys)), np.int64)
-        return rows, absent[: kernels.find(self._slots, keys, rows, absent, threads)]
+        return rows, absent[: kernels.find(self._slots, keys, rows, absent, end, threads)]
 
-    def find_ahead(self, keys: Indices) -> Indices:
-        """The rows of `find`, for another thread than the one that admits keys."""
+    def find_ahead(self, keys: Indices) -> tuple[Indices, Indices]:
+        """`find`, for another thread than the one that admits keys."""
         with self._storing:
-            return self.find(keys)[0]
+            return self.find(keys)
+
+    def admit_batches(self, run: RunRows, first: int, count: int, min_count: int, next_row: int) -> Arrivals:
+        """Completes the rows of that many of the run's batches, at once. Nothing can undo it."""
+        starts, ends = run.absent_starts[first : first + count + 1], np.empty(count, np.int64)
+        admitted, counts = (
+            np.empty(starts[-1] - starts[0], np.int64),
+            run.ids.counts if min_count > 1 else None,
+        )
+        done, end = 0, next_row
+        while done < count:  # Many absent keys recur, so room for them all at once would be far too much.
+            self._make_room(starts[done + 1] - starts[done])
+            room = int(len(self._slots) * _FULLEST) - self._count
+            stop = int(starts.searchsorted(starts[done] + room, "right")) - 1
+            given = self._slots, run.ids.distinct, counts, run.absent, starts[done:], min_count, end
+            with self._storing:
+                self._count += kernels.admit_batches(
+                    *given, run.read, run.written, admitted[end - next_row :], ends[done:stop]
+                )
+            done, end = stop, int(ends[stop - 1])
+        return Arrivals(admitted[: end - next_row], ends)
 
     def plan_admission(
         self, keys: Indices, counts: Indices | None, min_count: int, next_row: int
@@ -86,9 +114,9 @@ class KeyIndex:
         entries = np.zeros(2 << len(keys).bit_length(), ENTRY)
         rows, admitted = np.empty_like(keys), np.empty_like(keys)
         added, given = kernels.admit(self._slots, keys, counts, min_count, next_row, entries, rows, admitted)
-        count = self._count + added
-        place, lock = partial(kernels.place, self._slots, entries), self._storing
-        changes: list[Change] = [lock.acquire, place, lock.release, assignment(self, _count=count)]
+        # Where no key waits, a table that shares the index may have stored these already.
+        count = self._count + added if min_count > 1 else next_row + given - FIRST_ROW
+        changes = self._stored(partial(kernels.place, self._slots, entries), assignment(self, _count=count))
         return Admission(rows, admitted[:given], entries, count, changes)
 
     def plan_stamp(self, keys: Indices, step: int) -> Change:

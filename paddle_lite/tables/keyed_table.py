@@ -1,14 +1,10 @@
 """A table that takes any 64-bit key, and grows as keys arrive."""
 
-from bisect import bisect_right
-from collections.abc import Sequence
 from functools import cached_property, partial
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from paddle_lite._kernels.tables import TableSteps
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import CheckpointError, ResourceError
 from paddle_lite.job import Keyed, Parameter
@@ -17,21 +13,22 @@ from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags
 from paddle_lite.tables.changes import Change, assignment, commit
 from paddle_lite.tables.devices import HOST, TableDevice
-from paddle_lite.tables.key_index import ENTRY, MOST_BYTES_PER_KEY, KeyIndex, entries_of
+from paddle_lite.tables.key_index import ENTRY, FIRST_ROW, MAX_KEYS, MOST_BYTES_PER_KEY, KeyIndex, entries_of
+from paddle_lite.tables.run_rows import Arrivals, RunIds, RunRows
 from paddle_lite.tables.shards import WHOLE, Shard
 from paddle_lite.tables.table import ROWS, Table
 
 WAITING = "waiting"
-MAX_KEYS = 2**31 - 1
 
 # A key with no row reads row 0, which stays zero, and sends its gradient to row 1, which nothing reads.
-_SINK, _FIRST = 1, 2
+_SINK = 1
 _WAITING_KEY = np.dtype([("count", "i4"), ("key", "i8"), ("seen", "u4")])
 _KEY_BYTES = 8
 _NO_ARRIVALS = np.empty(0, ENTRY)
 _ROOMY_BYTES = 1 << 28
 _SMALL_BYTES = 1 << 19  # below this, a table should not be given a huge page
 _FULLEST_GPU = 15 / 16  # of the memory that a table could take, which leaves the rest to steps
+_RUNS_AHEAD = 3  # of training, for which the reading thread makes pages ready
 _AGE_CHECKS = 8  # in each max_age steps
 _FILL_AFTER_EVICTION = 7 / 8  # of max_bytes, so that evictions are rare
 
@@ -64,14 +61,14 @@ class KeyedTable(Table):
         )
         self._limits = parameter.keyed
         self._index = KeyIndex(parameter.name)
-        self._end = 0
-        self._reserve(_FIRST)
-        self._end = self._kernel.height = _FIRST
+        self._end = self._last_arrivals = 0
+        self._reserve(FIRST_ROW)
+        self._end = self._kernel.height = FIRST_ROW
         self._found: tuple[Indices, Indices, Indices] | None = None  # the last keys, their rows, the absent
         self._waiting: Array | None = None
 
     def __len__(self) -> int:
-        return self._end - _FIRST
+        return self._end - FIRST_ROW
 
     @property
     def bytes_per_key(self) -> int:
@@ -88,9 +85,6 @@ class KeyedTable(Table):
             return min(MAX_KEYS, memory_limit() // self.bytes_per_key)
         rows = self.device.memory_limit() // (self._row_dtype.itemsize + _KEY_BYTES)
         return min(MAX_KEYS, rows, memory_limit() // MOST_BYTES_PER_KEY)
-
-    def steps_with_room(self, distinct_keys: Sequence[int]) -> int:
-        return bisect_right(list(accumulate(distinct_keys)), self._most_keys - self._end)
 
     def _reserve(self, more: int) -> None:
         needed, stride = self._end + more, self._row_dtype.itemsize
@@ -149,7 +143,7 @@ class KeyedTable(Table):
 
     def _find(self, keys: Indices) -> tuple[Indices, Indices]:
         if self._found is None or self._found[0] is not keys:
-            self._found = keys, *self._index.find(keys, self.threads)
+            self._found = keys, *self._index.find(keys, self.threads, self._end)
         return self._found[1:]
 
     def _draw_spare_rows(self, keys: Indices) -> None:
@@ -161,13 +155,19 @@ class KeyedTable(Table):
         """An unseen key reads as zeros, but in training as the values that it is about to start with."""
         keys = self._keys_of(bags)
         rows, absent = self._find(keys)
-        init = self.parameter.init
-        if len(absent) and not scoring and self._limits.min_count == 1 and (init.spread or init.mean):
-            self._draw_spare_rows(keys[absent])
-            self._kernel.start_rows(self._end, len(absent), 1, self.threads)
-            rows = rows.copy()
-            rows[absent] = np.arange(self._end, self._end + len(absent))
+        if len(absent) and not scoring and self._starts_with_values:
+            self._lend_spare_rows(keys, rows := rows.copy(), absent)
         return super().lookup(bags.renamed(rows), scoring)
+
+    @property
+    def _starts_with_values(self) -> bool:
+        init = self.parameter.init
+        return self._limits.min_count == 1 and bool(init.spread or init.mean)
+
+    def _lend_spare_rows(self, keys: Indices, rows: Indices, absent: Indices) -> None:
+        self._draw_spare_rows(keys[absent])
+        self._kernel.start_rows(self._end, len(absent), 1, self.threads)
+        rows[absent] = np.arange(self._end, self._end + len(absent))
 
     def plan_update(self, bags: Bags, d_pooled: Floats, progress: Progress) -> list[Change]:
         if (rate := self._next_rate(progress)) is None:
@@ -195,69 +195,106 @@ class KeyedTable(Table):
         if by_row.distinct and len(absent) and limits.min_count > 1:  # keys that wait share a row
             by_row = Bags(by_row.distinct.each(), bags.offsets, bags.weights)
         changes = self._plan_rows(by_row, d_pooled, rate, end, threads, arrivals)
-        if limits.max_age or limits.max_bytes:
+        if self.evicts:
             changes.append(self._index.plan_stamp(keys, self.step + 1))
-            changes += self._plan_eviction(entries, keys, end - _FIRST, known)
+            changes += self._plan_eviction(entries, keys, end - FIRST_ROW, known)
         return changes
 
     @property
-    def admits_every_key(self) -> bool:
-        """Whether a step gives each new key a float32 row at once, and never takes one away."""
-        parameter = self.parameter
-        return self._limits == Keyed() and parameter.dtype == "float32" and parameter.optimizer is not None
-
-    @property
-    def keeps_its_rows(self) -> bool:
-        """Whether it learns, in float32, and a key that has a row keeps that row."""
-        parameter, limits = self.parameter, self._limits
-        return (
-            not (limits.max_age or limits.max_bytes)
-            and parameter.dtype == "float32"
-            and bool(parameter.optimizer)
-        )
+    def evicts(self) -> bool:
+        return bool(self._limits.max_age or self._limits.max_bytes)
 
     @property
     def has_waiting_keys(self) -> bool:
         return self._limits.min_count > 1
 
-    def find_ahead(self, keys: Indices) -> Indices:
-        """Each key's row, or 0. If the table `keeps_its_rows`, a thread that reads ahead may ask."""
-        return self._index.find_ahead(keys)
+    def share_index_with(self, other: "KeyedTable") -> None:
+        """Takes the other's index, if each key has the same row in both and always will.
 
-    def admit(self, keys: Indices, counts: Indices | None) -> tuple[Indices, Indices, int, Indices]:
-        """The index's part of a step on these distinct keys. The caller must fill the new rows.
-
-        Returns each key's row before and after it, or 0; the first new row; and the new rows' keys.
+        The caller promises that every step from now on gives the two the same keys.
         """
-        self._found = self._waiting = None
-        (before, absent), first = self._index.find(keys), self._end
-        counts = None if counts is None else counts[absent]
-        admission = self._index.plan_admission(keys[absent], counts, self._limits.min_count, first)
-        self._reserve(len(admission.admitted))
-        commit([*admission.changes, *self._plan_end(first + len(admission.admitted))])
-        after = before.copy()
-        after[absent] = admission.rows
-        return before, after, first, admission.admitted
+        may_share = self._admits_every_key and other._admits_every_key
+        if may_share and np.array_equal(self.read_keys(0, len(self)), other.read_keys(0, len(other))):
+            self._index, self._found = other._index, None
 
-    def begin_replay(self, steps: TableSteps, most_ids: int, keys: int) -> None:
-        self._reserve(keys)
-        self._found = self._waiting = None
-        steps.begin(self._rates[self.step - self._swept_at :], most_ids, self._index.slots_with_room(keys))
+    @property
+    def _admits_every_key(self) -> bool:
+        return self._limits == Keyed() and self.takes_every_step
+
+    def find_ahead(self, ids: RunIds, found: dict[KeyIndex, RunRows]) -> RunRows:
+        """For a thread that reads ahead. `found` has what other tables made of the same ids."""
+        if self.evicts:  # Its rows may move before their step.
+            rows = np.empty_like(ids.distinct)
+            return RunRows(ids, rows, rows[:0], may_wait=self.has_waiting_keys)
+        if self._index not in found:
+            rows, absent = self._index.find_ahead(ids.distinct)
+            found[self._index] = RunRows(ids, rows, absent, may_wait=self.has_waiting_keys)
+        if self.device is HOST:
+            coming = min(self._last_arrivals, len(found[self._index].absent)) * _RUNS_AHEAD
+            self._pages.touch_ahead((self._end + coming) * self._row_dtype.itemsize)
+        return found[self._index]
+
+    def steps_with_room(self, run: RunRows, first: int, count: int) -> int:
+        """How many of these steps evict nothing and fit, even if all their absent keys are new."""
+        room = self._most_keys - self._end
+        if self._limits.max_age:
+            count = next((i for i in range(count) if self._checks_ages(self.step + 1 + i)), count)
+        if self._limits.max_bytes:
+            room = min(room, int(self._spare_bytes(len(self), len(self._index)) // self.bytes_per_key))
+        if self.evicts:
+            start, stop = run.ids.distinct_starts[[first, first + count]]
+            run.found_again(first, *self._index.find(run.ids.distinct[start:stop], self.threads))
+        starts = run.absent_starts[first : first + count + 1]
+        return int(starts[1:].searchsorted(starts[0] + room, "right"))
+
+    def admit_steps(self, run: RunRows, first: int, count: int) -> Arrivals | None:
+        """The index's part of steps that have room. The caller fills the new rows, if there are any."""
+        self._found = self._waiting = arrivals = None
+        if len(run.absent_in(first, count)):
+            if first not in run.admitted:
+                min_count = self._limits.min_count
+                run.admitted[first] = self._index.admit_batches(run, first, count, min_count, self._end)
+            self._reserve(len((arrivals := run.admitted[first]).keys))
+        for i in range(count if self.evicts else 0):
+            start, stop = run.ids.distinct_starts[first + i : first + i + 2]
+            self._index.plan_stamp(run.ids.distinct[start:stop], self.step + 1 + i)()
+        return arrivals
+
+    def draw_arrivals(self, run: RunRows, first: int, count: int) -> Indices | None:
+        """`admit_steps`, with the initial weights of the new rows. Returns the height in each step."""
+        if not self.parameter.optimizer:
+            if self._starts_with_values and len(absent := run.absent_in(first, count)):
+                self._lend_spare_rows(run.ids.distinct, run.read, absent)
+            return None
+        if not (arrivals := self.admit_steps(run, first, count)):
+            return None
+        self._draw_spare_rows(arrivals.keys)
+        self._keys[self._end : self._end + len(arrivals.keys)] = arrivals.keys
+        self._last_arrivals = len(arrivals.keys)
+        return arrivals.heights
 
     def end_replay(self, count: int) -> None:
         super().end_replay(count)
-        self._index.count_added(self._kernel.height - self._end)
         self._end = self._kernel.height
 
     def _plan_end(self, end: int) -> list[Change]:
         return [partial(setattr, self._kernel, "height", end), assignment(self, _end=end)]
 
+    def _checks_ages(self, step: int) -> bool:
+        max_age = self._limits.max_age
+        return bool(max_age and step >= max_age and step % max(1, max_age // _AGE_CHECKS) == 0)
+
+    @property
+    def _budget(self) -> float:
+        return (self._limits.max_bytes or np.inf) / self._shard.count
+
+    def _spare_bytes(self, rows: int, known: int) -> float:
+        return self._budget - rows * self.bytes_per_key - (known - rows) * MOST_BYTES_PER_KEY
+
     def _plan_eviction(self, arrivals: Array, keys: Indices, rows: int, known: int) -> list[Change]:
         """For the end of the coming step, when `rows` of the `known` keys will have a row."""
-        step, max_age = self.step + 1, self._limits.max_age
-        budget = (self._limits.max_bytes or np.inf) / self._shard.count
-        checks_ages = max_age and step >= max_age and step % max(1, max_age // _AGE_CHECKS) == 0
-        if not checks_ages and rows * self.bytes_per_key + (known - rows) * MOST_BYTES_PER_KEY <= budget:
+        step, max_age, budget = self.step + 1, self._limits.max_age, self._budget
+        if not (checks_ages := self._checks_ages(step)) and self._spare_bytes(rows, known) >= 0:
             return []
         entries = self._index.entries_after(arrivals, keys, step)
         if max_age and checks_ages:
@@ -271,10 +308,10 @@ class KeyedTable(Table):
     def _plan_keeping(self, entries: Array) -> list[Change]:
         """Only these stay. The last rows move into the gaps."""
         places = entries["row"]
-        end = _FIRST + int(np.count_nonzero(places > 0))
+        end = FIRST_ROW + int(np.count_nonzero(places > 0))
         movers = np.flatnonzero(places >= end)
         movers = movers[np.argsort(places[movers])]
-        gaps = np.setdiff1d(np.arange(_FIRST, end), places[places > 0], assume_unique=True)
+        gaps = np.setdiff1d(np.arange(FIRST_ROW, end), places[places > 0], assume_unique=True)
         sources, targets = self.device.upload(places[movers], np.int64), self.device.upload(gaps)
         places[movers] = gaps
         index = KeyIndex(self.parameter.name)
@@ -286,10 +323,10 @@ class KeyedTable(Table):
         ]
 
     def _stored(self, start: int, stop: int) -> range:
-        return range(_FIRST, self._end)[start:stop]
+        return range(FIRST_ROW, self._end)[start:stop]
 
     def read_keys(self, start: int, stop: int) -> Indices:
-        return np.array(self.device.download(self._keys[_FIRST : self._end][start:stop]))
+        return np.array(self.device.download(self._keys[FIRST_ROW : self._end][start:stop]))
 
     def _add_entries(self, entries: Array) -> None:
         self._found = self._waiting = None
@@ -331,7 +368,8 @@ class KeyedTable(Table):
         if section == WAITING:
             return self._waiting_keys()[start:stop]
         state = super().read_state(section, start, stop)
-        state[["key", "seen"]] = self._index.entries_for(self.read_keys(start, stop))[["key", "seen"]]
+        state["key"] = keys = self.read_keys(start, stop)
+        state["seen"] = self._index.entries_for(keys)["seen"] if self.evicts else 0
         return state
 
     def write_state(self, section: str, start: int, state: Array) -> None:

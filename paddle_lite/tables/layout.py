@@ -1,6 +1,7 @@
 """Where a row keeps its weights, optimizer state and clock: together, in as few cache lines as possible."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ def _round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
+@lru_cache(maxsize=64)
 def row_layout(width: int, dtype: str, optimizer: Optimizer, clocked: bool) -> RowLayout:
     """Places the weights, the rule's state, the averages and the clock, in that order."""
     half_state = isinstance(optimizer, Adagrad) and optimizer.state_dtype == "float16"

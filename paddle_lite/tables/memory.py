@@ -7,6 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from paddle_lite._kernels.basic_operations import address_of
+from paddle_lite._kernels.gather import touch_pages
 from paddle_lite.arrays import Array
 from paddle_lite.errors import ResourceError
 from paddle_lite.machine import format_bytes, memory_limit
@@ -14,6 +16,8 @@ from paddle_lite.tables.changes import Change
 
 SMALLER_TABLE = "use fewer or narrower rows, float16, or a rule with less state"
 _MOVE_BYTES = 32 << 20
+_MOST_FROM_HEAP, _LINE = 8 << 20, 64  # bytes
+_FEWEST_TOUCHED = 1 << 20  # bytes
 
 
 def map_pages(size: int) -> mmap.mmap:
@@ -25,9 +29,14 @@ def map_pages(size: int) -> mmap.mmap:
 
 
 class Pages:
-    """A parameter's memory, from `map_pages`."""
+    """A parameter's memory. If it is small and `is_final`, it comes from the heap, whose pages are ready."""
 
-    def __init__(self, size: int, parameter: str) -> None:
+    def __init__(self, size: int, parameter: str, is_final: bool = False) -> None:
+        self._touched = 0
+        if is_final and size <= _MOST_FROM_HEAP:
+            memory = np.zeros(size + _LINE, np.uint8)
+            self.bytes: Array = memory[-address_of(memory) % _LINE :][:size]
+            return
         problem = f"parameter {parameter!r} needs {format_bytes(size)} with its optimizer state"
         if size > memory_limit():
             raise ResourceError(
@@ -39,7 +48,13 @@ class Pages:
             raise ResourceError(
                 f"{problem}, which the system refused ({error.strerror}); {SMALLER_TABLE}"
             ) from None
-        self.bytes: Array = np.frombuffer(self._map, np.uint8)
+        self.bytes = np.frombuffer(self._map, np.uint8)
+
+    def touch_ahead(self, size: int) -> None:
+        """Has the system supply the pages of that many bytes, which spares the thread that will fill them."""
+        if size > self._touched + _FEWEST_TOUCHED:
+            start, self._touched = self._touched, size - size % mmap.PAGESIZE
+            touch_pages(self.bytes[start:size], mmap.PAGESIZE)
 
     def plan_move(self, larger: "Pages", size: int) -> list[Change]:
         """Each piece is released once it is copied, so that growing does not double the memory in use."""

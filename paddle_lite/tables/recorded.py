@@ -1,12 +1,16 @@
 """A table's lookups and updates, as the operations of a recorded step."""
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from paddle_lite._kernels import tables as kernels
-from paddle_lite._kernels.executor import Sharing
+from paddle_lite.arrays import Array
+from paddle_lite.tables.bags import Bags
+from paddle_lite.tables.key_index import KeyIndex
 from paddle_lite.tables.keyed_table import KeyedTable
+from paddle_lite.tables.run_rows import RunIds, RunRows
 from paddle_lite.tables.table import Table
-from paddle_lite.tape import NotRecordable, Operand, Recording
+from paddle_lite.tape import NotRecordable, Operand, Recording, Sharing
 
 # Beyond this many values in a batch's wide rows, threads do better to find their own, as in direct steps.
 _MOST_WIDE_VALUES = 1 << 20
@@ -14,20 +18,25 @@ _FEWEST_SHARED_VALUES = 1 << 15  # A smaller table is left to one thread, in who
 _ELEMENTS_PER_ID = 8  # what finding and adding a row costs, beside its width
 
 
+class NumberedBags(NamedTuple):
+    """One table's bags in a run."""
+
+    ids: RunIds
+    rows: RunRows | None  # if the table is keyed
+    feed: Array
+    pointed_to: tuple[Bags, Array]  # This keeps them alive.
+
+
 class RecordedTable:
     """Records the operations on one parameter. `owner` is the thread of those that only one can run."""
 
     def __init__(self, table: Table, recording: Recording, owner: int) -> None:
         parameter = table.parameter
-        if parameter.optimizer and parameter.optimizer.average:
-            raise NotRecordable("model averaging")
-        if isinstance(table, KeyedTable) and not table.admits_every_key:
-            raise NotRecordable("a keyed table that has limits, is float16 or is static")
-        self.table, self.steps = table, table.replayed_steps()
+        self.table, self._steps = table, kernels.TableSteps(table.kernel)
         self._recording, self._owner = recording, owner
         self._sharing = self._sharing_of(len(table) * parameter.width)
         self._is_wide = parameter.width > kernels.COMPACT_WIDTH
-        recording.scratch_bytes = max(recording.scratch_bytes, self.steps.scratch_size)
+        recording.scratch_bytes = max(recording.scratch_bytes, self._steps.scratch_size)
 
     @property
     def hands_over_rows(self) -> bool:
@@ -51,9 +60,10 @@ class RecordedTable:
             sharing,
             operands,
             writes,
-            reads=[self.steps, *after],
-            state=self.steps.address,
+            reads=[self._steps, *after],
+            state=self._steps.address,
             owner=self._owner,
+            can_wait=name == "pool_distinct",
         )
 
     def lookup(self, pooled: Operand, parts: Sequence[Hashable], ids: int) -> int:
@@ -66,13 +76,11 @@ class RecordedTable:
             raise NotRecordable("a lookup so large that Python's share of the step is negligible")
         self._sharing = self._sharing_of(ids * width)
         self._recording.work += 2 * ids * (width + _ELEMENTS_PER_ID)
-        if isinstance(self.table, KeyedTable):
-            self._add("find_keys", Sharing.BY_ONE, [self._bags], self.steps)
         if self._is_wide:
-            self._add("group_by_row", Sharing.BY_ONE, [self._bags], self.steps)
+            self._add("group_by_row", Sharing.BY_ONE, [self._bags], self._steps)
             self._add("pool_wide", self._sharing, [self._bags, pooled], *parts)
         else:
-            self._add("read_distinct", self._sharing, [self._bags], self.steps)
+            self._add("read_distinct", self._sharing, [self._bags], self._steps)
             sharing = Sharing.BY_SAMPLES if pooled.rows_per_sample else Sharing.BY_ONE
             self._add("pool_distinct", sharing, [self._bags, pooled], *parts)
         return self._bags.feed
@@ -80,12 +88,26 @@ class RecordedTable:
     def update(self, d_pooled: Operand, parts: Sequence[Hashable], cost: Hashable) -> None:
         """Records a step on the rows that were looked up, which waits until the `cost` has been checked."""
         if not self._is_wide:
-            self._add("merge_distinct", Sharing.BY_ONE, [self._bags, d_pooled], self.steps, after=parts)
-        self._add("update_distinct", self._sharing, [self._bags, d_pooled], self.steps, after=[*parts, cost])
-        self._add("count_step", Sharing.BY_ONE, [], self.steps)
+            self._add("merge_distinct", Sharing.BY_ONE, [self._bags, d_pooled], self._steps, after=parts)
+        self._add("update_distinct", self._sharing, [self._bags, d_pooled], self._steps, after=[*parts, cost])
+        self._add("count_step", Sharing.BY_ONE, [], self._steps)
 
     def update_dense(self, weights: Operand, gradient: Operand, cost: Hashable) -> None:
         """Records a step on every row."""
         self._recording.work += 2 * weights.rows * weights.columns
-        self._add("update_whole", self._sharing, [gradient], self.steps, weights.memory, after=[cost])
-        self._add("count_step", Sharing.BY_ONE, [], self.steps)
+        self._add("update_whole", self._sharing, [gradient], self._steps, weights.memory, after=[cost])
+        self._add("count_step", Sharing.BY_ONE, [], self._steps)
+
+    def prepare(self, bags: Bags, ids: RunIds, found: dict[KeyIndex, RunRows]) -> NumberedBags:
+        """On the reading thread. `found` has what other tables made of the same ids."""
+        rows = self.table.find_ahead(ids, found) if isinstance(self.table, KeyedTable) else None
+        read, written = (rows.read, rows.written) if rows else (ids.distinct, ids.distinct)
+        feed, offsets = kernels.numbered_batches(bags, ids.numbers, ids.distinct_starts, read, written)
+        return NumberedBags(ids, rows, feed, (bags, offsets))
+
+    def begin_steps(self, bags: NumberedBags | None, first: int, count: int) -> None:
+        """Comes before the replay of that many scheduled steps, from the run's batch `first`."""
+        table, heights = self.table, None
+        if bags and bags.rows and isinstance(table, KeyedTable):
+            heights = table.draw_arrivals(bags.rows, first, count)
+        self._steps.begin(table.scheduled_rates(count), bags.ids.most_ids if bags else 0, heights)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from paddle_lite._kernels.tables import is_usual_gradient
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.job import Init, Keyed, Parameter
@@ -151,9 +152,11 @@ class SparseTable:
 
     def apply_gradient(self, bags: Bags, d_pooled: ArrayLike, samples: int, rate_factor: float = 1.0) -> None:
         """`update` for checked bags. The PyTorch module's may be merged, so `samples` is given apart."""
-        gradient = checked_floats("d_pooled", d_pooled, (len(bags), self.shape[1]), self._device)
-        threads = idle_threads(self._threads)
-        check_finite("d_pooled", gradient, threads)
+        rows, width, threads = len(bags), self._table.parameter.width, idle_threads(self._threads)
+        gradient: Any = d_pooled
+        if not is_usual_gradient(d_pooled, rows, width, threads):
+            gradient = checked_floats("d_pooled", d_pooled, (rows, width), self._device)
+            check_finite("d_pooled", gradient, threads)
         if bags.weights is not None:
             check_finite("weights", bags.weights, threads)
         self._device.uninterrupted(self._update, bags, gradient, samples, rate_factor)

@@ -126,7 +126,9 @@ class Table:
         self._idle, self._layout = _describe(parameter, dense)
         self._row_dtype = self._layout.dtype
         height = shard.height(parameter.rows)
-        self._pages = device.pages(max(height, 1) * self._row_dtype.itemsize, parameter.name)
+        self._pages = device.pages(
+            max(height, 1) * self._row_dtype.itemsize, parameter.name, not parameter.keyed
+        )
         self._keys = device.upload(_NO_KEYS)  # of each row of a keyed table
         self.rows = parts_of(self._pages.bytes, self._row_dtype)
         self._make_kernel(self._period, height)
@@ -284,20 +286,28 @@ class Table:
             self._kernel.reserve(len(self), len(self), threads)
             commit(self._plan_step(partial(self._kernel.update_all, gradient, threads), rate, threads))
 
-    def replayed_steps(self) -> kernels.TableSteps:
-        """What the executor needs to take this table's steps. It is good until the table is restored."""
-        init = self.parameter.init
-        return kernels.TableSteps(
-            self._kernel, self._initial_key, init.kind == "uniform", init.mean, init.spread
-        )
+    @property
+    def takes_every_step(self) -> bool:
+        """Whether it learns, at a rate that `_next_rate` never skips."""
+        if not isinstance(optimizer := self.parameter.optimizer, Ftrl):
+            return optimizer is not None
+        return optimizer.schedule.kind == "constant" and optimizer.rate(1, Progress(0, 0)) >= _SMALLEST_RATE
 
     def schedule_steps(self, count: int, before: Progress, batch_size: int) -> int:
         """Notes the rates of up to `count` coming steps, and returns how many of them a replay can take.
 
-        That leaves out the first step, one that sweeps, and any that `_next_rate` skips or refuses.
+        That leaves out FTRL's first step, one that sweeps or closes a window of the average, and any that
+        `_next_rate` skips or refuses.
         """
         place = self.step - self._swept_at
-        count = max(0, min(count, self._period - place)) if self.step else 0
+        if not self.step and self._optimizer.weights_follow_state:
+            return 0
+        count = max(0, min(count, self._period - place))
+        if average := self._optimizer.average:
+            windows, steps = self._windows, range(self.step + 1, self.step + 1 + count)
+            count = next(
+                (i for i, x in enumerate(steps) if windows.after_step(average, x) is not windows), count
+            )
         is_constant = self._optimizer.schedule.kind == "constant"
         for i in range(min(count, 1) if is_constant else count):
             try:
@@ -312,14 +322,6 @@ class Table:
     def scheduled_rates(self, count: int) -> Array:
         """Those of the next steps, which `schedule_steps` has noted."""
         return self._rates[self.step - self._swept_at :][:count]
-
-    def steps_with_room(self, distinct_keys: Sequence[int]) -> int:
-        """How many of the steps with those counts of keys would fit, even if all the keys were new."""
-        return len(distinct_keys)
-
-    def begin_replay(self, steps: kernels.TableSteps, most_ids: int, keys: int) -> None:
-        """For scheduled steps with up to `most_ids` each, which bring no more than `keys` new keys in all."""
-        steps.begin(self._rates[self.step - self._swept_at :], most_ids)
 
     def end_replay(self, count: int) -> None:
         """Counts the steps that the executor took."""

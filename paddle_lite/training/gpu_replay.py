@@ -97,7 +97,8 @@ class GpuReplay(RecordedStep[GpuRecordedTable]):
 
         Returns how many it queued. It stops before a step that only a direct one can take.
         """
-        if not (count := self._schedule(count, before, {})):
+        rows = {name: bags.rows for name, bags in run.bags.items()}
+        if not (count := self._schedule(first, count, before, rows)):
             return 0
         gpu, values, width = self._gpu, run.values.between(first, first + count), self._ends[-1]
         with gpu.active():

@@ -1,5 +1,6 @@
 """Holds a share of the training samples out, so that their score can end the run and choose its model."""
 
+from copy import copy
 from dataclasses import replace
 
 from paddle_lite.data.reader import Reader
@@ -50,8 +51,9 @@ def hold_out(job: Job, data: Reader, runtime: Runtime) -> tuple[Job, Reader | No
             raise ConfigError("--validation_share needs data that can be read again; train from a file")
         return replace(job, holdout=None), None
     held_out, enough = data.hold_out(share), 1 if is_asked_for else _FEWEST_SAMPLES
-    count = 0
-    with team.read_ahead(team.test_batches(held_out), ahead=1) as batches:
+    count, probe = 0, copy(held_out)
+    probe.batch_size = min(probe.batch_size, enough)  # A whole batch of them lies among many more samples.
+    with team.read_ahead(team.test_batches(probe), ahead=1) as batches:
         while count < enough and (batch := next(batches, None)):
             count += batch.size
     if sum(team.gather(count)) >= enough:

@@ -29,6 +29,10 @@ _NO_SCORES = Result(None, None, None)
 class Hook:
     """Work that only some jobs do. The loop calls these methods, which do nothing until overridden."""
 
+    def steps_until_due(self, position: Position) -> int | None:
+        """How many steps may be replayed from here before it must be called again, if there is a limit."""
+        return None
+
     def before_step(self, trainer: "Trainer", share: Share) -> None: ...
 
     def after_step(self, trainer: "Trainer") -> None: ...
@@ -95,7 +99,8 @@ class Trainer:
         team, position, began = self._team, self.position, time.perf_counter()
         done, total = (0, position.samples or None) if position.end_of_pass else (position.samples, None)
         first_step = position.step
-        with team.read_ahead(self._shares(pass_id), 4 if self.runs else 8) as shares:
+        ahead = 0 if self.data.is_brief else 4 if self.runs else 8
+        with team.read_ahead(self._shares(pass_id), ahead) as shares:
             is_same_data = position.end_of_pass or rejoin_pass(shares, self.data, position, self.runtime)
             with self.log.progress(f"Pass {pass_id}", done, total):
                 for share in team.steps(shares):
@@ -133,7 +138,10 @@ class Trainer:
         flags, position, first = self._flags, self.position, 0
         periods = [(flags.log_period, 0), (flags.test_period, 0), (flags.saving_period_by_batches, 1)]
         while first < run.count:
+            for hook in self.hooks:
+                hook.before_step(self, run)
             until_due = [period - (position.batches - shift) % period for period, shift in periods if period]
+            until_due += filter(None, (hook.steps_until_due(position) for hook in self.hooks))
             try:
                 done = runs.train(run, first, min([run.count - first, *until_due]), position, self.current)
             except NonFiniteCost as cost:

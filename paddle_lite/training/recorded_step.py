@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from paddle_lite._kernels import executor
+from paddle_lite._kernels.basic_operations import OPERATIONS
 from paddle_lite.arrays import Array, Floats
 from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.data.samples import between
@@ -21,10 +21,13 @@ from paddle_lite.nn.slots import dense
 from paddle_lite.nn.tracing import Traced
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags, Lookup, join_by_batch
+from paddle_lite.tables.keyed_table import KeyedTable
 from paddle_lite.tables.local_store import LocalStore
 from paddle_lite.tables.recorded import RecordedTable
+from paddle_lite.tables.run_rows import RunRows
 from paddle_lite.tables.table import Table
-from paddle_lite.tape import NotRecordable, Operand, Recording
+from paddle_lite.tape import NotRecordable, Operand, Recording, Sharing
+from paddle_lite.training.padding import padded, rows_for, samples_that_fit
 
 if TYPE_CHECKING:
     from paddle_lite.tables.gpu.recorded import GpuRecordedTable
@@ -55,9 +58,12 @@ class RecordedStep(ABC, Generic[Recorded]):
         self._network, self.batch_size = network, example.size
         self._recording = recording = Recording(example.size)
         self._recorder = recorder = Recorder(recording)
-        tracer, lookups = recorder.tracer, network.lookups(example)
+        self._padding = {place: rows_for(each) for place, each in network.rows_by_id(example).items()}
+        tracer, lookups = recorder.tracer, self._lookups(example)
+        # Threads take the parameters in turn, so each gets its share of the wide ones.
+        by_width = sorted(store.names, key=lambda name: -store.parameter(name).parameter.width)
         self._tables: dict[str, Recorded] = {
-            name: self._recorded_table(store.parameter(name), owner) for owner, name in enumerate(store.names)
+            name: self._recorded_table(store.parameter(name), owner) for owner, name in enumerate(by_width)
         }
         self._uses: dict[str, list[int]] = {}  # by table, its places among the lookups
         for place, (name, _) in enumerate(lookups):
@@ -73,8 +79,9 @@ class RecordedStep(ABC, Generic[Recorded]):
         self._cost = recording.new_feed(8)
         for name in network.outputs:
             operands = [tracer.operand(dense(run.slots[name])), self._cost]
-            add_cost, alone = executor.OPERATIONS["add_cost"], executor.Sharing.BY_ONE
-            recording.add(add_cost, alone, operands, [self._cost.memory], owner=_COST_OWNER)
+            recording.add(
+                OPERATIONS["add_cost"], Sharing.BY_ONE, operands, [self._cost.memory], owner=_COST_OWNER
+            )
         self._results: dict[str, Operand] = {}  # by layer, the feed that its values go to
         for name in dict.fromkeys(name for name in evaluated if name not in example.slots):
             kept = tracer.fed(dense(run.slots[name]).shape)
@@ -98,10 +105,11 @@ class RecordedStep(ABC, Generic[Recorded]):
                 self._advances[operand.feed] = operand.advance
         self.fed_values = int(self._advances.sum()) // 4  # for each batch
         self.work = recording.work
+        self._share_indexes(example)
 
     @abstractmethod
     def _recorded_table(self, table: Table, owner: int) -> Recorded:
-        """`owner` is its place among the parameters."""
+        """No two parameters have one `owner`."""
 
     def _on_host(self, weights: Floats) -> Floats:
         """The array that is traced for a dense parameter."""
@@ -131,20 +139,43 @@ class RecordedStep(ABC, Generic[Recorded]):
     def prepare(self, samples: Batch) -> Any:
         """Does the part of a run's steps that needs no weights. It may run ahead, in a thread."""
 
+    def batches_that_fit(self, samples: Batch) -> int:
+        """How many batches come before the first that the recording has no room for."""
+        offsets = self._network.rows_by_id(samples) if self._padding else {}
+        fitting = [samples_that_fit(offsets[place], rows) for place, rows in self._padding.items()]
+        return min(fitting, default=samples.size) // self.batch_size
+
+    def _lookups(self, samples: Batch) -> list[Lookup]:
+        lookups = self._network.lookups(samples)
+        for place, offsets in (self._network.rows_by_id(samples) if self._padding else {}).items():
+            lookups[place] = lookups[place]._replace(
+                bags=padded(lookups[place].bags, offsets, self._padding[place])
+            )
+        return lookups
+
     def _bags_of(self, samples: Batch) -> Iterator[tuple[str, Bags, Hashable]]:
         """Each table's bags in a run, and what is equal for tables that read the same ids."""
-        lookups = self._network.lookups(samples)
+        lookups = self._lookups(samples)
         for name, places in self._uses.items():
             uses = [lookups[place].bags for place in places]
             (bags := join_by_batch(uses, samples.size // self.batch_size)).check_size()
             yield name, bags, tuple(id(use.ids) for use in uses)
 
-    def _schedule(self, count: int, before: Progress, distinct_keys: Mapping[str, Sequence[int]]) -> int:
-        """How many of the next `count` steps can be replayed, given each one's count of keys by table."""
+    def _share_indexes(self, example: Batch) -> None:
+        """Keyed tables that read the same ids then search for them once."""
+        firsts: dict[Hashable, KeyedTable] = {}
+        for name, _, same in self._bags_of(example):
+            table = self._tables[name].table
+            if isinstance(table, KeyedTable) and firsts.setdefault(same, table) is not table:
+                table.share_index_with(firsts[same])
+
+    def _schedule(self, first: int, count: int, before: Progress, rows: Mapping[str, RunRows | None]) -> int:
+        """How many of `count` steps, from the run's batch `first`, can be replayed. `rows` is by table."""
         for name in self._trained:
             count = self._tables[name].table.schedule_steps(count, before, self.batch_size)
-        for name, counts in distinct_keys.items():
-            count = self._tables[name].table.steps_with_room(counts[:count])
+        for name, of_keys in rows.items():
+            if of_keys and count:
+                count = cast(KeyedTable, self._tables[name].table).steps_with_room(of_keys, first, count)
         return count
 
     def _random_keys(self, step: int, count: int) -> dict[int, Array]:

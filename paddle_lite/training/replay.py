@@ -10,14 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from paddle_lite._kernels import executor
-from paddle_lite._kernels.tables import NumberedRun
+from paddle_lite._kernels.basic_operations import address_of
 from paddle_lite.arrays import Array
 from paddle_lite.data.batch import Batch
 from paddle_lite.machine import idle_threads
 from paddle_lite.nn.network import Network
 from paddle_lite.optim import Progress
+from paddle_lite.tables.key_index import KeyIndex
 from paddle_lite.tables.local_store import LocalStore
-from paddle_lite.tables.recorded import RecordedTable
+from paddle_lite.tables.recorded import NumberedBags, RecordedTable
+from paddle_lite.tables.run_rows import RunIds, RunRows, batch_starts
 from paddle_lite.tables.table import Table
 from paddle_lite.training.recorded_step import Outputs, RecordedStep
 
@@ -30,7 +32,7 @@ class PreparedRun(NamedTuple):
     samples: Batch
     feeds: list[Array]  # This keeps them alive.
     addresses: Array  # of each feed's first batch
-    bags: dict[str, NumberedRun]  # by table
+    bags: dict[str, NumberedBags]  # by table
 
 
 class Replay(RecordedStep[RecordedTable]):
@@ -40,9 +42,9 @@ class Replay(RecordedStep[RecordedTable]):
         self, network: Network, store: LocalStore, example: Batch, evaluated: Sequence[str], threads: int
     ) -> None:
         super().__init__(network, store, example, evaluated)
-        self._tape = self._recording.tape()
         per_thread = _WORK_PER_THREAD * (2 if any(self._tables[x].hands_over_rows for x in self._uses) else 1)
         self._threads = max(1, min(threads, self.work // per_thread, executor.MOST_TEAM))
+        self._tape = self._recording.tape(self._threads)
 
     def _recorded_table(self, table: Table, owner: int) -> RecordedTable:
         return RecordedTable(table, self._recording, owner)
@@ -50,13 +52,15 @@ class Replay(RecordedStep[RecordedTable]):
     def prepare(self, samples: Batch) -> PreparedRun:
         count, addresses = samples.size // self.batch_size, np.zeros_like(self._advances)
         feeds = {place: compute(samples) for place, compute in self._recorder.feeds.from_data.items()}
-        numbered: dict[str, NumberedRun] = {}
-        by_ids: dict[Hashable, NumberedRun] = {}
+        numbered: dict[str, NumberedBags] = {}
+        shared: dict[Hashable, tuple[RunIds, dict[KeyIndex, RunRows]]] = {}
         for name, bags, same in self._bags_of(samples):
-            numbered[name] = by_ids[same] = NumberedRun(bags, count, by_ids.get(same))
-            feeds[self._bag_feeds[name]] = numbered[name].batches
+            if same not in shared:
+                shared[same] = RunIds(bags.ids, batch_starts(bags, count)), {}
+            numbered[name] = self._tables[name].prepare(bags, *shared[same])
+            feeds[self._bag_feeds[name]] = numbered[name].feed
         for place, array in feeds.items():
-            addresses[place] = array.ctypes.data
+            addresses[place] = address_of(array)
         return PreparedRun(samples, list(feeds.values()), addresses, numbered)
 
     def take_steps(
@@ -67,13 +71,11 @@ class Replay(RecordedStep[RecordedTable]):
         Returns how many it took. It stops before a step that only a direct one can take, and at a cost that
         is not finite, which is then the cost of the outputs.
         """
-        distinct_keys = {name: numbered.distinct_counts[first:] for name, numbered in run.bags.items()}
-        if not (count := self._schedule(count, before, distinct_keys)):
+        rows = {name: bags.rows for name, bags in run.bags.items()}
+        if not (count := self._schedule(first, count, before, rows)):
             return 0, Outputs({}, 0, 0.0)
         for name, recorded in self._tables.items():
-            bags = run.bags.get(name)
-            keys = sum(bags.distinct_counts[first : first + count]) if bags else 0
-            recorded.table.begin_replay(recorded.steps, bags.most_ids if bags else 0, keys)
+            recorded.begin_steps(run.bags.get(name), first, count)
 
         results = {
             name: np.empty((count * self.batch_size, kept.columns), np.float32)
@@ -84,7 +86,7 @@ class Replay(RecordedStep[RecordedTable]):
         fresh |= self._random_keys(step, count)
         addresses = run.addresses + self._advances * np.uintp(first)
         for place, array in fresh.items():
-            addresses[place] = array.ctypes.data
+            addresses[place] = address_of(array)
 
         done = self._tape.replay(addresses, count, idle_threads(self._threads))
         for name in self._trained:

@@ -20,8 +20,9 @@ from paddle_lite.training.step import NonFiniteCost, Share, TrainingStep
 
 # A run is long enough to hide Python's work on it, and short enough for a prompt answer to Ctrl-C.
 _RUN_SAMPLES, _MOST_RUN_BATCHES = 8192, 64
+_FIRST_RUN_SAMPLES = 2048  # Training waits for the first run of a pass, so runs start short and double.
 _MOST_RUN_WORK = 1 << 30  # element-wise operations, which take some tenths of a second
-_MOST_RUN_VALUES = 1 << 22  # Wide samples and wide outputs make shorter runs, to spare memory.
+_MOST_RUN_VALUES = 1 << 23  # Wide samples and wide outputs make shorter runs, to spare memory.
 
 
 @dataclass(slots=True)
@@ -50,21 +51,30 @@ class Runs:
         size, prepare = reader.batch_size, self._step.prepare
         most_samples, most_work = self._speed * _RUN_SAMPLES, self._speed * _MOST_RUN_WORK
         count = max(1, min(most_samples // size, _MOST_RUN_BATCHES)) if self._may_record else 1
+        longest = max(1, _FIRST_RUN_SAMPLES // size)
         for number, (samples, batch_size) in enumerate(reader.runs(pass_id, count)):
             whole = samples.size // size if batch_size == size else 0
             if whole and not number:  # No step is under way yet.
                 self._record(batch_between(samples, 0, size))
             start = 0
             while start < samples.size:
-                stop, left = min(start + batch_size, samples.size), whole - start // size
+                stop, left = min(start + batch_size, samples.size), min(whole - start // size, longest)
                 if self._replay and singly <= 0 < left:
                     values = numbers_before(samples, samples.size) // whole + self._replay.fed_values
                     taken = max(1, min(left, _MOST_RUN_VALUES // values, most_work // self._replay.work))
-                    run = between(samples, start, stop := start + taken * size)
-                    yield RunShare(run, run, (), self._replay.prepare(run), count=taken)
-                else:
-                    singly -= 1
-                    yield prepare(batch := batch_between(samples, start, stop), batch)
+                    taken = self._replay.batches_that_fit(
+                        run := between(samples, start, start + taken * size)
+                    )
+                    if taken:
+                        run, start, longest = (
+                            between(run, 0, taken * size),
+                            start + taken * size,
+                            longest + taken,
+                        )
+                        yield RunShare(run, run, (), self._replay.prepare(run), count=taken)
+                        continue
+                singly -= 1
+                yield prepare(batch := batch_between(samples, start, stop), batch)
                 start = stop
 
     def _record(self, example: Batch) -> None:

@@ -44,8 +44,9 @@ class Saver:
             log.info(f"Saving parameters to {destination}")
             path, contents = folder.path / place.name, self._contents(position, running)
             older = filter(None, {self.newest, self.best} - {best}) if flags.save_only_one else ()
+            is_on_host = self.step.store.is_local and not flags.use_gpu
             with superseding(path, older, self.spared):
-                with_room_from_caches(partial(save_checkpoint, path, *contents))
+                with_room_from_caches(partial(save_checkpoint, path, *contents, with_thread=is_on_host))
             folder.settle(moves_in)
             finish_superseding(folder.path, place, self.spared)
             name = str(destination.relative_to(save_dir))

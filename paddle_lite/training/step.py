@@ -10,8 +10,9 @@ from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.batch import Batch, SlotType
 from paddle_lite.job import Job, Layer
 from paddle_lite.nn.evaluators import Evaluation
-from paddle_lite.nn.layer import type_of
+from paddle_lite.nn.layer import is_built_in, type_of
 from paddle_lite.nn.network import Network, Run
+from paddle_lite.nn.scoring_batches import scoring_batch_size
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Lookup
 from paddle_lite.tables.store import DenseGradients, ParameterStore, ReadableStore, RowGradients
@@ -103,6 +104,13 @@ class Step(Generic[Store]):
     def staged(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Moves batches for `score` to the device. A thread that reads ahead may do this."""
         return self.network.staged(batches)
+
+    def batches_at_once(self, batch_size: int) -> int:
+        """How many batches of that size `score` may be given as one, with the same scores."""
+        layers = self.job.layers
+        if self.network.carries_state or not all(is_built_in(layer.type) for layer in layers):
+            return 1
+        return scoring_batch_size(batch_size, layers) // batch_size
 
     def score(self, batches: Iterable[Batch], *, continues_training: bool = False) -> Iterator[Run]:
         """Runs each batch forward, and changes no parameter.

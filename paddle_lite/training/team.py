@@ -48,8 +48,9 @@ class Team:
         """This trainer's part of each batch of one pass. It may run ahead, in a thread."""
         return (step.prepare(batch, batch) for batch in reader.batches(pass_id))
 
-    def test_batches(self, reader: Reader) -> Iterator[Batch]:
-        return reader.batches(0)
+    def test_batches(self, reader: Reader, joins: int = 1) -> Iterator[Batch]:
+        """This trainer's part of the samples. Up to `joins` whole batches may come as one."""
+        return reader.batches(0) if joins == 1 else (piece for piece, _ in reader.runs(0, joins))
 
     def read_ahead(self, items: Iterator[Item], ahead: int = 8) -> AbstractContextManager[Iterator[Item]]:
         return prefetched(items, ahead)

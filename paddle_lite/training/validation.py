@@ -66,9 +66,9 @@ class Validation:
             Evaluation(step.job, catalogues.now(step) if catalogues else None),
             Fingerprint(),
         )
-        read = team.test_batches(data)
+        read = team.test_batches(data, step.batches_at_once(data.batch_size))
         read = fingerprint.adding(read) if scored is self._judged else read
-        with team.read_ahead(step.staged(read)) as batches:
+        with team.read_ahead(step.staged(read), 0 if data.is_brief else 8) as batches:
             for run in step.score(team.until_stopped(batches)):
                 evaluation.add(run)
             team.agree_on_stop()

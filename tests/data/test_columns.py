@@ -37,6 +37,15 @@ def test_the_hash_is_xxh64(text, seed):
     assert key_of(text, seed) == xxh64_intdigest(text, seed)
 
 
+@given(st.lists(st.text("a0.7- \t?", max_size=11), min_size=2, max_size=100))
+def test_a_column_of_short_values_has_the_keys_of_each_alone(values):
+    text, bounds = join_cells(values)
+    cells = Cells(text, bounds, np.arange(len(values)), ["?"])
+    plain = ["" if (each := value.strip(" \t")) == "?" else each for value in values]
+    expected = [key("a", re.sub(r"^(-?\d+)\.0+$", r"\1", each)) for each in plain]
+    assert cells.keys(Recipe([(Feature("categorical", "a"), 0)]))[0].tolist() == expected
+
+
 def test_each_kind_of_feature(write, open_table):
     path = write("a,n,tags,text\nx,3,Crime| Drama||,It's  Fine é!\n?,,,\n")
     features = (

@@ -201,7 +201,16 @@ def test_pools_on_pages_of_their_own_hold_the_same_samples(write, open_table, mo
     monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 512)
     reader = open_table("CsvData()", LAYERS, write(table([0, 1] * 500)), training=True)
     expected = digests(reader, 0)
-    monkeypatch.setattr(samples, "_OWN_PAGES_BYTES", 1)
+    monkeypatch.setattr(samples, "OWN_PAGES_BYTES", 1)
+    assert digests(reader, 0) == expected
+
+
+def test_a_pool_whose_later_rows_outgrow_its_room_holds_the_same_samples(write, open_table, monkeypatch):
+    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 512)
+    rows = "".join(f"{i % 2},{i},{'|'.join('abcdefgh'[: 1 + 7 * (i > 400)])}\n" for i in range(3000))
+    reader = open_table("CsvData()", LAYERS, write(f"y,n,t\n{rows}"), training=True)
+    expected = digests(reader, 0)
+    monkeypatch.setattr(samples, "OWN_PAGES_BYTES", 1)
     assert digests(reader, 0) == expected
 
 

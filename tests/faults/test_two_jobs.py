@@ -13,7 +13,6 @@ from support.saved_runs import checkpoints, files, hidden, metrics
 from support.two_tables import CONFIG, job_flags, train_command, write_data
 
 import paddle_lite as pl
-from paddle_lite.checkpoint import save
 from paddle_lite.errors import CheckpointError
 
 # With a line for each batch, the log is longer than PIPE holds, so a job cannot end until the test reads.
@@ -105,14 +104,14 @@ def test_a_job_whose_folder_was_replaced_leaves_the_new_one_alone(clear):
 
 
 def test_a_save_whose_files_are_deleted_meanwhile_does_not_appear(monkeypatch):
-    write_file = save.write_file
+    open_file = Path.open
 
-    def delete_first(path, pieces):
+    def delete_first(path, *arguments, **options):
         if path.match(".unfinished-pass-00001/dense"):
             shutil.rmtree(path.parent)
-        return write_file(path, pieces)
+        return open_file(path, *arguments, **options)
 
-    monkeypatch.setattr(save, "write_file", delete_first)
+    monkeypatch.setattr(Path, "open", delete_first)
     with pytest.raises(CheckpointError, match="cannot save out/pass-00001"):
         pl.train(**job_flags(save_only_one=True, log_period=0))
     assert checkpoints() == ["pass-00000"]

@@ -31,6 +31,7 @@ def small_heap():
     """AddressSanitizer cannot see past the end of mapped pages. A model that does not fit here is refused."""
     with ExitStack() as stack:
         stack.enter_context(patch("paddle_lite.tables.memory.map_pages", _HeapPages))
+        stack.enter_context(patch("paddle_lite.tables.memory._MOST_FROM_HEAP", 0))  # which has spare bytes
         for module in ("machine", "tables.memory", "tables.keyed_table"):
             stack.enter_context(patch(f"paddle_lite.{module}.memory_limit", lambda: 64 << 20))
         stack.enter_context(np.errstate(all="ignore"))

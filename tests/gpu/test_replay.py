@@ -73,6 +73,7 @@ def check_as_on_the_cpu(direct_steps, arguments, most_direct=3, **flags):
         "net=attending",
         "net=normalised,batch_size=100,act=Sigmoid",
         "net=shared,cost=hsigmoid",
+        "net=machine,cost=pair",
     ],
 )
 def test_every_part_of_a_net(direct_steps, arguments):
@@ -116,7 +117,7 @@ def test_a_resumed_run_has_the_same_bytes():
 
 
 def test_a_step_that_cannot_be_recorded_runs_directly(direct_steps):
-    check_as_on_the_cpu(direct_steps, "cost=huber,batch_size=100", most_direct=10)
+    check_as_on_the_cpu(direct_steps, "cost=nce,batch_size=100", most_direct=10)
     assert len(direct_steps) == 2 * 10
 
 
@@ -170,10 +171,10 @@ def test_a_step_of_deepfm_makes_few_launches_one_sort_and_no_wait(emulator, monk
     monkeypatch.setattr(GpuReplay, "prepare", counting(GpuReplay.prepare, reading))
     write_criteo(128 * 8)
     arguments = f"model=deepfm,batch_size=128,optimizer={optimizer}"
-    trained("out", arguments, "click_model", "clicks.tsv", use_gpu=True, num_passes=2)
-    assert len(training) == len(reading) == 16
+    trained("out", arguments, "click_model", "clicks.tsv", use_gpu=True, num_passes=3)
+    assert len(training) == len(reading) == 24
     assert all(each.sorts == 1 for each in reading)
-    ordinary = set(range(1, 16)) - growing  # The first step is direct.
+    ordinary = set(range(1, 24)) - growing  # The first step records.
     assert len(ordinary) > 10
     for own, ahead in ((training[step], reading[step]) for step in ordinary):
         assert (own.sorts, own.waits) == (0, 0)

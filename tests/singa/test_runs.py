@@ -12,6 +12,7 @@ from support.singa import checkpoint_bytes, classifier, dense, layer, params, rb
 
 import paddle_lite as pl
 from paddle_lite.errors import PaddleLiteError
+from paddle_lite.training.step import Step
 
 MOMENTUM = """type: kSGD momentum: 0.9 weight_decay: 0.01
     learning_rate { type: kExponential exponential_conf { change_freq: 3 } }"""
@@ -22,6 +23,22 @@ def assert_same(first, second, tolerance=0):
     assert first.keys() == second.keys()
     for name in first:
         np.testing.assert_allclose(first[name], second[name], rtol=0, atol=tolerance, err_msg=name)
+
+
+def test_replayed_steps_give_the_same_lines_and_files(capsys, monkeypatch):
+    direct, take = [], Step.train
+    monkeypatch.setattr(Step, "train", lambda *given: (direct.append(given[2].step), take(*given))[1])
+    top = "disp_freq: 7 disp_after: 3 test_freq: 11 test_steps: 2 checkpoint_freq: 17 checkpoint_after: 5"
+    found = []
+    for replay in (True, False):
+        assert not direct
+        shutil.rmtree("work", ignore_errors=True)
+        pl.train(write_job(classifier(), steps=60, updater=MOMENTUM, top=top), replay=replay)
+        saved = {name: each for name, each in files("work").items() if not re.search("json|evalu", name)}
+        found.append((re.findall(r"\] (\w+ step-.*)", capsys.readouterr().err), saved))
+    assert len(direct) == 60
+    assert len(found[0][0]) > 12
+    assert found[0] == found[1]
 
 
 @pytest.mark.parametrize("valid", ["valid", "validate"])

@@ -16,8 +16,10 @@ ROOT = Path(__file__).parents[2]
 
 # The tables' module alone is built, for the baseline and without optimisation.
 BUILD = """
+import sys
 import setup, setuptools
-tables = next(setup.kernel_extensions(setup.KERNELS / "tables.pyx"))
+builds = {each.name.split(".")[-2]: each for each in setup.kernel_extensions(setup.KERNELS / "tables.pyx")}
+tables = builds[sys.argv[1]]
 tables.extra_compile_args.append("-O0")
 arguments = ["-q", "build_ext", "--build-lib=.", "--force"]
 setuptools.setup(script_args=arguments, packages=[], ext_modules=[tables])
@@ -65,7 +67,7 @@ def replace_once(path, before, after):
 
 
 def python(project, *arguments):
-    environment = os.environ | {"PYTHONPATH": str(project), "PADDLE_LITE_SIMD": "baseline"}
+    environment = os.environ | {"PYTHONPATH": str(project), "PADDLE_LITE_SIMD": _kernels.INSTRUCTION_SET}
     environment["PADDLE_LITE_WHOLE_GRIDS"] = "1"
     done = subprocess.run(
         [sys.executable, *arguments], cwd=project, env=environment, capture_output=True, text=True
@@ -85,7 +87,7 @@ def test_the_recipe(tmp_path):
 
     package = shutil.copytree(_kernels.__path__[0], tmp_path / "paddle_lite/_kernels")  # the other modules
     shutil.copytree(tmp_path / "_kernels/portable", package / "portable", dirs_exist_ok=True)
-    python(tmp_path, "-c", BUILD)
+    python(tmp_path, "-c", BUILD, _kernels.INSTRUCTION_SET)
 
     (tmp_path / "config.py").write_text(CONFIG)
     (tmp_path / "tests/test_further.py").write_text(FURTHER_TESTS)

@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from support.workloads import OPTIMIZERS, idle_step, random_batch
 import paddle_lite as pl
 from paddle_lite.job import Init, Parameter
 from paddle_lite.optim import Progress
+from paddle_lite.tables import key_index
 from paddle_lite.tables.bags import Bags
 from paddle_lite.tables.devices import open_device
 from paddle_lite.tables.keyed_table import KeyedTable
@@ -22,6 +24,18 @@ KEYS = np.concatenate([[0, -1, 2**63 - 1, -(2**63)], np.arange(1, 37) << 32])
 
 def by_key(table):
     return dict(zip(table.keys().tolist(), table.to_numpy().tolist(), strict=True))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_index_that_grows_where_it_lies_keeps_every_key(monkeypatch, seed):
+    monkeypatch.setattr(key_index, "_LEAST_ROOM", 0)
+    random, index = np.random.default_rng(seed), key_index.KeyIndex("table")
+    keys = random.integers(-(2**63), 2**63, 70_000)
+    for start, stop in pairwise([0, 513, 1024, 2048, 2049, 16_384, 32_768, len(keys)]):
+        assert index.add(key_index.entries_of(keys[start:stop], np.arange(start, stop) + 1))
+        rows, absent = index.find(keys)
+        assert_array_equal(rows[:stop], np.arange(stop) + 1)
+        assert_array_equal(absent, np.arange(stop, len(keys)))
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)

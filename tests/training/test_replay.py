@@ -7,10 +7,12 @@ import pytest
 from support.replayed import CONFIG, write_data
 from support.saved_runs import files, metrics
 
+from paddle_lite import tape
 from paddle_lite.checkpoint.layout import Place
 from paddle_lite.errors import TrainingError
 from paddle_lite.optim import OPTIMIZERS
 from paddle_lite.run import train
+from paddle_lite.tables.key_index import KeyIndex
 from paddle_lite.training import replay
 from paddle_lite.training.step import Step
 
@@ -32,10 +34,12 @@ def data(in_scratch_folder):
 
 @pytest.fixture
 def direct_steps(monkeypatch):
-    """Lists the steps that are taken from Python, and makes threads share even the smallest replay."""
+    """Lists the steps that are taken from Python, and has even the smallest replay planned as a large one."""
     taken, take = [], Step.train
     monkeypatch.setattr(Step, "train", lambda *given: (taken.append(given[2].step), take(*given))[1])
     monkeypatch.setattr(replay, "_WORK_PER_THREAD", 1)
+    monkeypatch.setattr(tape, "_LEAST_PLANNED_WORK", 0)
+    monkeypatch.setattr(tape, "_BLOCK_VALUES", 1)
     monkeypatch.setattr(replay, "idle_threads", lambda threads: threads)
     return taken
 
@@ -80,7 +84,8 @@ def test_every_optimizer(direct_steps, optimizer, width):
         *(f"net={net},width={width}" for net in ("crossed", "attending") for width in (4, 19)),
         "negatives=0.5",
         "weighted=1",
-        "cost=hsigmoid",
+        *(f"cost={cost}" for cost in ("hsigmoid", "huber", "pair", "sum")),
+        *(f"net=machine,width={width}" for width in (1, 4, 40)),
         "dropout=0.3",
         "clip=0.01,error_clip=0.001",
         "optimizer=momentum,momentum=0.9",
@@ -106,7 +111,7 @@ def test_batches_that_threads_share_the_tables_for(direct_steps):
         assert trained(f"out{width}", **flags, trainer_count=2) == trained(
             f"direct{width}", **flags, replay=False
         )
-        assert len(direct_steps) == 1 + 48
+        assert len(direct_steps) == 48  # only those of the second job
 
 
 @pytest.mark.parametrize("arguments", ["dtype=float32", "dtype=float16", "dropout=0.2,width=64"])
@@ -114,10 +119,59 @@ def test_tables_of_a_fixed_size(direct_steps, small_config, arguments):
     check_same(direct_steps, f"samples=300,{arguments}", config=small_config, data=None)
 
 
-@pytest.mark.parametrize("arguments", ["average=1", "cost=huber"])
-def test_a_step_that_cannot_be_recorded_runs_directly(direct_steps, arguments):
-    assert trained("out", arguments) == trained("direct", arguments, replay=False)
+@pytest.mark.parametrize("width", [4, 40])
+@pytest.mark.parametrize(
+    ("arguments", "most_direct"),
+    [
+        ("min_count=3", 3),
+        ("max_age=80", 18),
+        ("min_count=2,max_age=80", 18),
+        ("max_bytes=70000", 30),
+        ("min_count=2,max_bytes=60000", 45),
+        ("dtype=float16", 3),
+        ("static=1", 3),
+        ("average=1", 10),
+    ],
+)
+def test_every_kind_of_keyed_table(direct_steps, arguments, most_direct, width):
+    """Only a step that may evict, or that closes a window of the average, runs directly."""
+    arguments = arguments.replace("0000", "0000" if width == 4 else "00000")
+    check_same(direct_steps, f"{arguments},width={width},optimizer=adam,l2=0.01", most_direct=most_direct)
+
+
+def test_tables_that_read_the_same_keys_search_once(monkeypatch):
+    searched, find = [], KeyIndex.find_ahead
+    monkeypatch.setattr(
+        KeyIndex, "find_ahead", lambda index, keys: (searched.append(index), find(index, keys))[1]
+    )
+    trained("out", "net=deep")
+    assert len(set(searched)) == 2  # for the two tables of the fields, and for that of the words
+
+
+def test_tables_with_other_keys_so_far_keep_their_own_index(direct_steps):
+    """The linear term is under another name on the second day, so its table starts with no keys."""
+    Path("net.py").write_text(CONFIG.read_text().replace('"linear"', '"old"'))
+    trained("first", config="net.py")
+    Path("data.csv").write_text(Path("data.csv").read_text().replace(",u1", ",v1"))
+    flags = {"allow_model_change": True, "load_missing_parameter_strategy": "rand"}
+    check_same(direct_steps, "net=deep", init_model_path="first", **flags)
+
+
+def test_a_rate_at_which_ftrl_skips_steps(direct_steps):
+    check_same(direct_steps, "optimizer=ftrl,schedule=linear,decay_a=7e-7", most_direct=12)
+
+
+def test_a_step_that_cannot_be_recorded_runs_directly(direct_steps):
+    assert trained("out", "cost=nce") == trained("direct", "cost=nce", replay=False)
     assert len(direct_steps) == 4 * 94
+
+
+def test_a_batch_with_more_ids_than_were_recorded_runs_directly(direct_steps):
+    lines = Path("data.csv").read_text().splitlines()
+    lines[700] += " w1 w2 w3" * 5
+    Path("data.csv").write_text("\n".join(lines) + "\n")
+    check_same(direct_steps, "net=machine,shuffle=0")
+    assert direct_steps == [43, 93, 137, 187]
 
 
 def test_steps_that_sweep_a_table_run_directly(direct_steps, monkeypatch):
@@ -165,4 +219,27 @@ def test_a_cost_that_is_not_finite_stops_at_its_batch(direct_steps):
     for threads in (1, 2):
         with pytest.raises(TrainingError, match=re.escape("the cost became inf in batch 44 of pass 0")):
             trained("out", "cost=square,shuffle=0", trainer_count=threads)
-    assert direct_steps == [0, 0]
+    assert direct_steps == []
+
+
+def test_more_threads_than_cores_take_each_others_tasks(direct_steps, monkeypatch):
+    monkeypatch.setattr("paddle_lite.machine.usable_cores", lambda: 7)
+    arguments = "net=deep,dropout=0.2,optimizer=adam,batch_size=33"
+    assert trained("out", arguments, trainer_count=7) == trained("direct", arguments, replay=False)
+
+
+def test_a_test_scores_many_batches_at_once_and_logs_as_if_singly(monkeypatch, capsys):
+    trained("out")
+    flags = {"job": "test", "test_data": "data.csv", "save_dir": "out", "log_period": 40}
+    sizes, forward = [], Step.forward
+    monkeypatch.setattr(
+        Step, "forward", lambda *given, **more: sizes.append(given[1].size) or forward(*given, **more)
+    )
+    capsys.readouterr()
+    joined, log = train(CONFIG, **flags).test, re.findall(r"Batch=.*", capsys.readouterr().err)
+    assert sizes == [640, 640, 208, 12]
+    monkeypatch.setattr(Step, "batches_at_once", lambda *given: 1)
+    single = train(CONFIG, **flags).test
+    assert log == re.findall(r"Batch=.*", capsys.readouterr().err)
+    assert len(log) == 2
+    assert (joined.cost, joined.evaluators) == (pytest.approx(single.cost), single.evaluators)

@@ -89,7 +89,7 @@ def test_carried_state_and_moving_statistics_resume_exactly():
 
 
 def test_carried_state_that_was_saved_as_a_third_evaluation_resumes_exactly(monkeypatch):
-    def save_as_in_0_1_0(path, store, setup, position, evaluations, copies, recurrent):
+    def save_as_in_0_1_0(path, store, setup, position, evaluations, copies, recurrent, **_):
         evaluations = [*evaluations, recurrent] if recurrent else evaluations
         save_checkpoint(path, store, setup, position, evaluations, copies)
 

@@ -64,7 +64,7 @@ class ClusterTeam(Team):
         for read in reader.batches_if_any(pass_id):
             yield step.prepare(read, *self._part_of(read, reader))
 
-    def test_batches(self, reader: Reader) -> Iterator[Batch]:
+    def test_batches(self, reader: Reader, joins: int = 1) -> Iterator[Batch]:
         parts = (self._part_of(read, reader)[0] for read in reader.batches_if_any(0))
         return (part for part in parts if part.size)
 

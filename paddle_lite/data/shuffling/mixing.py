@@ -6,9 +6,9 @@ from itertools import chain, islice
 
 import numpy as np
 
-from paddle_lite.arrays import Array, Indices
+from paddle_lite.arrays import Array
 from paddle_lite.data.batch import Batch, Slot
-from paddle_lite.data.samples import between, numbers_before
+from paddle_lite.data.samples import between, numbers_before, take
 from paddle_lite.data.shuffling import pipeline
 from paddle_lite.data.shuffling.cache import discard_caches
 from paddle_lite.data.shuffling.pipeline import Capacity, by_numbers, pools_of
@@ -79,38 +79,41 @@ def mixed_pools(
 def _is_clustered(pool: Batch, label: str | None, rng: np.random.Generator) -> bool:
     """Whether neighbouring samples share their label, or any other column, more often than by chance."""
     if label is not None:
-        labels = _columns(pool.slots[label], np.arange(pool.size))
+        labels = _columns(pool.slots[label])
         # All the labels count, since a class may be rare. A pool of one class may be a part of a longer run.
         if (labels == labels[0]).all() or _neighbours_agree(labels[:-1], labels[1:], rng):
             return True
     pairs = min(_MOST_PAIRS, max(_FEWEST_PAIRS, pool.size // 8), pool.size - 1)
     rows = rng.integers(max(pool.size - 1, 1), size=pairs)
-    return any(
-        _neighbours_agree(_columns(slot, rows), _columns(slot, rows + 1), rng)
-        for name, slot in islice(pool.slots.items(), _MOST_COLUMNS)
-        if name != label and slot.starts is None
-    )
+    slots = islice(pool.slots.items(), _MOST_COLUMNS)
+    judged = Batch({name: slot for name, slot in slots if name != label and slot.starts is None}, pool.size)
+    in_pairs = map(_columns, take(judged, np.column_stack([rows, rows + 1]).ravel()).slots.values())
+    return any(_neighbours_agree(each[::2], each[1::2], rng) for each in in_pairs)
 
 
-def _columns(slot: Slot, rows: Indices) -> Array:
-    """The first ids or values of those rows, and the last id of a bag."""
+def _columns(slot: Slot) -> Array:
+    """The first ids or values of each row, and the last id of a bag."""
     if slot.ids is None:
         assert slot.values is not None
-        return slot.values[rows, :_MOST_COLUMNS]
+        return slot.values[:, :_MOST_COLUMNS]
     if slot.offsets is None:
-        return slot.ids[rows]
+        return slot.ids
+    begins, ends = slot.offsets[:-1, None], slot.offsets[1:, None]
     if not len(slot.ids):
-        return np.zeros(len(rows))
-    begins, ends = slot.offsets[rows, None], slot.offsets[rows + 1, None]
-    count = min(_MOST_COLUMNS, -(-len(slot.ids) // (len(slot.offsets) - 1)))
+        return np.zeros(len(ends))
+    count = min(_MOST_COLUMNS, -(-len(slot.ids) // len(ends)))
+    if (ends - begins == count).all():
+        return slot.ids.reshape(-1, count)
     places = np.hstack([np.minimum(begins + np.arange(count), ends - 1), ends - 1])
-    return np.where(ends > begins, slot.ids[places], 0)
+    return np.where(ends > begins, slot.ids.take(places), 0)
 
 
 def _neighbours_agree(values: Array, following: Array, rng: np.random.Generator) -> bool:
     """Whether any column differs between neighbours clearly less often than between random pairs."""
-    near = np.count_nonzero(values != following, axis=0)
-    far = np.count_nonzero(values != following[rng.permutation(len(following))], axis=0)
+    near, far = (
+        (values != others).sum(axis=0, dtype=np.int32)
+        for others in (following, following.take(rng.permutation(len(following)), axis=0))
+    )
     spread = np.sqrt(2 * far * (1 - far / (len(values) + 1)))
     return bool(np.any(far - near > np.maximum(_LEAST_CLUSTERING * far, 5 * spread)))
 

@@ -15,6 +15,7 @@ import numpy as np
 from paddle_lite.data.batch import WEIGHT_SLOT, Batch, Slot
 from paddle_lite.data.prefetch import prefetched, stop_if_abandoned
 from paddle_lite.data.samples import between, concatenate, numbers_before, running_total, take
+from paddle_lite.data.shuffling.pile import Pile
 from paddle_lite.machine import occupying_a_core
 
 POOL_NUMBERS = 1 << 22  # the ids and values that a file reader shuffles together
@@ -51,6 +52,11 @@ class Capacity:
     overshoot: bool = True  # whether the sample that crosses the total is taken or left for the next
     joins: int = 1  # by count: up to this many full groups that lie in one chunk stay together
 
+    @property
+    def is_pool(self) -> bool:
+        """Whether its size in memory is known, and large."""
+        return self.measure is by_numbers and self.total >= POOL_NUMBERS
+
 
 def ordered_batches(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
     """The chunks' samples in their order, cut into batches."""
@@ -58,9 +64,11 @@ def ordered_batches(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Bat
         yield _finish(batch)
 
 
-def shuffled_batches(pools: Iterable[Batch], capacity: Capacity, rng: np.random.Generator) -> Iterator[Batch]:
+def shuffled_batches(
+    pools: Iterable[Batch], capacity: Capacity, rng: np.random.Generator, with_thread: bool = True
+) -> Iterator[Batch]:
     """Empties each pool in a random order, while a thread fills the next one."""
-    with prefetched(_filled_on_a_core(pools), ahead=1) as ready:
+    with prefetched(_filled_on_a_core(pools), ahead=int(with_thread)) as ready:
         yield from ordered_batches(shuffled_runs(ready, capacity.total * capacity.joins, rng), capacity)
 
 
@@ -102,14 +110,13 @@ def streamed_batches(
 
 def pools_of(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
     """Cuts a stream of chunks into full groups and a last one."""
-    held: list[Batch] = []
-    room = capacity.total
+    pile, room = Pile(), capacity.total
     for chunk in chunks:
         stop_if_abandoned()
         before, counts = capacity.measure(chunk), range(chunk.size + 1)
         start = 0
         while start < chunk.size:
-            groups = 1 if held else max(1, min(capacity.joins, (chunk.size - start) // room))
+            groups = 1 if pile.chunks else max(1, min(capacity.joins, (chunk.size - start) // room))
             limit = before(start) + groups * room
             if before(chunk.size) < limit:
                 stop, full = chunk.size, False
@@ -118,17 +125,17 @@ def pools_of(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Batch]:
             else:
                 stop = bisect_right(counts, limit, start, key=before) - 1
                 full = stop < chunk.size
-                if stop == start and not held:  # a sample that is too big for any group goes alone
+                if stop == start and not pile.chunks:  # a sample that is too big for any group goes alone
                     stop += 1
             if stop > start:
-                held.append(between(chunk, start, stop))
                 room -= before(stop) - before(start)
+                pile.add(between(chunk, start, stop), 1 - room / capacity.total if capacity.is_pool else 1)
             if full:
-                group, held, room = concatenate(held), [], capacity.total
+                group, pile, room = concatenate(pile.chunks), Pile(), capacity.total
                 yield group
             start = stop
-    if held:
-        group, held = concatenate(held), []
+    if pile.chunks:
+        group, pile = concatenate(pile.chunks), Pile()
         yield group
 
 

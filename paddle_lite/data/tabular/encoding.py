@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from paddle_lite._kernels.columns import Recipe
-from paddle_lite._kernels.gather import gather_rows
+from paddle_lite._kernels.gather import gather_rows, split_columns
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.bad_lines import BadLine, Report
 from paddle_lite.data.batch import Batch, Slot, SlotType
@@ -77,9 +77,10 @@ class TableRows(Rows):
         for layer, columns in self.encoder.layers.items():
             ids, count = self.batch.slots[layer].ids, len(columns.features)
             are_apart = count == 1 or all(each.gives_one_key for each in columns.features)
+            apart = split_columns(ids, [1] * count) if ids is not None and are_apart and count else []
             for place, feature in enumerate(columns.features):
-                if ids is not None and are_apart:
-                    keys = ids[place::count]
+                if apart:
+                    keys = apart[place]
                 else:
                     block = block or self.encoder.normalised(self.block)
                     keys = block.cells(self.encoder.missing).keys(recipe_for([feature], block.places))[0]

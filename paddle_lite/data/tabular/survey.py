@@ -56,7 +56,7 @@ def header_of(source: DataSource) -> tuple[list[str], str | None]:
         from paddle_lite.data.tabular.arrow import stored_names
 
         return stored_names(path, entries_of(source)[0]), None
-    top = peek(path, TOP_BYTES, keep=True)[0][: 4 * TOP_BYTES]
+    top = peek(path, 4 * TOP_BYTES, keep=is_stream(path))[0][: 4 * TOP_BYTES]
     if (format := format_of(top)) == FASTTEXT:
         return list(fasttext.COLUMNS), None
     if format == JSON_LINES:

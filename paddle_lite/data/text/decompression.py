@@ -2,11 +2,10 @@
 
 import io
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
-from typing import IO, Any
+from itertools import chain, repeat, takewhile
+from typing import IO, Any, cast
 
 from paddle_lite.data.files import display_name, opened
 from paddle_lite.errors import DataError
@@ -25,9 +24,16 @@ _SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
 _MOST_XZ_MEMORY = 512 << 20  # a header can ask for 4 GiB; xz -9 needs 65 MiB
 
 
-def read_blocks(path: str, size: int) -> Iterator[bytes]:
-    """The decompressed bytes, about `size` at a time. Truncation and damage raise DataError."""
+def read_blocks(path: str, size: int, *, starts_small: bool = False) -> Iterator[bytes]:
+    """The decompressed bytes, about `size` at a time. Truncation and damage raise DataError.
+
+    With `starts_small` the blocks double up to that size, for a caller that may want only the first.
+    """
     name, method = display_name(path), None
+
+    def sizes() -> Iterator[int]:
+        return chain((max(1, size >> halvings) for halvings in range(4 * starts_small, 0, -1)), repeat(size))
+
     try:
         with opened(path) as (file, check):
             start = file.read(_MARK_BYTES)
@@ -38,8 +44,8 @@ def read_blocks(path: str, size: int) -> Iterator[bytes]:
             if method == "zip":
                 raise DataError(f"{name} is a zip archive or a workbook; unpack it, or save it as CSV")
             if method in (None, "gzip", "bz2", "xz"):
-                blocks: Iterator[bytes] = chain([start], iter(partial(file.read, size), b""))
-                blocks = _decompress(blocks, method, size) if method else blocks
+                blocks: Iterator[bytes] = chain([start], takewhile(bool, map(file.read, sizes())))
+                blocks = _decompress(blocks, method, sizes()) if method else blocks
             else:
                 blocks = _decompress_with_arrow(_Rewound(start, file), method, size)
             for block in blocks:
@@ -87,7 +93,9 @@ def _decompress_with_arrow(file: Any, method: str, size: int) -> Iterator[bytes]
 def _decompressor(method: str) -> tuple[Callable[[], Any], type[Exception]]:
     """How to begin a member, and what damage raises. A Python may be built without bz2 or lzma."""
     if method == "gzip":
-        return partial(zlib.decompressobj, wbits=31), zlib.error
+        from zlib_ng import zlib_ng  # twice as fast as zlib
+
+        return partial(zlib_ng.decompressobj, wbits=31), cast(type[Exception], zlib_ng.error)
     if method == "bz2":
         import bz2
 
@@ -97,13 +105,13 @@ def _decompressor(method: str) -> tuple[Callable[[], Any], type[Exception]]:
     return partial(lzma.LZMADecompressor, memlimit=_MOST_XZ_MEMORY), lzma.LZMAError
 
 
-def _decompress(blocks: Iterator[bytes], method: str, size: int) -> Iterator[bytes]:
+def _decompress(blocks: Iterator[bytes], method: str, sizes: Iterator[int]) -> Iterator[bytes]:
     """The modules' file classes work in small steps, and would wait for the GIL after each.
 
     Those of bz2 and lzma also take a member with a damaged start for the end of the data.
     """
     new_member, damage = _decompressor(method)
-    member, held = new_member(), bytearray()
+    member, held, size = new_member(), bytearray(), next(sizes)
     for block in blocks:
         while block or not (member.eof or getattr(member, "needs_input", True)):
             if member.eof:  # `cat` joins compressed files, and tapes pad them
@@ -123,6 +131,7 @@ def _decompress(blocks: Iterator[bytes], method: str, size: int) -> Iterator[byt
                 yield bytes(held)
                 held.clear()
             yield piece
+            size = next(sizes)
     yield bytes(held)
     if not member.eof:
         raise EOFError

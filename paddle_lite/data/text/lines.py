@@ -66,7 +66,7 @@ def peek(path: str, count: int, enlarged: int = 1, keep: bool = False) -> tuple[
 
     With `keep`, a pipe's blocks are only the whole lines read so far, and the next call starts afresh.
     """
-    blocks, first = _KEPT.pop(path, (read_blocks(path, enlarged * BLOCK_BYTES), []))
+    blocks, first = _KEPT.pop(path, (read_blocks(path, enlarged * BLOCK_BYTES, starts_small=not keep), []))
     while sum(map(len, first)) < count and (block := next(blocks, None)) is not None:
         first.append(block)
     if keep and is_stream(path):

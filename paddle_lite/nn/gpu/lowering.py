@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from paddle_lite._kernels import executor, layers, ranking, sparse_product
+from paddle_lite._kernels import basic_operations, layers, ranking, sparse_product
 from paddle_lite.arrays import Array
 from paddle_lite.gpu.intrinsics import f32, i64
 from paddle_lite.gpu.matrix import Matrix
@@ -25,7 +25,7 @@ from paddle_lite.tape import NotRecordable, Operand, Operation, Recording
 
 _NAMES = {
     address: name
-    for each in (executor, layers, ranking, sparse_product)
+    for each in (basic_operations, layers, ranking, sparse_product)
     for name, address in each.OPERATIONS.items()
 }
 _ACTIVATIONS = {number: name for name, number in layers.ACTIVATIONS.items()}
@@ -34,7 +34,7 @@ _SAMPLE_PRODUCTS = {number: name for name, number in layers.SAMPLE_PRODUCTS.item
 
 @cache
 def _functions_by_loop() -> dict[Any, Callable[..., Any]]:
-    return {executor.numpy_loop(ufunc): function for ufunc, function in FUNCTIONS.items()}
+    return {basic_operations.numpy_loop(ufunc): function for ufunc, function in FUNCTIONS.items()}
 
 
 @dataclass(frozen=True)

@@ -53,12 +53,13 @@ def _define_dot_product(layer: Declaration) -> SizeAndOptions:
 @layer_type("dot_prod", define=_define_dot_product, inputs=(2, 2), bias=False)
 def dot_product(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Backward]:
     """a·b for each row of the two inputs."""
-    a, b = dense(inputs[0]), dense(inputs[1])
+    a, b, product = dense(inputs[0]), dense(inputs[1]), context.device.sample_product
 
     def backward(d: Floats) -> list[Floats | None]:
-        return [d * other if wanted else None for other, wanted in zip((b, a), node.wanted, strict=True)]
+        others = zip((b, a), node.wanted, strict=True)
+        return [product("outer", d, other) if wanted else None for other, wanted in others]
 
-    return with_values(inputs[0], (a * b).sum(axis=1, keepdims=True)), backward
+    return with_values(inputs[0], product("dots", a, b)), backward
 
 
 def _pair_sum(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:

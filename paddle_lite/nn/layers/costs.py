@@ -163,14 +163,14 @@ def huber(xp: Any, node: Node, inputs: Sequence[Slot]) -> tuple[Array, Backward]
     sign = 2 * label_matrix(xp, node.place, inputs[1], 1, binary=True) - 1
     z = sign * dense(inputs[0])
     shortfall = xp.clip(1 - z, 0, 2)
-    return xp.where(z < -1, -4 * z, shortfall * shortfall), lambda d: [-2 * d * sign * shortfall]
+    return shortfall * shortfall + 4 * xp.maximum(-1 - z, 0), lambda d: [-2 * d * sign * shortfall]
 
 
 @_cost("sum_cost", labelled=False, inputs=(1, 1))
 def total(xp: Any, node: Node, inputs: Sequence[Slot]) -> tuple[Array, Backward]:
     """Σp, which makes any layer a cost."""
     p = dense(inputs[0])
-    return p.sum(axis=1, keepdims=True), lambda d: [xp.repeat(d, p.shape[1], axis=1)]
+    return p.sum(axis=1, keepdims=True), lambda d: [xp.zeros_like(p) + d]
 
 
 def _pair_output(layer: Layer, inputs: Sequence[SlotType]) -> SlotType:
@@ -200,9 +200,12 @@ def pair_cost(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slo
     """
     xp, margin, has_both = context.device.xp, node.layer.options["margin"], len(inputs) == 3
     difference = dense(inputs[0]) - dense(inputs[1]) if has_both else dense(inputs[0])
-    distance = xp.einsum("rw,rw->r", difference, difference)[:, None]
+    distance = (difference * difference).sum(axis=1, keepdims=True)
     pull = label_matrix(xp, node.place, inputs[-1], 1, binary=True)
-    push = (1 - pull) * node.layer.options["dissimilar_weight"] * (distance <= margin)
+    is_near = xp.minimum(
+        xp.sign(margin - distance) + 1, 1
+    )  # distance <= margin, in a form that can be recorded
+    push = (1 - pull) * node.layer.options["dissimilar_weight"] * is_near
 
     def backward(d: Floats) -> list[Floats]:
         gradient = 2 * d * (pull - push) * difference

@@ -28,7 +28,7 @@ from paddle_lite.nn.activations import is_plain
 from paddle_lite.nn.layer import Backward, Context, Node, accumulate, layer_type, type_of
 from paddle_lite.nn.layers.hsigmoid import path_rows
 from paddle_lite.nn.layers.pooling import pool_bags, pooled_depth, pooled_slot, scale_bags, single_bags
-from paddle_lite.nn.slots import bag_offsets, sample_starts, with_values
+from paddle_lite.nn.slots import FedSlot, bag_offsets, row_count, sample_starts, with_values
 from paddle_lite.tables.bags import Bags, Lookup
 
 _SIDE_BY_SIDE = ("fields", "steps", "path")
@@ -172,6 +172,8 @@ def lookup(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, 
         joined = values.reshape(-1, layer.size)
         output = Slot(joined) if projection == "steps" else with_values(slot, joined)
         return output, lambda d: backward(d.reshape(values.shape))
+    if projection == "each" and isinstance(slot, FedSlot):
+        return Slot(values.reshape(row_count(slot), -1)), lambda d: backward(d.reshape(values.shape))
     if projection == "each":
         return replace(slot, values=values, ids=None), backward
     return pooled_slot(layer, slot, values) if _is_pooled(layer) else with_values(slot, values), backward

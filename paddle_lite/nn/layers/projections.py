@@ -214,8 +214,13 @@ def add(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slot, Bac
 
     def backward(d: Floats) -> list[Floats | None]:
         gradients = [back(d, wanted) for (_, back), wanted in zip(parts, node.wanted, strict=True)]
-        for index in [index for index, gradient in enumerate(gradients) if gradient is d][1:]:
-            gradients[index] = d.copy()
+        # Layers may overwrite their gradients, but lookups only read theirs, so they can all have one.
+        copies: dict[int | None, Floats] = {}
+        for index in [index for index, gradient in enumerate(gradients) if gradient is d]:
+            holder = None if node.layer.inputs[index].projection == "looked_up" else index
+            if holder not in copies:
+                copies[holder] = d.copy() if copies else d
+            gradients[index] = copies[holder]
         return gradients
 
     return with_values(inputs[0], total), backward

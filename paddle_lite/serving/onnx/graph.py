@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.checkpoint.atomic_file import replacing
 from paddle_lite.checkpoint.files import row_ranges
+from paddle_lite.version import VERSION
 
 _OPSET, _IR_VERSION = 17, 8
 # Protobuf allows twice this, but a file with weights inside passes through memory several times.
@@ -96,7 +96,7 @@ class Graph:
             opset_imports=[helper.make_opsetid("", _OPSET)],
             ir_version=_IR_VERSION,
             producer_name="paddle-lite",
-            producer_version=version("paddle-lite"),
+            producer_version=VERSION,
         )
         helper.set_model_props(model, dict(facts))
         tensors = []

@@ -180,7 +180,7 @@ class CudaDevice(TableDevice):
             for piece in _pieces(target):
                 target[piece] = self.xp.asarray(self._safe_to_queue(values[piece]))
 
-    def pages(self, size: int, parameter: str) -> GpuPages:
+    def pages(self, size: int, parameter: str, is_final: bool = False) -> GpuPages:
         return GpuPages(self, size, parameter)
 
     def table_kernel(

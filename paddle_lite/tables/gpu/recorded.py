@@ -5,7 +5,7 @@ training thread the keys that were new, and each step's scalars.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -21,7 +21,9 @@ from paddle_lite.tables.gpu.device import CudaDevice
 from paddle_lite.tables.gpu.kernel import GpuKernel
 from paddle_lite.tables.gpu.merging import LONG_PIECE, SHORT_PIECE, Addends, GpuBags, Merged, Runs, Whole
 from paddle_lite.tables.gpu.rows import SQUARE_SUMS, Memory, Reading, Updating
+from paddle_lite.tables.key_index import KeyIndex
 from paddle_lite.tables.keyed_table import KeyedTable
+from paddle_lite.tables.run_rows import RunIds, RunRows, batch_starts
 from paddle_lite.tables.table import Table
 from paddle_lite.tape import NotRecordable, Operand
 
@@ -35,10 +37,9 @@ class SortedIds:
     def __init__(self, gpu: CudaDevice, ids: Indices, starts: Indices, *, are_keys: bool) -> None:
         self.starts, self.lengths = starts[:-1], np.diff(starts)
         if are_keys:
-            self.batches = [Bags(ids[start:stop]).find_distinct() for start, stop in pairwise(starts)]
-            self.keys = np.concatenate([each.ids for each in self.batches])
-            self.key_starts = np.cumsum([0, *(len(each.ids) for each in self.batches)])
-            ids = np.concatenate([each.numbers for each in self.batches])
+            self.keys = RunIds(ids, starts)
+            self.found: dict[KeyIndex, RunRows] = {}
+            ids = self.keys.numbers
         self.ids = sortable = gpu.upload(ids)
         bound = int(ids.max(initial=0)) + 1
         if len(self.starts) > 1:  # One sort then serves all the batches, and keeps them apart.
@@ -50,9 +51,7 @@ class PreparedBags(NamedTuple):
     """What the training thread still needs of one table's bags in a run."""
 
     ids: SortedIds
-    found: list[
-        tuple[Indices, Indices]
-    ]  # for each batch of keys, their rows and the places of those with none
+    rows: RunRows | None  # if the table is keyed
     uploaded: list[Array]  # This keeps them alive.
 
 
@@ -71,7 +70,9 @@ class GpuRecordedTable:
         if parameter.optimizer and parameter.optimizer.average:
             raise NotRecordable("model averaging")
         self._keyed = table if isinstance(table, KeyedTable) else None
-        if self._keyed is not None and not self._keyed.keeps_its_rows:
+        if self._keyed is not None and (
+            self._keyed.evicts or parameter.dtype != "float32" or not parameter.optimizer
+        ):
             raise NotRecordable("a keyed table that evicts, is float16 or is static")
         self.table, self._program, self._matrix_of, self._halted = table, program, matrix_of, halted
         self._gpu, self._kernel = cast(CudaDevice, table.device), cast(GpuKernel, table.kernel)
@@ -208,34 +209,35 @@ class GpuRecordedTable:
     def prepare(self, values: Values, bags: Bags, shared: dict[bool, SortedIds]) -> PreparedBags:
         """On the reading thread, sets a run's bags. `shared` has what other tables made of the same ids."""
         gpu, are_keys, size = self._gpu, self._keyed is not None, len(bags) // len(values)
-        first_bags = np.arange(len(values) + 1) * size
-        starts = first_bags if bags.offsets is None else bags.offsets[first_bags]
         if are_keys not in shared:
-            shared[are_keys] = SortedIds(gpu, bags.ids, starts, are_keys=are_keys)
-        ids, uploaded, found = shared[are_keys], [], []
+            shared[are_keys] = SortedIds(gpu, bags.ids, batch_starts(bags, len(values)), are_keys=are_keys)
+        ids, uploaded, rows = shared[are_keys], [], None
         values.set_array(self._given, ids.ids, ids.starts, ids.lengths)
         values.set_array(self._order, ids.order, ids.starts, ids.lengths)
         values.set(self._first_position, ids.starts)
         if bags.offsets is not None:
-            offsets = bags.offsets[first_bags[:-1, None] + np.arange(size + 1)] - ids.starts[:, None]
+            offsets = (
+                bags.offsets[np.arange(0, len(bags), size)[:, None] + np.arange(size + 1)]
+                - ids.starts[:, None]
+            )
             uploaded.append(gpu.upload(offsets))
             values.set_rows(self._bags.offsets, uploaded[-1])
         if bags.weights is not None:
             uploaded.append(gpu.upload(bags.weights))
             values.set_array(self._bags.weights, uploaded[-1], ids.starts, ids.lengths)
         if self._keyed is not None:
-            uploaded.append(gpu.upload(rows := self._keyed.find_ahead(ids.keys)))
+            rows, starts = self._keyed.find_ahead(ids.keys, ids.found), ids.keys.distinct_starts
+            uploaded.append(gpu.upload(rows.read))
             for variable in self._rows:
-                values.set_array(variable, uploaded[-1], ids.key_starts[:-1], np.diff(ids.key_starts))
-            found = [(each, np.flatnonzero(each == 0)) for each in np.split(rows, ids.key_starts[1:-1])]
-        return PreparedBags(ids, found, uploaded)
+                values.set_array(variable, uploaded[-1], starts[:-1], np.diff(starts))
+        return PreparedBags(ids, rows, uploaded)
 
     def begin_steps(self, values: Values, bags: PreparedBags | None, first: int) -> None:
         """Takes the host's part of scheduled steps, from the run's batch `first`, and sets the rest."""
         if bags and self._scratch:
             self._set_scratch(values, bags.ids.lengths[first : first + len(values)])
-        if bags and self._keyed is not None:
-            self._admit(self._keyed, values, bags, first)
+        if bags and bags.rows and self._keyed is not None:
+            self._admit(self._keyed, values, bags.rows, first)
         if self.table.parameter.optimizer:
             self._advance(values)
 
@@ -247,28 +249,23 @@ class GpuRecordedTable:
                 array = self._scratch[variable] = self._gpu.empty(needed + needed // 4, array.dtype)
             values.set_array(variable, array, 0, None if length_for else id_counts)
 
-    def _admit(self, table: KeyedTable, values: Values, bags: PreparedBags, first: int) -> None:
-        ids, steps = bags.ids, len(values)
-        sent: list[list[Array | None]] = [[None] * steps for _ in range(4)]
-        read, written, new_keys, new_values = sent
-        first_new = [0] * steps
-        for step, batch in enumerate(ids.batches[first : first + steps]):
-            rows, absent = bags.found[first + step]
-            if not len(absent):
-                continue
-            counts = batch.counts()[absent] if table.has_waiting_keys else None
-            before, after, first_new[step], new_keys[step] = table.admit(batch.ids[absent], counts)
-            new_values[step] = table.initial_values(cast(Indices, new_keys[step]))
-            written[step] = to_write = rows.copy()
-            to_write[absent] = np.where(after > 0, after, -1)
-            if table.has_waiting_keys:
-                read[step] = to_read = rows.copy()
-                to_read[absent] = before
-        for variable, arrays in zip(
-            [self._rows[0], self._rows[-1], self._new_keys, self._new_values], sent, strict=True
-        ):
-            values.send(variable, arrays)
-        values.set(self._first_new, first_new)
+    def _admit(self, table: KeyedTable, values: Values, rows: RunRows, first: int) -> None:
+        """A step that had absent keys is sent its rows again."""
+        steps, heights = len(values), np.full(len(values) + 1, table.kernel.height)
+        keys, starts = rows.absent[:0], rows.ids.distinct_starts[first : first + steps + 1].tolist()
+        if arrivals := table.admit_steps(rows, first, steps):
+            keys, heights[1:], table.kernel.height = *arrivals, int(arrivals.heights[-1])
+        had_absent = np.diff(rows.absent_starts[first : first + steps + 1]).tolist()
+        new = (heights - heights[0]).tolist()
+        sent: list[tuple[Variable, Array, list[int]]] = [
+            *zip(self._rows, (rows.read, rows.written), repeat(starts)),
+            (self._new_keys, keys, new),
+            (self._new_values, table.initial_values(keys), new),
+        ]
+        for variable, array, bounds in sent:
+            parts = zip(had_absent, pairwise(bounds), strict=True)
+            values.send(variable, [array[start:stop] if sends else None for sends, (start, stop) in parts])
+        values.set(self._first_new, heights[:-1])
         for variable, array in zip(self._memory, self._kernel.state[0], strict=True):  # It may have grown.
             values.set_array(variable, array)
 

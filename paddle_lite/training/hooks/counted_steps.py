@@ -66,6 +66,9 @@ class CountedSteps(CountedPasses, Hook):
         files = _step_files(Path(self._job.save_dir))
         return [path for path, its_step in files.items() if not stays(path, its_step)]
 
+    def steps_until_due(self, position: Position) -> int | None:
+        return 1 + when.steps_from(position.step + 1) if (when := self._steps.save_before) else None
+
     def before_step(self, trainer: Trainer, share: Share) -> None:
         if self._saves_before(trainer.position.step):
             if not trainer.is_saved:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.sources import open_source
 from paddle_lite.job import Report
@@ -19,6 +20,11 @@ class Reporter(Hook):
         if report.data:
             self._reader = open_source(report.data, job, training=False, seed=step.seed)
             self._step = step.for_job(job, self._reader.slots)
+
+    def steps_until_due(self, position: Position) -> int:
+        when = self._report.when
+        number = position.batches if when.in_each_pass else position.step
+        return 1 + when.steps_from(number + self._report.before_step)
 
     def before_step(self, trainer: Trainer, share: Share) -> None:
         if self._report.before_step:

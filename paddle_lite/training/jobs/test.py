@@ -1,9 +1,10 @@
 """--job=test: evaluates saved models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,9 +17,11 @@ from paddle_lite.checkpoint.files import reporting
 from paddle_lite.checkpoint.layout import place_of
 from paddle_lite.checkpoint.load import left_blank, load_weights, open_model
 from paddle_lite.checkpoint.manifest import Manifest
+from paddle_lite.data.batch import Batch
 from paddle_lite.data.labels import Classes
 from paddle_lite.data.negatives import Negatives
 from paddle_lite.data.reader import Reader
+from paddle_lite.data.samples import between
 from paddle_lite.errors import CheckpointError, ConfigError
 from paddle_lite.job import Job, Parameter
 from paddle_lite.job.matching import matching_of
@@ -64,8 +67,12 @@ class _Tester:
         seed = flags.seed or seed
         if self._reader is None or not (self._reader.one_pass_only or self._opened_for == (job, classes)):
             assert job.test_data
+            is_again = flags.model_list or flags.test_pass >= 0 or flags.test_wait
+            passes = replace(
+                job, holdout=None, num_passes=2 if is_again else 1
+            )  # Only then is the data cached.
             self._reader = team.open_data(
-                job.test_data, job, training=False, seed=seed, classes=classes, layout=layout
+                job.test_data, passes, training=False, seed=seed, classes=classes, layout=layout
             )
             self._opened_for = job, classes
             log_ignored_keywords(log, self._reader)
@@ -101,8 +108,15 @@ class _Tester:
             raise ConfigError("standard input can test only one model; put the test data in a file")
         self._has_tested = True
         evaluation = Evaluation(self._job, self._catalogues.now(step) if self._catalogues else None)
-        with team.read_ahead(step.staged(team.test_batches(self._reader))) as batches:
-            for number, run in enumerate(step.score(batches), 1):
+        size, number = self._reader.batch_size, 0
+        joins = step.batches_at_once(size) if self._reader.joins_batches and team.size == 1 else 1
+        pieces = team.test_batches(self._reader, joins)
+        pieces = (
+            _cut_at_log_lines(pieces, size * flags.log_period) if joins > 1 and flags.log_period else pieces
+        )
+        with team.read_ahead(step.staged(pieces)) as batches:
+            for run in step.score(batches):
+                number += -(-run.samples // size) if joins > 1 else 1
                 evaluation.add(run)
                 if predictions:
                     _write_predictions(predictions, _output_columns(run, self._job))
@@ -115,6 +129,14 @@ class _Tester:
             write_output_files(step, log)
         scores = team.scores(evaluation)
         return replace(scores, cost=0.0) if predictions else scores
+
+
+def _cut_at_log_lines(pieces: Iterator[Batch], samples: int) -> Iterator[Batch]:
+    done = 0
+    for piece in pieces:
+        for start, stop in pairwise([0, *range(samples - done % samples, piece.size, samples), piece.size]):
+            yield between(piece, start, stop)
+        done += piece.size
 
 
 def run_test_job(job: Job, runtime: Runtime) -> Result:

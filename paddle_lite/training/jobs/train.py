@@ -172,7 +172,7 @@ def _make_trainer(
     kind = Saver if job.save_dir else MemorySaver
     files = copies | item_files(items)
     saver = kind(runtime, step, setup, files, folder, origin.resumed, validation.best_checkpoint(), spared)
-    runs = None if hooks else _runs_of(step, runtime)
+    runs = _runs_of(step, runtime)
     return Trainer(runtime, step, data, position, end_pass, validation, saver, hooks, runs, *running)
 
 
@@ -180,7 +180,7 @@ def _runs_of(step: TrainingStep, runtime: Runtime) -> Runs | None:
     """Only a local job, which looks at nothing within a step, can replay its steps."""
     flags = runtime.flags
     looks_within = flags.show_parameter_stats_period or flags.log_clipping or flags.log_error_clipping
-    looks_within = looks_within or norm_limit(step.job.parameters) > 0
+    looks_within = looks_within or flags.average_test_period or norm_limit(step.job.parameters) > 0
     if not (flags.replay and isinstance(step.store, LocalStore)) or looks_within:
         return None
     if flags.use_gpu:

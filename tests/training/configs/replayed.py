@@ -22,10 +22,21 @@ def weights():
     return ParamAttr(l1_rate=get_config_arg("l1", float, 0), l2_rate=get_config_arg("l2", float, 0))
 
 
+def keyed():
+    limits = {name: get_config_arg(name, int, None) for name in ("min_count", "max_age", "max_bytes")}
+    kinds = {
+        "dtype": get_config_arg("dtype", str, "float32"),
+        "is_static": get_config_arg("static", bool, False),
+    }
+    return ParamAttr(
+        l1_rate=get_config_arg("l1", float, 0), l2_rate=get_config_arg("l2", float, 0), **limits, **kinds
+    )
+
+
 fields = key_columns(["user", "item", "site"], fields=True, name="fields")
 words = key_columns(ngrams("text", 2), combine="sqrt", name="words")
 numbers = numeric_columns(["x", "y", "z"])
-vectors = embedding_layer(fields, width, param_attr=weights())
+vectors = embedding_layer(fields, width, param_attr=keyed())
 act = globals()[get_config_arg("act", str, "Relu") + "Activation"]()
 extra = ExtraAttr(
     drop_rate=get_config_arg("dropout", float, 0),
@@ -34,7 +45,11 @@ extra = ExtraAttr(
 hidden = fc_layer([vectors, words, numbers], 20, act=act, param_attr=weights(), layer_attr=extra)
 other = fc_layer(numbers, 20)
 if net == "deep":
-    parts = [factorization_machine(vectors, width), fc_layer(fields, 1, act=LinearActivation()), hidden]
+    parts = [
+        factorization_machine(vectors, width),
+        fc_layer(fields, 1, name="linear", act=LinearActivation()),
+        hidden,
+    ]
     hidden = concat_layer(parts)
 elif net == "mixed":
     projections = [dotmul_projection(hidden), scaling_projection(other), identity_projection(other)]
@@ -60,6 +75,9 @@ elif net == "attending":
     item = embedding_layer(key_columns("item", name="item"), width, param_attr=table)
     mean = pooling_layer(embedding_layer(history, 3), AvgPooling())
     hidden = concat_layer([hidden, mean, attention_layer(history, item, param_attr=table)])
+elif net == "machine":
+    bag = key_columns(["user", multi_valued("text", " ")], name="bag")
+    hidden = concat_layer([hidden, *(factorization_machine(each, width) for each in (fields, bag))])
 elif net == "normalised":
     hidden = batch_norm_layer(hidden)
 
@@ -77,6 +95,12 @@ elif cost == "hsigmoid":
     outputs(hsigmoid([hidden, other], label_column("rating", 5)))
 elif cost == "huber":
     outputs(huber_classification_cost(fc_layer(hidden, 1), label_column("click")))
+elif cost == "pair":
+    outputs(pair_cost(fc_layer(hidden, 20), other, label_column("click"), margin=3))
+elif cost == "sum":
+    outputs(sum_cost(fc_layer(hidden, 3, act=SquareActivation())))
+elif cost == "nce":
+    outputs(nce_layer(hidden, label_column("rating", 5), num_neg_samples=2))
 elif cost == "rank":
     outputs(rank_cost(fc_layer(hidden, 1), fc_layer(other, 1), label_column("click"), weight=weight))
 else:

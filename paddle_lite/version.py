@@ -1,0 +1,3 @@
+"""The version of this package. Asking the installer for it would slow every start."""
+
+VERSION = "0.2.0"
