@@ -32,7 +32,6 @@ include "table/loops.pxi"
 import_array()
 
 RECORD_BYTES = sizeof(Span) + sizeof(Step)
-COMPACT_WIDTH = COMPACT
 HISTORY_BLOCK, REPLAYED_PER_CHECK = BLOCK, STEPS_PER_CHECK
 
 
@@ -163,7 +162,7 @@ cdef class Kernel:
         """Narrow rows are read and caught up once each."""
         cdef Py_ssize_t i, width = self.table.layout.width
         cdef int64_t[::1] ids
-        if width > COMPACT:
+        if not is_compact(width):
             ids = spread(rows, numbers)
             task.bags.ids = &ids[0]
             return self.pool_each(task, threads)

@@ -76,9 +76,7 @@ class Recording:
     operations: list[Operation] = field(default_factory=list)
     feed_count: int = 0
     scratch_bytes: int = 0
-    temporary: dict[Hashable, range] = field(
-        default_factory=dict
-    )  # the addresses of memory that may be shared
+    temporary: dict[Hashable, range] = field(default_factory=dict)  # addresses that may be reused
     work: int = 0  # roughly, in element-wise operations
 
     def new_feed(self, advance: int) -> Operand:

@@ -172,6 +172,15 @@ cdef enum:
     COMPACT = 32  # the widest such rows
 
 
+cdef inline bint is_compact(Py_ssize_t width) noexcept nogil:
+    """Above 16, only rows of a width that the loops are compiled for stay in registers."""
+    return width <= 16 or width == COMPACT
+
+
+def has_compact_rows(Py_ssize_t width):
+    return is_compact(width)
+
+
 cdef struct Numbered:
     BagList bags  # of which `ids` is not used
     const int32_t* numbers

@@ -126,11 +126,11 @@ cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_
     for turn in range(turns):
         run = (turns - 1 - turn) * count + index
         for bag in range(first_bag(&bags, run, runs), first_bag(&bags, run + 1, runs)):
-            total = &in_registers[0] if width <= COMPACT else task.values + bag * width
+            total = &in_registers[0] if is_compact(width) else task.values + bag * width
             for j in range(width):
                 total[j] = 0
             first, stop = bag_start(&bags, bag), bag_start(&bags, bag + 1)
-            if path == AS_STORED and width > COMPACT:
+            if path == AS_STORED and not is_compact(width):
                 first = add_in_fours(table, &bags, total, first, stop, ahead, width)
             for position in range(first, stop):
                 row, weight = bags.ids[position], weight_at(bags.weights, position)
@@ -145,7 +145,7 @@ cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_
                     add_scaled(total, read_row(table, &worker, row, task.averaged), weight, width)
                 else:
                     add_plain_row(table, rule, &worker, total, row, weight, coming, width)
-            if width <= COMPACT:
+            if is_compact(width):
                 assign_scaled(task.values + bag * width, total, 1, width)
 
 
@@ -161,7 +161,7 @@ cdef inline void update_rows(const Task* task, int index, int count, int path, P
         announce(table, part.rows, i, part.distinct, table.layout.size, True)
         if part.rows[i] < 0:  # Its key still waits for a row.
             continue
-        if width <= COMPACT and part.sums:
+        if is_compact(width) and part.sums:
             assign_scaled(worker.gradient, part.sums + i * width, 1, width)
         else:
             sum_occurrences(worker.gradient, &part, i, task.values, width)

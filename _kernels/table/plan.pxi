@@ -197,7 +197,7 @@ cdef class RowPlan:
         if bags.distinct is not None and grouping.bags.id_count:
             self.known_rows, numbers = bags.distinct
             grouping.numbers = &numbers[0]
-        if by_bag is not None and grouping.bags.bag_count and width <= (COMPACT if grouping.numbers else SUMMED):
+        if by_bag is not None and grouping.bags.bag_count and (is_compact(width) if grouping.numbers else width <= SUMMED):
             grouping.by_bag = <float*>data_of(by_bag, NPY_FLOAT32, 2)
         cdef Py_ssize_t work = self.known_rows.shape[0] if grouping.numbers else grouping.bags.id_count
         cdef int index, count = useful_threads(work, width, threads), finders = 1 if grouping.numbers else count

@@ -87,9 +87,9 @@ cdef class TableSteps:
             start_new_rows(stepping, 0, scratch_memory(self.scratch_size))
         if most_ids > self.most_ids:
             self.most_ids = size - LOOKAHEAD
-            self.memory = np.empty(size * (4 * width if width <= COMPACT else 16 + 2 * sizeof(Occurrence)) + 64, np.uint8)
+            self.memory = np.empty(size * (4 * width if is_compact(width) else 16 + 2 * sizeof(Occurrence)) + 64, np.uint8)
             stepping.values = <float*>line_start(data_of(self.memory, NPY_UINT8, 1))
-            if width > COMPACT:
+            if not is_compact(width):
                 stepping.ids = <int64_t*>stepping.values
                 stepping.occurrences = <Occurrence*>(stepping.ids + size)
                 stepping.starts = <int32_t*>(stepping.occurrences + 2 * size)
@@ -182,7 +182,7 @@ cdef bint update_distinct(const Call* call) noexcept nogil:
     cdef Part parts[MOST_THREADS]
     cdef Task task
     parts[0] = Part(batch_of(call).written, NULL, NULL, stepping.values, NULL, batch_of(call).count, 0)
-    if width > COMPACT:
+    if not is_compact(width):
         parts[0].starts, parts[0].occurrences, parts[0].sums = stepping.starts, stepping.occurrences, NULL
     parts[call.index] = parts[0]
     split_first_part(parts, call.count, width)

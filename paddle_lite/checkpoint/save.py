@@ -6,8 +6,8 @@ Under --save_only_one, a note names what a save replaces, in case the job dies b
 import os
 import shutil
 from collections import ChainMap
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -59,14 +59,16 @@ def save_checkpoint(
     """
     contents, record = _contents(store, setup, position, evaluations, config_copies, recurrent_state)
     with reporting("save", path, RESUME_LATER), folder_of(path, contents) as beside:
-        streams = {name: _made_ahead(pieces) if with_thread else pieces for name, pieces in contents.items()}
-        checksums = write_files(beside, streams, check_still_ours)
+        with ExitStack() as stack:  # A write that fails must not leave a thread reading the store.
+            for name in contents if with_thread else ():
+                contents[name] = stack.enter_context(closing(_made_ahead(contents[name])))
+            checksums = write_files(beside, contents, check_still_ours)
         write_file(beside / layout.MANIFEST, [manifest.manifest_bytes(replace(record, files=checksums))])
         with suppress(FileNotFoundError):  # a resumed run does not write its past lines again
             sync(path.parent / layout.METRICS)
 
 
-def _made_ahead(pieces: Pieces) -> Iterator[bytes | Array]:
+def _made_ahead(pieces: Pieces) -> Generator[bytes | Array, None, None]:
     """A thread is started only once a file has shown that it is large."""
     rest = iter(pieces)
     for piece in rest:

@@ -4,7 +4,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -65,7 +65,8 @@ def prefetched(
     0 there is no thread.
     """
     if not ahead:
-        yield iter(items)
+        with closing(items) if isinstance(items, Generator) else nullcontext():
+            yield iter(items)
         return
     producer = _Producer(items, ahead)
     producer.start()

@@ -135,11 +135,12 @@ class Network:
         self.carried: dict[str, Floats] = {}
         self.carried_in_test: dict[str, Floats] = {}
         self.before_error_clip: Callable[[Layer, Floats], None] | None = None
-        self._plan, self.carries_state, self._trainers = plan, carry_state, trainers
+        self._plan, self._carry_state, self._trainers = plan, carry_state, trainers
         self.device_name, self._device = device, _open(device, job, threads)
         self.stage = self._device.stage
         self._seed, self._threads = seed, threads
         self.outputs = [name for name in job.outputs if plan.types[name].kind == "dense"]
+        self.has_row_per_step = any(plan.types[node.layer.name].depth for node in plan.nodes)
         self._has_sequences = any(slot.depth for slot in slots.values())
 
     def lookups(self, batch: Batch) -> list[Lookup]:
@@ -228,7 +229,7 @@ class Network:
             step,
             first_sample,
             self._trainers,
-            carried if self.carries_state else None,
+            carried if self._carry_state else None,
             self.before_error_clip,
             self._threads,
         )

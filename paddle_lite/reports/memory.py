@@ -38,7 +38,7 @@ def project(parameter: Parameter, is_table: bool, keys: DistinctKeys | None) -> 
         seen, rows = seen * cap // most, rows * cap // most
     slots = 1 << (2 * seen - 1).bit_length()  # the index doubles when half full
     index = slots * ENTRY.itemsize
-    # While it doubles, the old index is there too, but only the rows that had arrived by then.
+    # While it doubles, the old index may be there too, but only the rows that had arrived by then.
     doubling = index * 3 // 2 + rows * row_bytes * (slots // 4) // max(seen, 1)
     return MemoryEstimate(parameter, rows, max(index + rows * row_bytes, doubling))
 

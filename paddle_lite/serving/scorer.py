@@ -83,8 +83,9 @@ class Scorer:
 
         They come a few rows at a time, since a row can be far wider than its sample.
         """
-        for start in range(0, batch.size, self.job.batch_size):
-            yield self._forward(between(batch, start, min(start + self.job.batch_size, batch.size)))
+        size = (self.saved.job if self._step.network.has_row_per_step else self.job).batch_size
+        for start in range(0, batch.size, size):
+            yield self._forward(between(batch, start, min(start + size, batch.size)))
 
     def score_one(self, sample: Batch) -> Array:
         """The one row that `scores` would give."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paddle_lite._kernels.gather import gather_rows
-from paddle_lite._kernels.tables import COMPACT_WIDTH, RowPlan, find_distinct, pool_matrix, spread
+from paddle_lite._kernels.tables import RowPlan, find_distinct, has_compact_rows, pool_matrix, spread
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import DataError
 from paddle_lite.job import Parameter
@@ -82,7 +82,7 @@ class Lookup(NamedTuple):
 
 def gains_from_distinct_ids(parameter: Parameter) -> bool:
     """Wide rows are better found by the threads that update them, which then keep the same ones cached."""
-    return parameter.keyed is not None or parameter.width <= COMPACT_WIDTH
+    return parameter.keyed is not None or has_compact_rows(parameter.width)
 
 
 def with_distinct_ids(lookups: Sequence[Lookup], tables: Collection[str]) -> list[Lookup]:

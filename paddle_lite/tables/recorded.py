@@ -35,7 +35,7 @@ class RecordedTable:
         self.table, self._steps = table, kernels.TableSteps(table.kernel)
         self._recording, self._owner = recording, owner
         self._sharing = self._sharing_of(len(table) * parameter.width)
-        self._is_wide = parameter.width > kernels.COMPACT_WIDTH
+        self._is_wide = not kernels.has_compact_rows(parameter.width)
         recording.scratch_bytes = max(recording.scratch_bytes, self._steps.scratch_size)
 
     @property
@@ -54,6 +54,7 @@ class RecordedTable:
         operands: Sequence[Operand],
         *writes: Hashable,
         after: Sequence[Hashable] = (),
+        can_wait: bool = False,
     ) -> None:
         self._recording.add(
             kernels.OPERATIONS[name],
@@ -63,7 +64,7 @@ class RecordedTable:
             reads=[self._steps, *after],
             state=self._steps.address,
             owner=self._owner,
-            can_wait=name == "pool_distinct",
+            can_wait=can_wait,
         )
 
     def lookup(self, pooled: Operand, parts: Sequence[Hashable], ids: int) -> int:
@@ -82,7 +83,7 @@ class RecordedTable:
         else:
             self._add("read_distinct", self._sharing, [self._bags], self._steps)
             sharing = Sharing.BY_SAMPLES if pooled.rows_per_sample else Sharing.BY_ONE
-            self._add("pool_distinct", sharing, [self._bags, pooled], *parts)
+            self._add("pool_distinct", sharing, [self._bags, pooled], *parts, can_wait=True)
         return self._bags.feed
 
     def update(self, d_pooled: Operand, parts: Sequence[Hashable], cost: Hashable) -> None:

@@ -52,7 +52,8 @@ def hold_out(job: Job, data: Reader, runtime: Runtime) -> tuple[Job, Reader | No
         return replace(job, holdout=None), None
     held_out, enough = data.hold_out(share), 1 if is_asked_for else _FEWEST_SAMPLES
     count, probe = 0, copy(held_out)
-    probe.batch_size = min(probe.batch_size, enough)  # A whole batch of them lies among many more samples.
+    # A whole batch of them lies among many more samples. Trainers may share one out.
+    probe.batch_size = min(probe.batch_size, enough * team.size)
     with team.read_ahead(team.test_batches(probe), ahead=1) as batches:
         while count < enough and (batch := next(batches, None)):
             count += batch.size

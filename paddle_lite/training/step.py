@@ -108,7 +108,8 @@ class Step(Generic[Store]):
     def batches_at_once(self, batch_size: int) -> int:
         """How many batches of that size `score` may be given as one, with the same scores."""
         layers = self.job.layers
-        if self.network.carries_state or not all(is_built_in(layer.type) for layer in layers):
+        # Only the batch size bounds the memory of a layer that gives sequences.
+        if self.network.has_row_per_step or not all(is_built_in(layer.type) for layer in layers):
             return 1
         return scoring_batch_size(batch_size, layers) // batch_size
 

@@ -78,7 +78,7 @@ def test_every_optimizer(direct_steps, optimizer, width):
         *(f"cost={cost},weighted={each}" for cost in ("classes", "square", "rank") for each in (0, 1)),
         *(f"act={act}" for act in ("Linear", "Tanh", "Sigmoid", "STanh", "BRelu", "Softmax", "SoftRelu")),
         *(f"act={act}" for act in ("Abs", "Square", "Exp")),
-        *(f"width={width}" for width in (1, 16, 17, 130)),
+        *(f"width={width}" for width in (1, 16, 17, 32, 130)),
         *(f"batch_size={size}" for size in (1, 3, 33)),
         *(f"net=shared,width={width},optimizer=adam" for width in (1, 4, 40)),
         *(f"net={net},width={width}" for net in ("crossed", "attending") for width in (4, 19)),
@@ -243,3 +243,22 @@ def test_a_test_scores_many_batches_at_once_and_logs_as_if_singly(monkeypatch, c
     assert log == re.findall(r"Batch=.*", capsys.readouterr().err)
     assert len(log) == 2
     assert (joined.cost, joined.evaluators) == (pytest.approx(single.cost), single.evaluators)
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        'outputs(sum_cost(last_seq(fc_layer(sequence_column("text", " ", longest=3), 2))))',
+        'outputs(rbm_cost(fc_layer(numeric_columns(["x", "y"]), 3, act=SigmoidActivation())))',
+    ],
+)
+def test_sequences_and_draws_are_tested_a_batch_at_a_time(monkeypatch, layers):
+    Path("net.py").write_text(
+        f"from paddle_lite.config import *\nsettings(batch_size=16)\nTrainData(CsvData())\n{layers}"
+    )
+    sizes, forward = set(), Step.forward
+    monkeypatch.setattr(
+        Step, "forward", lambda *given, **more: sizes.add(given[1].size) or forward(*given, **more)
+    )
+    assert train("net.py", train_data="data.csv", test_data="data.csv", num_passes=1).test.samples == LINES
+    assert sizes == {16, 12}

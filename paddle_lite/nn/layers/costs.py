@@ -202,9 +202,8 @@ def pair_cost(context: Context, node: Node, inputs: Sequence[Slot]) -> tuple[Slo
     difference = dense(inputs[0]) - dense(inputs[1]) if has_both else dense(inputs[0])
     distance = (difference * difference).sum(axis=1, keepdims=True)
     pull = label_matrix(xp, node.place, inputs[-1], 1, binary=True)
-    is_near = xp.minimum(
-        xp.sign(margin - distance) + 1, 1
-    )  # distance <= margin, in a form that can be recorded
+    # This is `distance <= margin`, in a form that can be recorded.
+    is_near = xp.minimum(xp.sign(margin - distance) + 1, 1)
     push = (1 - pull) * node.layer.options["dissimilar_weight"] * is_near
 
     def backward(d: Floats) -> list[Floats]:

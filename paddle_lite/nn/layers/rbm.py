@@ -125,6 +125,8 @@ class _Gibbs:
     inputs=(1, 1),
     is_cost=True,
     is_contrastive=True,
+    # Even a test draws by each sample's place in its batch.
+    scores_depend_on_batch=lambda layer: True,
     per_trainer=("chains",),
     biases=("visible_bias", "hidden_bias"),
 )

@@ -68,9 +68,8 @@ class _Tester:
         if self._reader is None or not (self._reader.one_pass_only or self._opened_for == (job, classes)):
             assert job.test_data
             is_again = flags.model_list or flags.test_pass >= 0 or flags.test_wait
-            passes = replace(
-                job, holdout=None, num_passes=2 if is_again else 1
-            )  # Only then is the data cached.
+            # A reader caches its data only if the job has several passes.
+            passes = replace(job, holdout=None, num_passes=2 if is_again else 1)
             self._reader = team.open_data(
                 job.test_data, passes, training=False, seed=seed, classes=classes, layout=layout
             )
@@ -111,9 +110,8 @@ class _Tester:
         size, number = self._reader.batch_size, 0
         joins = step.batches_at_once(size) if self._reader.joins_batches and team.size == 1 else 1
         pieces = team.test_batches(self._reader, joins)
-        pieces = (
-            _cut_at_log_lines(pieces, size * flags.log_period) if joins > 1 and flags.log_period else pieces
-        )
+        if joins > 1 and flags.log_period:
+            pieces = _cut_at_log_lines(pieces, size * flags.log_period)
         with team.read_ahead(step.staged(pieces)) as batches:
             for run in step.score(batches):
                 number += -(-run.samples // size) if joins > 1 else 1
