@@ -82,7 +82,11 @@ def time_predicting(program):
 
 
 def time_further_pass(program):
-    """Against a run of two passes, so that writing the cache is in both."""
+    """Against a run of two passes, so that writing the cache is in both.
+
+    A virtual machine is slow to supply memory that has lain unused, so neither of the two comes first.
+    """
+    time_training(program, 2)
     return (time_training(program, 2 + FURTHER_PASSES) - time_training(program, 2)) / FURTHER_PASSES
 
 

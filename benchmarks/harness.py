@@ -83,7 +83,7 @@ def median_call_seconds(contestants, make_inputs, repeats):
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 
-def benchmark(description, cases, *, has_peers=True):
+def benchmark(description, cases, *, has_peers=True, repeats=3):
     """Makes a command of a function that takes `cases`, `repeats` and, if it has any, `peers`."""
 
     def decorate(main):
@@ -91,7 +91,7 @@ def benchmark(description, cases, *, has_peers=True):
             click.option("--peers/--no-peers", default=True, help="Without, nothing is compared or checked.")(
                 main
             )
-        click.option("--repeats", default=3)(main)
+        click.option("--repeats", default=repeats)(main)
         choice, names = click.Choice(list(cases)), list(cases)
         click.option("--only", "cases", multiple=True, type=choice, default=names, help="Repeatable.")(main)
         return click.command(help=description, context_settings={"show_default": True})(main)

@@ -67,7 +67,7 @@ def microseconds_a_record(job, repeats):
     return 1e6 * median_call_seconds({"ours": model.predict_one}, lambda: calls, repeats)["ours"]
 
 
-@benchmark(__doc__, MODELS, has_peers=False)
+@benchmark(__doc__, MODELS, has_peers=False, repeats=5)
 @click.option("--lines", default=1_000_000, help="Of clicks. There are four times as many ratings.")
 def main(cases, repeats, lines):
     columns = "Examples/s", "Over `--replay=0`", "Over batch 4,096", "Goal for batches", "Over one core"
