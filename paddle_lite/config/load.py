@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from importlib.resources import files
 from pathlib import Path
 
-from paddle_lite import configs
 from paddle_lite.compat import v1_compat
 from paddle_lite.compat.python2 import project
 from paddle_lite.config import low_level, mistakes
@@ -39,7 +39,7 @@ class LoadedConfig:
 @cache
 def shipped_configs() -> Mapping[str, Path]:
     """The path of each config that comes with paddle-lite, by its name."""
-    folder = Path(configs.__file__).parent
+    folder = Path(str(files("paddle_lite.configs")))
     return {path.stem: path for path in sorted(folder.glob("[!_]*.py"))}
 
 
