@@ -13,8 +13,8 @@ from paddle_lite.tables.key_index import ENTRY, MOST_BYTES_PER_KEY
 from paddle_lite.tables.keyed_table import KeyedTable
 from paddle_lite.tables.table import Table
 
-# One pool is being emptied while the next is joined from its pieces, and batches wait in a queue.
-_SHUFFLING_BYTES = 7 * (8 * POOL_NUMBERS) // 2
+# One pool is being emptied while the next fills, and batches wait in a queue.
+_SHUFFLING_BYTES = 5 * (8 * POOL_NUMBERS) // 2
 
 
 class MemoryEstimate(NamedTuple):
@@ -45,7 +45,7 @@ def project(parameter: Parameter, is_table: bool, keys: DistinctKeys | None) -> 
 
 def working_bytes(job: Job, shuffled_bytes: int, model_bytes: int) -> int:
     """This process's peak, as it has parsed the data; shuffling; each layer's output and gradient; a save."""
-    pools = min(shuffled_bytes * 5 // 2, _SHUFFLING_BYTES)
+    pools = min(shuffled_bytes * 5 // 4, _SHUFFLING_BYTES)
     layers = 2 * 4 * job.batch_size * sum(layer.size for layer in job.layers if not layer.is_data)
     return _peak_bytes() + pools + layers + min(2 * CHUNK_BYTES, model_bytes)
 
