@@ -1,7 +1,8 @@
 """Replays a recorded step for many batches, in one parallel region and without the GIL.
 
 Each thread has a queue of tasks, which keeps the same data in its cache from step to step. A thread that runs out
-takes from the others' queues, so none waits for one that has lost its core to a reader or to another process.
+takes from the others' queues, so none waits for one that has lost its core to another process. Threads also
+stand aside, between two tasks, for as long as readers need their cores.
 """
 
 import numpy as np
@@ -22,6 +23,8 @@ cdef enum:
     # In nanoseconds: how long a task is left to its own thread, and how long a thread spins before it sleeps.
     OWNERS_LEAD = 1000
     PATIENCE = 50000
+    NAP = 300000  # how long one that stands aside sleeps before it looks again
+    LONGEST_SLEEP = 100000000
 
 MOST_TEAM = MOST_THREADS
 
@@ -57,6 +60,8 @@ cdef struct Replay:
     Py_ssize_t scratch_size
     int64_t done  # the batches, until a task fails; then the number of its batch
     Tally* finished  # the tasks since the start of the replay
+    Tally* ended  # the threads that have seen the end
+    const int64_t* idle_cores
 
 
 cdef inline bint run_task(const Replay* replay, const Task* task, Py_ssize_t batch, int thread) noexcept nogil:
@@ -107,14 +112,18 @@ cdef void take_steps(Replay* replay, int thread) noexcept nogil:
         finished = atomic_read(&replay.finished.value)
         if finished >= atomic_read(&replay.done) * replay.task_count:
             break
+        if thread and thread >= atomic_read(replay.idle_cores):
+            sleep_on_tally(replay.ended, 0, NAP)
+            continue
         count = run_ready_tasks(replay, &replay.queues[thread], finished, thread)
         if not count and not watch_tally(replay.finished, finished, OWNERS_LEAD):
             for other in range(thread + 1, thread + replay.queue_count):
                 count += run_ready_tasks(replay, &replay.queues[other % replay.queue_count], finished, thread)
             if not count and not watch_tally(replay.finished, finished, PATIENCE):
-                sleep_on_tally(replay.finished, finished)
+                sleep_on_tally(replay.finished, finished, LONGEST_SLEEP)
         if count:
             add_to_tally(replay.finished, count)
+    add_to_tally(replay.ended, 1)
     set_float_mode(mode)
 
 
@@ -150,20 +159,28 @@ cdef class Tape:
                 entry.rows_per_sample[i] = operand.rows_per_sample
             entry += 1
 
-    def replay(self, const size_t[::1] feeds, Py_ssize_t batches, int threads):
-        """`feeds` holds the address of each feed's first batch. Returns how many steps were completed."""
+    def replay(self, const size_t[::1] feeds, Py_ssize_t batches, int threads=1, idle_cores=None):
+        """`feeds` holds the address of each feed's first batch. Returns how many steps were completed.
+
+        Several threads need `idle_cores`, an int64 that others may change. No more than that many work at a time.
+        """
         cdef Queue queues[MOST_THREADS]
-        cdef Tally finished
+        cdef Tally finished, ended
+        cdef const int64_t[::1] cores
         cdef Replay replay = Replay(
             <Entry*>data_of(self.entries, NPY_UINT8, 1), &queues[0], len(self.queues), 0, batches, &feeds[0],
-            <uint8_t*>line_start(data_of(self.scratch, NPY_UINT8, 1)), self.scratch_size, batches, &finished,
+            <uint8_t*>line_start(data_of(self.scratch, NPY_UINT8, 1)), self.scratch_size, batches, &finished, &ended, NULL,
         )
         cdef int i
         for i, tasks in enumerate(self.queues):
             queues[i].taken, queues[i].tasks, queues[i].length = 0, <Task*>data_of(tasks, NPY_INT64, 2), len(tasks)
             replay.task_count += queues[i].length
         threads = min(threads, replay.queue_count)
+        if threads > 1:
+            cores = idle_cores
+            replay.idle_cores = &cores[0]
         open_tally(&finished)
+        open_tally(&ended)
         if threads == 1:
             with nogil:
                 take_steps(&replay, 0)
@@ -171,4 +188,5 @@ cdef class Tape:
             with nogil, parallel(num_threads=threads):
                 take_steps(&replay, threadid())
         close_tally(&finished)
+        close_tally(&ended)
         return replay.done

@@ -4,6 +4,7 @@ import math
 import os
 import resource
 import threading
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -19,6 +20,7 @@ _MOST_OPEN_FILES = 1 << 16
 _SPARE_FILES = 128  # for data, checkpoints and libraries
 _most_threads = thread_limit()
 _busy_threads: set[int] = set()
+_idle_cores = array("q", [0])
 
 
 def _cgroup_values(name: str, controller: str = "") -> Iterator[list[str]]:
@@ -73,9 +75,17 @@ def occupying_a_core() -> Iterator[None]:
     """Marks long work in a background thread."""
     _busy_threads.add(threading.get_ident())
     try:
+        idle_cores()
         yield
     finally:
         _busy_threads.discard(threading.get_ident())
+        idle_cores()
+
+
+def idle_cores() -> "array[int]":
+    """Those that no such work occupies, as one number that is kept up to date, for a kernel to watch."""
+    _idle_cores[0] = usable_cores() - len(_busy_threads)
+    return _idle_cores
 
 
 def idle_threads(threads: int) -> int:

@@ -56,10 +56,15 @@ static inline int watch_tally(Tally *tally, int64_t seen, int64_t patience) {
     return 1;
 }
 
-static inline void sleep_on_tally(Tally *tally, int64_t seen) {
+/* Sleeps for up to `patience` nanoseconds, or until the tally leaves `seen`. */
+static inline void sleep_on_tally(Tally *tally, int64_t seen, int64_t patience) {
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec += (until.tv_nsec + patience) / 1000000000;
+    until.tv_nsec = (until.tv_nsec + patience) % 1000000000;
     pthread_mutex_lock(&tally->lock);
     atomic_add(&tally->sleepers, 1);
-    while (atomic_read(&tally->value) == seen) pthread_cond_wait(&tally->changed, &tally->lock);
+    if (atomic_read(&tally->value) == seen) pthread_cond_timedwait(&tally->changed, &tally->lock, &until);
     atomic_add(&tally->sleepers, -1);
     pthread_mutex_unlock(&tally->lock);
 }

@@ -13,4 +13,4 @@ cdef extern from "common/waiting.h" nogil:
     void close_tally(Tally* tally)
     void add_to_tally(Tally* tally, int64_t amount)
     bint watch_tally(Tally* tally, int64_t seen, int64_t patience)
-    void sleep_on_tally(Tally* tally, int64_t seen)
+    void sleep_on_tally(Tally* tally, int64_t seen, int64_t patience)

@@ -44,6 +44,6 @@ class SingleSample:
             buffer[...] = rows
         for place, array in feeds.items():
             self._addresses[place] = address_of(array)
-        self._tape.replay(self._addresses, 1, 1)
+        self._tape.replay(self._addresses, 1)
         outputs: Array = self._outputs.copy()
         return outputs

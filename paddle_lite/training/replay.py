@@ -13,7 +13,7 @@ from paddle_lite._kernels import executor
 from paddle_lite._kernels.basic_operations import address_of
 from paddle_lite.arrays import Array
 from paddle_lite.data.batch import Batch
-from paddle_lite.machine import idle_threads
+from paddle_lite.machine import idle_cores, idle_threads, occupying_a_core, safe_threads
 from paddle_lite.nn.network import Network
 from paddle_lite.optim import Progress
 from paddle_lite.tables.key_index import KeyIndex
@@ -24,6 +24,7 @@ from paddle_lite.tables.table import Table
 from paddle_lite.training.recorded_step import Outputs, RecordedStep
 
 _WORK_PER_THREAD = 150_000  # Below this, waiting for each other costs threads more than they save.
+_LONG_WORK = 1 << 26  # A run of this much may outlast the readers' work, so even their cores are asked for.
 
 
 class PreparedRun(NamedTuple):
@@ -49,6 +50,7 @@ class Replay(RecordedStep[RecordedTable]):
     def _recorded_table(self, table: Table, owner: int) -> RecordedTable:
         return RecordedTable(table, self._recording, owner)
 
+    @occupying_a_core()
     def prepare(self, samples: Batch) -> PreparedRun:
         count, addresses = samples.size // self.batch_size, np.zeros_like(self._advances)
         feeds = {place: compute(samples) for place, compute in self._recorder.feeds.from_data.items()}
@@ -88,7 +90,8 @@ class Replay(RecordedStep[RecordedTable]):
         for place, array in fresh.items():
             addresses[place] = address_of(array)
 
-        done = self._tape.replay(addresses, count, idle_threads(self._threads))
+        usable = safe_threads if count * self.work >= _LONG_WORK else idle_threads
+        done = self._tape.replay(addresses, count, usable(self._threads), idle_cores())
         for name in self._trained:
             self._tables[name].table.end_replay(done)
         return done, self._outputs(run.samples, first, count, results, float(costs[: done + 1].sum()))

@@ -126,7 +126,7 @@ def test_a_replayed_step_gives_the_same_bytes(towers, rows, monkeypatch, argumen
     direct_steps, take = [], Step.train
     monkeypatch.setattr(Step, "train", lambda *given: direct_steps.append(take(*given)))
     monkeypatch.setattr(replay, "_WORK_PER_THREAD", 1)
-    monkeypatch.setattr(replay, "idle_threads", lambda threads: threads)
+    monkeypatch.setattr(replay, "_LONG_WORK", 0)
     for threads in (1, 2):
         train(towers, f"out{threads}", arguments, trainer_count=threads)
         assert model_files(f"out{threads}") == model_files("direct")

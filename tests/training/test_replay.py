@@ -40,7 +40,7 @@ def direct_steps(monkeypatch):
     monkeypatch.setattr(replay, "_WORK_PER_THREAD", 1)
     monkeypatch.setattr(tape, "_LEAST_PLANNED_WORK", 0)
     monkeypatch.setattr(tape, "_BLOCK_VALUES", 1)
-    monkeypatch.setattr(replay, "idle_threads", lambda threads: threads)
+    monkeypatch.setattr(replay, "_LONG_WORK", 0)
     return taken
 
 
