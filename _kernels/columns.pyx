@@ -14,7 +14,7 @@ from common.bags cimport prefetch_row
 from common.intrinsics cimport prefetch
 from common.parallel cimport reclaim_gil, release_gil_for
 from text.decimals cimport above_nine, digit_values, is_digit, join_digits, read_double
-from text.xxh64 cimport word_at, xxh64, xxh64_of_word, xxh64_within
+from text.xxh64 cimport Hashes, add_hash, finish_hashes, word_at, xxh64, xxh64_of_word
 
 cdef enum Kind:
     CATEGORICAL, BUCKETED, MULTI_VALUED, NGRAMS, CROSSED, CHAR_NGRAMS
@@ -155,7 +155,7 @@ cdef uint8_t[256] LOWER_CASE = list(bytes(range(256)).lower())
 cdef uint8_t[256] IN_WORD = [byte > 127 or bytes([byte]).isalnum() for byte in range(256)]
 
 
-cdef uint64_t* add_char_ngrams(const Step* step, char* start, char* end, uint64_t* keys) noexcept nogil:
+cdef void add_char_ngrams(const Step* step, char* start, char* end, Hashes* hashes) noexcept nogil:
     """Puts < and > around the word, and hashes the runs that end with each character. Their seed is not the words'."""
     cdef char* starts[LONGEST_NGRAM]
     cdef char* at = start - 1
@@ -168,40 +168,44 @@ cdef uint64_t* add_char_ngrams(const Step* step, char* start, char* end, uint64_
             at += 1
         for size in range(step.shortest, min(count, step.count) + 1):
             start = starts[(count - size) % LONGEST_NGRAM]
-            keys[0] = xxh64_within(start, at - start, step.seed + 1, True)
-            keys += 1
-    return keys
+            add_hash(hashes, start, at - start, step.seed + 1)
 
 
-cdef uint64_t* add_ngrams(const Step* step, Text text, char* words, uint64_t* keys) noexcept nogil:
-    """Writes the words to `words` with one space between them, and hashes the runs that end with each."""
-    cdef char* starts[LONGEST_NGRAM]
-    cdef int64_t count = 0, back
-    cdef char* start
-    while text.at < text.end:
-        if <uint8_t>text.at[0] <= 32:
-            text.at += 1
-            continue
-        starts[count % LONGEST_NGRAM] = start = words
-        while text.at < text.end and IN_WORD[<uint8_t>text.at[0]]:
-            words[0] = LOWER_CASE[<uint8_t>text.at[0]]
-            words += 1
-            text.at += 1
-        if words == start:  # a punctuation mark is a word by itself
-            words[0] = text.at[0]
-            words += 1
-            text.at += 1
+cdef inline int64_t split_words(Text text, char* words, int32_t* starts) noexcept nogil:
+    """Writes each word after one space, and lists where they start, and where another would. Returns their count.
+
+    A punctuation mark is a word by itself. Nothing branches on the text, since the ends of words cannot be predicted.
+    """
+    cdef int64_t i, at = 0, count = 0, is_shown, begins, was_in_word = 0
+    cdef uint8_t byte
+    for i in range(text.end - text.at):
+        byte = text.at[i]
+        is_shown = byte > 32
+        begins, was_in_word = is_shown & ~(was_in_word & IN_WORD[byte]), IN_WORD[byte]
+        words[at] = c' '
+        words[at + begins], starts[count] = LOWER_CASE[byte], at + 1
+        at, count = at + begins + is_shown, count + begins
+    starts[count] = at + 1
+    return count
+
+
+cdef uint64_t* add_ngrams(const Step* step, Text text, int32_t* scratch, uint64_t* keys) noexcept nogil:
+    """Hashes the runs that end with each word. `scratch` has two numbers for each byte of the text, and 8 more."""
+    cdef int32_t* starts = scratch
+    cdef char* words = <char*>(scratch + (text.end - text.at) + 1)
+    cdef int64_t last, first, end, longest = step.count
+    cdef uint64_t seed = step.seed
+    cdef Hashes hashes
+    hashes.out, hashes.unfinished = keys, 0
+    for last in range(split_words(text, words, starts)):
+        end = starts[last + 1] - 1
         if step.kind == CHAR_NGRAMS:
-            keys, words = add_char_ngrams(step, start, words, keys), start
+            add_char_ngrams(step, words + starts[last], words + end, &hashes)
             continue
-        for back in range(min(count + 1, step.count)):
-            start = starts[(count - back) % LONGEST_NGRAM]
-            keys[0] = xxh64_within(start, words - start, step.seed, True)
-            keys += 1
-        words[0] = c' '
-        words += 1
-        count += 1
-    return keys
+        for first in range(last, max(last - longest, -1), -1):
+            add_hash(&hashes, words + starts[first], end - starts[first], seed)
+    finish_hashes(&hashes)
+    return hashes.out
 
 
 def join_cells(list texts):
@@ -342,15 +346,15 @@ cdef class Cells:
                     longest = max(longest, length)
         ids, offsets = np.empty(most + 1, np.int64), np.zeros(rows + 1, np.int64)
         cdef int64_t[::1] id_view = ids, offset_view = offsets
-        cdef uint8_t[::1] words = np.empty(2 * longest + 16, np.uint8)
+        cdef int32_t[::1] scratch = np.empty(2 * longest + 8, np.int32)
         state = release_gil_for(8 * most)
-        self.write_keys(recipe.steps, recipe.count, words, id_view, offset_view)
+        self.write_keys(recipe.steps, recipe.count, &scratch[0], id_view, offset_view)
         reclaim_gil(state)
         used = ids[: offset_view[rows]]
         return used.copy() if longest else used, offsets
 
     @cython.final
-    cdef void write_keys(self, const Step* steps, int64_t count, uint8_t[::1] words, int64_t[::1] ids,
+    cdef void write_keys(self, const Step* steps, int64_t count, int32_t* scratch, int64_t[::1] ids,
                          int64_t[::1] offsets) noexcept nogil:
         cdef uint64_t* first = <uint64_t*>&ids[0]
         cdef uint64_t* keys = first
@@ -360,7 +364,7 @@ cdef class Cells:
             gives_one_each &= steps[i].kind == CATEGORICAL or steps[i].kind == BUCKETED
         if not gives_one_each:
             for row in range(rows):
-                keys = add_keys(&self.table, &self.bounds[self.firsts[row], 0], steps, count, <char*>&words[0], keys,
+                keys = add_keys(&self.table, &self.bounds[self.firsts[row], 0], steps, count, scratch, keys,
                                 &self.fault_view[row])
                 offsets[row + 1] = keys - first
             return
@@ -439,7 +443,8 @@ cdef inline bint add_small_number(const Table* table, const int32_t* bounds, con
 
 
 cdef uint64_t* add_keys(
-    const Table* table, const int32_t* bounds, const Step* steps, int64_t count, char* words, uint64_t* keys, int64_t* fault
+    const Table* table, const int32_t* bounds, const Step* steps, int64_t count, int32_t* scratch, uint64_t* keys,
+    int64_t* fault,
 ) noexcept nogil:
     cdef const Step* step
     cdef Text text
@@ -462,7 +467,7 @@ cdef uint64_t* add_keys(
             keys -= step.count
             keys[0] = xxh64(<const char*>keys, 8 * step.count, 0)
         else:
-            keys = add_parts(step, text, keys) if step.kind == MULTI_VALUED else add_ngrams(step, text, words + 1, keys)
+            keys = add_parts(step, text, keys) if step.kind == MULTI_VALUED else add_ngrams(step, text, scratch, keys)
             continue
         keys += 1
     return keys

@@ -81,10 +81,10 @@ cdef inline uint64_t xxh64_of_word(uint64_t word, uint64_t length, uint64_t seed
     return avalanche(chosen(length == 8, after_word(state, word), after_tail(state, word, length)))
 
 
-cdef inline uint64_t xxh64_within(const char* at, int64_t length, uint64_t seed, bint is_padded) noexcept nogil:
-    """If it `is_padded`, 8 bytes after the text can be read."""
+cdef inline uint64_t before_tail(const char* at, int64_t length, uint64_t seed) noexcept nogil:
+    """The state after all but the last `length` % 8 bytes."""
     cdef const char* end = at + length
-    cdef uint64_t word = 0, state = seed + XXH_PRIME_5
+    cdef uint64_t state = seed + XXH_PRIME_5
     if length >= 32:
         state = hash_stripes(at, length >> 5, seed)
         at = end - (length & 31)
@@ -92,14 +92,40 @@ cdef inline uint64_t xxh64_within(const char* at, int64_t length, uint64_t seed,
     while end - at >= 8:
         state = after_word(state, word_at(at))
         at += 8
-    if is_padded:
-        word = word_at(at)
-    else:
-        while end > at:
-            end -= 1
-            word = word << 8 | <uint8_t>end[0]
-    return avalanche(after_tail(state, word, length & 7))
+    return state
 
 
 cdef inline uint64_t xxh64(const char* at, int64_t length, uint64_t seed) noexcept nogil:
-    return xxh64_within(at, length, seed, False)
+    cdef uint64_t word = 0
+    cdef int64_t i
+    for i in range(length - 1, (length & ~7) - 1, -1):
+        word = word << 8 | <uint8_t>at[i]
+    return avalanche(after_tail(before_tail(at, length, seed), word, length & 7))
+
+
+cdef enum:
+    MOST_UNFINISHED = 64
+
+
+cdef struct Hashes:
+    # Hashes on their way to `out`. Most of the work on a short text is in its tail, so tails are done side by side.
+    uint64_t* out
+    int64_t unfinished
+    uint64_t[MOST_UNFINISHED] states, tails, lengths
+
+
+cdef inline void finish_hashes(Hashes* hashes) noexcept nogil:
+    cdef int64_t i, count = hashes.unfinished
+    for i in range(count):
+        hashes.states[i] = avalanche(after_tail(hashes.states[i], hashes.tails[i], hashes.lengths[i]))
+    memcpy(hashes.out, &hashes.states[0], 8 * count)
+    hashes.out, hashes.unfinished = hashes.out + count, 0
+
+
+cdef inline void add_hash(Hashes* hashes, const char* at, int64_t length, uint64_t seed) noexcept nogil:
+    """It reads up to 8 bytes past the text."""
+    cdef int64_t i = hashes.unfinished
+    hashes.states[i], hashes.tails[i] = before_tail(at, length, seed), word_at(at + (length & ~7))
+    hashes.lengths[i], hashes.unfinished = length & 7, i + 1
+    if i + 1 == MOST_UNFINISHED:
+        finish_hashes(hashes)
