@@ -11,25 +11,30 @@ from common.waiting cimport atomic_add
 
 cdef enum:
     ROWS_AHEAD = 8
+    SHORT_ROWS_AHEAD = 48
     TILE_ROWS = 32  # which stay in the cache while their columns are copied
     IDS_AHEAD = 64  # of a row; the processor follows a longer one by itself
 
 
-cdef void copy_rows(const int64_t[::1] offsets, const int64_t[::1] ids, const float[::1] values,
-                    const int64_t[::1] rows, const int64_t[::1] new_offsets, int64_t[::1] new_ids,
-                    float[::1] new_values, bint weighted) noexcept nogil:
-    cdef Py_ssize_t i, count = rows.shape[0]
+cdef void copy_rows(const int64_t[::1] firsts, const int64_t[::1] ids, const float[::1] values,
+                    const int64_t[::1] new_offsets, int64_t[::1] new_ids, float[::1] new_values,
+                    bint weighted) noexcept nogil:
+    cdef Py_ssize_t i, count = firsts.shape[0], coming
+    cdef Py_ssize_t ahead = SHORT_ROWS_AHEAD if new_offsets[count] <= 8 * count else ROWS_AHEAD
     cdef int64_t first, length, line
     for i in range(count):
-        if i + ROWS_AHEAD < count:
-            first = offsets[rows[i + ROWS_AHEAD]]
-            for line in range(first, min(offsets[rows[i + ROWS_AHEAD] + 1], first + IDS_AHEAD) + 7, 8):
-                prefetch(&ids[0] + line)
-            if weighted:
-                prefetch(&values[0] + first)
-        first = offsets[rows[i]]
-        length = new_offsets[i + 1] - new_offsets[i]
-        memcpy(&new_ids[0] + new_offsets[i], &ids[0] + first, length * sizeof(int64_t))
+        coming = min(i + ahead, count - 1)
+        first, length = firsts[coming], min(new_offsets[coming + 1] - new_offsets[coming], IDS_AHEAD)
+        for line in range(first, first + length - 1, 8):
+            prefetch(&ids[0] + line)
+        prefetch(&ids[0] + first + length - 1)
+        if weighted:
+            prefetch(&values[0] + first)
+        first, length = firsts[i], new_offsets[i + 1] - new_offsets[i]
+        if length == 1:
+            new_ids[new_offsets[i]] = ids[first]
+        else:
+            memcpy(&new_ids[0] + new_offsets[i], &ids[0] + first, length * sizeof(int64_t))
         if weighted:
             memcpy(&new_values[0] + new_offsets[i], &values[0] + first, length * sizeof(float))
 
@@ -38,10 +43,15 @@ def gather_rows(const int64_t[::1] offsets, const int64_t[::1] ids, const float[
     """Returns the offsets, ids and values of `rows`, in that order of rows. `values` may be None."""
     cdef Py_ssize_t i, count = rows.shape[0]
     out_offsets = np.empty(count + 1, np.int64)
-    cdef int64_t[::1] new_offsets = out_offsets
-    new_offsets[0] = 0
+    cdef int64_t[::1] new_offsets = out_offsets, firsts = np.empty(count, np.int64)
+    cdef int64_t total = 0
+    state = release_gil_for(8 * count)
     for i in range(count):
-        new_offsets[i + 1] = new_offsets[i] + offsets[rows[i] + 1] - offsets[rows[i]]
+        prefetch(&offsets[rows[min(i + SHORT_ROWS_AHEAD, count - 1)]])
+        new_offsets[i], firsts[i] = total, offsets[rows[i]]
+        total += offsets[rows[i] + 1] - offsets[rows[i]]
+    new_offsets[count] = total
+    reclaim_gil(state)
     out_ids = np.empty(new_offsets[count], np.int64)
     out_values = np.empty(new_offsets[count], np.float32) if values is not None else None
     if new_offsets[count] == 0:
@@ -49,7 +59,7 @@ def gather_rows(const int64_t[::1] offsets, const int64_t[::1] ids, const float[
     cdef int64_t[::1] new_ids = out_ids
     cdef float[::1] new_values = out_values
     state = release_gil_for(new_offsets[count] + 8 * count)
-    copy_rows(offsets, ids, values, rows, new_offsets, new_ids, new_values, values is not None)
+    copy_rows(firsts, ids, values, new_offsets, new_ids, new_values, values is not None)
     reclaim_gil(state)
     return out_offsets, out_ids, out_values
 

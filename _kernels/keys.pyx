@@ -45,14 +45,22 @@ cdef struct Search:
 cdef void find_part(const void* task, int index, int parts) noexcept nogil:
     cdef Search search = (<const Search*>task)[0]
     cdef Py_ssize_t start = share_start(search.count, index, parts), stop = share_start(search.count, index + 1, parts)
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, k, unsure
+    cdef Py_ssize_t places[KEYS_PER_BURST]
+    cdef const Entry* home
     cdef int64_t row
     while start < stop:  # A burst of requests, whose misses overlap, comes before its probes.
         for i in range(start, min(start + KEYS_PER_BURST, stop)):
             search.rows[i] = home_of(search.keys[i], search.mask)
             prefetch(search.entries + search.rows[i])
-        for i in range(start, min(start + KEYS_PER_BURST, stop)):
-            row = probe(search.entries, search.mask, search.rows[i], search.keys[i]).row
+        unsure = 0
+        for i in range(start, min(start + KEYS_PER_BURST, stop)):  # Most keys are at home, and this has no branch.
+            home, places[unsure] = search.entries + search.rows[i], i
+            unsure += (home.key != search.keys[i]) & (home.row != 0)
+            search.rows[i] = home.row & -<int64_t>(<uint64_t>home.row < <uint64_t>search.end)
+        for k in range(unsure):
+            i = places[k]
+            row = probe(search.entries, search.mask, (home_of(search.keys[i], search.mask) + 1) & search.mask, search.keys[i]).row
             search.rows[i] = row if <uint64_t>row < <uint64_t>search.end else 0
         start += KEYS_PER_BURST
 

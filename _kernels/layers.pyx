@@ -239,8 +239,10 @@ cdef inline float _dot(const_lanes a, const_lanes b, Py_ssize_t width) noexcept 
     for j in range(width // 8):
         for k in range(8):
             sums[k] += a[8 * j + k] * b[8 * j + k]
-    for k in range(width % 8):
-        sums[k] += a[width - width % 8 + k] * b[width - width % 8 + k]
+    if width % 8:
+        for k in range(8):  # A fixed count leaves the sums in a register.
+            if k < width % 8:
+                sums[k] += a[width - width % 8 + k] * b[width - width % 8 + k]
     return ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]))
 
 

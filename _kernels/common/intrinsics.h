@@ -25,14 +25,32 @@ static inline float smaller(float a, float b) { return a > b ? b : a; }
 static inline uint32_t bits_of(float value) { uint32_t bits; memcpy(&bits, &value, 4); return bits; }
 static inline float float_of(uint32_t bits) { float value; memcpy(&value, &bits, 4); return value; }
 
-static inline uint64_t flag_bits(const uint8_t *flags) {
+/* Lists the positions, from `first` on, of the ones among 64 flags, and counts them. It may write 64 positions. */
+#ifdef __AVX512F__
+#include <immintrin.h>
+static inline int list_ones(const uint8_t *flags, int32_t first, int32_t *positions) {
+    __m512i places = _mm512_add_epi32(_mm512_set1_epi32(first),
+                                      _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
+    uint64_t bits = _mm512_test_epi8_mask(_mm512_loadu_si512(flags), _mm512_set1_epi8(1));
+    int listed = 0;
+    for (int i = 0; i < 4; i++, bits >>= 16, places = _mm512_add_epi32(places, _mm512_set1_epi32(16))) {
+        _mm512_storeu_si512(positions + listed, _mm512_maskz_compress_epi32((__mmask16)bits, places));
+        listed += __builtin_popcount(bits & 0xFFFF);
+    }
+    return listed;
+}
+#else
+static inline int list_ones(const uint8_t *flags, int32_t first, int32_t *positions) {
     uint64_t bits = 0, word;
+    int listed = 0;
     for (int i = 0; i < 8; i++) {
         memcpy(&word, flags + 8 * i, 8);
         bits |= (word * 0x0102040810204080ULL) >> 56 << 8 * i;
     }
-    return bits;
+    for (; bits; bits &= bits - 1) positions[listed++] = first + __builtin_ctzll(bits);
+    return listed;
 }
+#endif
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>

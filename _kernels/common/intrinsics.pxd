@@ -21,7 +21,7 @@ cdef extern from "common/intrinsics.h" nogil:
     uint64_t u64(uint64_t value)
     int trailing_zeros "__builtin_ctzll"(uint64_t bits)
     int leading_zeros "__builtin_clzll"(uint64_t bits)
-    uint64_t flag_bits(const uint8_t* flags)  # of 64 bytes, each 0 or 1
+    int list_ones(const uint8_t* flags, int32_t first, int32_t* positions)
     float root "sqrtf"(float value)
     float absolute "fabsf"(float value)
     float larger(float a, float b)

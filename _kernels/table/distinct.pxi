@@ -7,13 +7,18 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t, uint8_t
 from libc.string cimport memset
 
 from common.bags cimport BagList, add_scaled, assign_scaled, bag_list, bag_start, first_bag, weight_at
-from common.intrinsics cimport f32, flag_bits, trailing_zeros
+from common.intrinsics cimport f32, list_ones
 from common.parallel cimport reclaim_gil, release_gil_for
 from portable.random_numbers cimport subkey
+
+# A position. The short ones keep a small batch's slots in the first cache.
+ctypedef fused Slot:
+    uint16_t
+    int32_t
 
 
 cdef inline int slot_bits(Py_ssize_t count) noexcept nogil:
@@ -24,23 +29,19 @@ cdef inline int slot_bits(Py_ssize_t count) noexcept nogil:
 
 
 cdef inline Py_ssize_t numbering_words(Py_ssize_t count) noexcept nogil:
-    return count + 1 + (1LL << slot_bits(count)) + count // 4 + 17
+    return count + 64 + (1LL << slot_bits(count)) + count // 4 + 17
 
 
 cdef inline Py_ssize_t list_flagged(uint8_t* flags, Py_ssize_t count, int32_t* positions) noexcept nogil:
     """A store for each flag, to a place that depends on the flags before it, would hold up the loop that sets them."""
     cdef Py_ssize_t word, listed = 0
-    cdef uint64_t bits
     memset(flags + count, 0, 64)
     for word in range((count + 63) // 64):
-        bits = flag_bits(flags + 64 * word)
-        while bits:
-            positions[listed] = 64 * word + trailing_zeros(bits)
-            listed, bits = listed + 1, bits & (bits - 1)
+        listed += list_ones(flags + 64 * word, 64 * word, positions + listed)
     return listed
 
 
-cdef inline void first_contest(const int64_t* ids, Py_ssize_t count, int32_t* firsts, int32_t* slots,
+cdef inline void first_contest(const int64_t* ids, Py_ssize_t count, int32_t* firsts, Slot* slots,
                                uint8_t* lost) noexcept nogil:
     """Sets `firsts` of every position, and flags those for which it is wrong."""
     cdef uint64_t multiplier = subkey(0, 0) | 1
@@ -56,7 +57,7 @@ cdef inline void first_contest(const int64_t* ids, Py_ssize_t count, int32_t* fi
 
 
 cdef inline Py_ssize_t next_contest(const int64_t* ids, int32_t* pending, Py_ssize_t count, int32_t* firsts,
-                                    int32_t* slots, uint64_t multiplier) noexcept nogil:
+                                    Slot* slots, uint64_t multiplier) noexcept nogil:
     """The same for the pending positions. Lists those that lost again, and returns how many."""
     cdef int shift = 64 - slot_bits(count)
     cdef Py_ssize_t i, position, first, lost = 0
@@ -73,7 +74,13 @@ cdef inline Py_ssize_t next_contest(const int64_t* ids, int32_t* pending, Py_ssi
 cdef Py_ssize_t number_ids(const int64_t* ids, Py_ssize_t count, int64_t* distinct, int32_t* numbers,
                            int32_t* words) noexcept nogil:
     """Makes ids[i] == distinct[numbers[i]], and returns the number of distinct ids. `distinct` may be `ids`."""
-    cdef int32_t* slots = words + count + 1
+    if count < 1 << 16:
+        return number_in_slots(ids, count, distinct, numbers, words, <uint16_t*>(words + count + 64))
+    return number_in_slots(ids, count, distinct, numbers, words, words + count + 64)
+
+
+cdef inline Py_ssize_t number_in_slots(const int64_t* ids, Py_ssize_t count, int64_t* distinct, int32_t* numbers,
+                                       int32_t* words, Slot* slots) noexcept nogil:
     cdef uint8_t* flags = <uint8_t*>(slots + (1LL << slot_bits(count)))
     cdef Py_ssize_t i, found, attempt = 0
     first_contest(ids, count, numbers, slots, flags)

@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from common.bags cimport (
     BagList, add_four, add_scaled, assign_scaled, bag_start, first_bag, prefetch_row, request, weight_at,
 )
-from common.intrinsics cimport prefetch
+from common.intrinsics cimport f32, prefetch
 from common.parallel cimport share_start
 from portable.idle_steps cimport Step
 from portable.optimizer cimport Row, Rule
@@ -107,6 +107,16 @@ cdef inline Py_ssize_t add_in_fours(const Storage* table, const BagList* bags, f
     return position
 
 
+cdef inline void read_singles(const Task* task, int index, int count, Py_ssize_t width) noexcept nogil:
+    """`pool_bags` for narrow rows that are read as they are stored, one to a bag."""
+    cdef const int64_t* ids = task.bags.ids
+    cdef Py_ssize_t i, j, stride = task.table.layout.stride, stop = share_start(task.bags.id_count, index + 1, count)
+    for i in range(share_start(task.bags.id_count, index, count), stop):
+        prefetch_row(task.table.rows + ids[min(i + NARROW_ROWS_AHEAD, stop - 1)] * stride, 4 * width, False)
+        for j in range(width):
+            task.values[i * width + j] = f32(0) + (<const float*>(task.table.rows + ids[i] * stride))[j]
+
+
 cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_ssize_t width) noexcept nogil:
     """Goes through runs of bags from the last to the first, so that the update starts on rows still in the cache."""
     cdef const Storage* table = &task.table
@@ -175,6 +185,29 @@ cdef inline void update_rows(const Task* task, int index, int count, int path, P
             update_plain_row(table, rule, &worker, step, part.rows[i], coming, width)
 
 
+cdef void update_single_weights(const Task* task, int index) noexcept nogil:
+    """`update_rows` for Adagrad's rows of one weight, which miss no steps. It puts several side by side in a vector."""
+    cdef const Storage* table = &task.table
+    cdef Rule rule = known_rule(table.dynamics.rule, PLAIN_ADAGRAD)
+    cdef Part part = task.parts[index]
+    cdef Py_ssize_t block, i, k, a_at = table.layout.a // 4
+    cdef float w[COLUMNS]
+    cdef float a[COLUMNS]
+    cdef float g[COLUMNS]
+    cdef float* rows[COLUMNS]
+    cdef float* spare = worker_of(task, index).velocity  # stands for the rows of keys that wait
+    spare[0] = spare[a_at] = 0
+    for block in range((part.distinct + COLUMNS - 1) // COLUMNS):
+        for k in range(COLUMNS):
+            i = min(block * COLUMNS + k, part.distinct - 1)  # The last row fills the last block, with equal results.
+            request(table.rows + part.rows[min(i + NARROW_ROWS_AHEAD, part.distinct - 1)] * table.layout.stride, True)
+            rows[k] = <float*>(table.rows + part.rows[i] * table.layout.stride) if part.rows[i] >= 0 else spare
+            w[k], a[k], g[k] = rows[k][0], rows[k][a_at], part.sums[i]
+        step_row(rule, task.update.step, Row(&w[0], NULL, &a[0], NULL), &g[0], COLUMNS)
+        for k in range(COLUMNS):
+            rows[k][0], rows[k][a_at] = w[k], a[k]
+
+
 cdef inline void update_every_row(const Task* task, int index, int count, int path) noexcept nogil:
     cdef const Storage* table = &task.table
     cdef Rule rule = known_rule(table.dynamics.rule, path)
@@ -193,8 +226,12 @@ cdef inline void update_every_row(const Task* task, int index, int count, int pa
 
 cdef inline void run_loop(bint updates, const Task* task, int index, int count, int path,
                           Py_ssize_t width) noexcept nogil:
-    if updates:
+    if updates and path == PLAIN_ADAGRAD and width == 1 and task.parts[index].sums and not task.table.layout.clock:
+        update_single_weights(task, index)
+    elif updates:
         update_rows(task, index, count, path, width)
+    elif path == AS_STORED and width <= COLUMNS and not (task.bags.offsets or task.bags.weights):
+        read_singles(task, index, count, width)
     else:
         pool_bags(task, index, count, path, width)
 
@@ -204,6 +241,8 @@ cdef inline void run_at_width(bint updates, const Task* task, int index, int cou
         run_loop(updates, task, index, count, path, 1)
     elif task.table.layout.width == 2:
         run_loop(updates, task, index, count, path, 2)
+    elif task.table.layout.width == 4:
+        run_loop(updates, task, index, count, path, 4)
     elif task.table.layout.width == COLUMNS:
         run_loop(updates, task, index, count, path, COLUMNS)
     elif task.table.layout.width == COMPACT:

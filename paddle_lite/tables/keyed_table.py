@@ -25,7 +25,6 @@ _SINK = 1
 _WAITING_KEY = np.dtype([("count", "i4"), ("key", "i8"), ("seen", "u4")])
 _KEY_BYTES = 8
 _NO_ARRIVALS = np.empty(0, ENTRY)
-_ROOMY_BYTES = 1 << 28
 _SMALL_BYTES = 1 << 19  # below this, a table should not be given a huge page
 _FULLEST_GPU = 15 / 16  # of the memory that a table could take, which leaves the rest to steps
 _RUNS_AHEAD = 3  # of training, for which the reading thread makes pages ready
@@ -60,6 +59,7 @@ class KeyedTable(Table):
             keyed_tables=keyed_tables,
         )
         self._limits = parameter.keyed
+        self._roomy_bytes = memory_limit() // (4 * keyed_tables)
         self._index = KeyIndex(parameter.name)
         self._end = self._last_arrivals = 0
         self._reserve(FIRST_ROW)
@@ -94,7 +94,7 @@ class KeyedTable(Table):
             self._grow_on_gpu(needed)
             return
         # The host's pages cost nothing until they are written, so it can afford to move rows seldom.
-        roomy = min(32 * needed, _ROOMY_BYTES // stride) if needed * stride >= _SMALL_BYTES else 0
+        roomy = min(32 * needed, self._roomy_bytes // stride) if needed * stride >= _SMALL_BYTES else 0
         self._move(self._capacity(needed, max(2 * needed, roomy), self._most_keys))
 
     def _capacity(self, needed: int, wanted: int, most: int) -> int:

@@ -112,7 +112,7 @@ def _neighbours_agree(values: Array, following: Array, rng: np.random.Generator)
     """Whether any column differs between neighbours clearly less often than between random pairs."""
     near, far = (
         (values != others).sum(axis=0, dtype=np.int32)
-        for others in (following, following.take(rng.permutation(len(following)), axis=0))
+        for others in (following, following.take(rng.integers(len(values) or 1, size=len(values)), axis=0))
     )
     spread = np.sqrt(2 * far * (1 - far / (len(values) + 1)))
     return bool(np.any(far - near > np.maximum(_LEAST_CLUSTERING * far, 5 * spread)))
