@@ -87,6 +87,8 @@ def main() -> None:
     """Runs the command line and exits. A user's mistake gives one line and a status, not a traceback."""
     # Commands pin BLAS to one thread. Its pool would only spin for a while after NumPy starts it.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Tables and pools ask for huge pages themselves. On passing arrays, they are mostly cleared for nothing.
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     _share_one_heap()
     gc.set_threshold(20_000)  # imports make many objects and no garbage
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (it is None after 2>&-)

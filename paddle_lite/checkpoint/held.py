@@ -3,12 +3,13 @@
 import errno
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 from paddle_lite.job.entries import InMemory
+from paddle_lite.records import record
 
 if TYPE_CHECKING:
     from paddle_lite.checkpoint.manifest import Manifest
@@ -40,14 +41,14 @@ class Lazy(Mapping[str, Value]):
         return dict, (dict(self),)
 
 
-@dataclass(frozen=True)
+@record
 class HeldPath:
     """A place in such a checkpoint, with as much of `Path` as readers of checkpoints use."""
 
     files: Mapping[str, bytes] = field(hash=False, repr=False)
     title: str
     manifest: "Manifest | None" = field(default=None, compare=False, repr=False)  # if it need not be read
-    within: PurePosixPath = PurePosixPath()  # noqa: RUF009 (immutable)
+    within: PurePosixPath = PurePosixPath()
 
     def __truediv__(self, name: str) -> "HeldPath":
         return HeldPath(self.files, self.title, within=self.within / name)

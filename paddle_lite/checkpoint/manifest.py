@@ -5,7 +5,7 @@ import os
 import platform
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, field, fields, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -22,6 +22,7 @@ from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.errors import CheckpointError
 from paddle_lite.job import Job
 from paddle_lite.job.json import UnknownName, as_stored, check_name, job_from_json, job_to_json
+from paddle_lite.records import record
 from paddle_lite.version import VERSION
 
 FORMAT = 2
@@ -36,7 +37,7 @@ _FORMAT_1_ROLES: dict[str, tuple[int, tuple[str | None, ...]]] = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class Setup:
     """What stays the same throughout a run."""
 
@@ -49,7 +50,7 @@ class Setup:
     layout: KnownLayout | None = field(default=None, compare=False)  # of the files that it has read
 
 
-@dataclass(frozen=True)
+@record
 class Manifest:
     """The contents of one manifest.json. `format` is the file's own, even after it is migrated."""
 

@@ -8,7 +8,7 @@ import shutil
 from collections import ChainMap
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -36,6 +36,7 @@ from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.errors import CheckpointError
 from paddle_lite.machine import occupying_a_core
+from paddle_lite.records import record
 from paddle_lite.tables.store import CheckpointStore, StoredKeyedTable, StoredParameter, state_sections
 
 _NOTE = ".superseded-by-"
@@ -191,7 +192,7 @@ def _key_pieces(table: StoredKeyedTable) -> Iterator[bytes | Array]:
         yield table.read_keys(start, stop)
 
 
-@dataclass(frozen=True)
+@record
 class _StatePieces:
     """Unlike a generator, it starts again after a read that was interrupted."""
 

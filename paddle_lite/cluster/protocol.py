@@ -15,6 +15,7 @@ import zmq
 
 from paddle_lite.arrays import Array
 from paddle_lite.cluster.errors import BadMessage
+from paddle_lite.records import record
 
 VERSION = 2
 MAX_FRAME_BYTES = 8 << 20
@@ -79,7 +80,7 @@ class Message:
         raise BadMessage(f"array {name!r} must hold {np.dtype(dtype)} in the shape {shape}")
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Request:
     """A trainer's message as a server sees it. The answer may be given later."""
 

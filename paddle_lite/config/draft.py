@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import DataSource, Evaluator, Init, Job, Layer
 from paddle_lite.nn.geometry import ImageShape
+from paddle_lite.records import record
 
 
 @dataclass(eq=False)
@@ -68,7 +69,7 @@ def _arithmetic(type: str, left: object, right: object) -> LayerOutput:
     return arithmetic(type, left, right)
 
 
-@dataclass(frozen=True)
+@record
 class LearningMethod:
     """An optimizer object: a rule's name and its own keys of `Settings`."""
 
@@ -76,7 +77,7 @@ class LearningMethod:
     momentum: float | None = None
 
 
-@dataclass(frozen=True)
+@record
 class DeclaredParameter:
     """Its optimizer waits for the end of the config, because settings may come after layers."""
 

@@ -4,9 +4,8 @@ import keyword
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
-from importlib.resources import files
+from importlib import import_module
 from pathlib import Path
 
 from paddle_lite.compat import v1_compat
@@ -19,13 +18,14 @@ from paddle_lite.config.low_level.program import run_file
 from paddle_lite.config.v1_differences import newly_applied
 from paddle_lite.errors import ConfigError, DataError, did_you_mean, suggest_or_list
 from paddle_lite.job import Job
+from paddle_lite.records import record
 
 # The trainer hands these flags to every config, whether or not it reads them.
 _FLAG_ARGUMENTS = {"trainer_id", "local", "with_cost", "use_gpu", "parallel_nn", "cudnn_version", "python"}
 _VERSIONS = {"2": 2, "3": 3}
 
 
-@dataclass(frozen=True)
+@record
 class LoadedConfig:
     """A config's Job, with the files to copy into checkpoints and the settings to name in the log."""
 
@@ -39,7 +39,7 @@ class LoadedConfig:
 @cache
 def shipped_configs() -> Mapping[str, Path]:
     """The path of each config that comes with paddle-lite, by its name."""
-    folder = Path(str(files("paddle_lite.configs")))
+    folder = Path(import_module("paddle_lite.configs").__path__[0])
     return {path.stem: path for path in sorted(folder.glob("[!_]*.py"))}
 
 

@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from paddle_lite.errors import DataError
+from paddle_lite.records import record
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@record
 class BadLine:
     """A line that cannot be read: where it is, and why."""
 

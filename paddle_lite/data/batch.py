@@ -1,15 +1,16 @@
 """What readers produce and networks consume."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from typing import Literal
 
 from paddle_lite.arrays import Floats, Indices
+from paddle_lite.records import record
 
 # An index slot with each sample's share of the batch size, if a provider gives one. No layer has an @.
 WEIGHT_SLOT = "@weight"
 
 
-@dataclass(frozen=True)
+@record
 class SlotType:
     """What a data layer receives. The reader says so, not the config."""
 
@@ -18,7 +19,7 @@ class SlotType:
     depth: int = 0  # 0: one value a sample; 1: a sequence; 2: a sequence of sequences
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Slot:
     """One data layer's part of a batch. It has a row for each sample, or for each step of each sequence.
 
@@ -39,7 +40,7 @@ class Slot:
     sub_offsets: Indices | None = None  # depth 2: the first inner sequence of each sample, then their count
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class SharedSlot(Slot):
     """Values that belong to a whole batch and to none of its samples, as sampled negatives do.
 
@@ -55,7 +56,7 @@ class SharedSlot(Slot):
         return cls(*(getattr(slot, each.name) for each in fields(Slot)), size=size, batch_size=batch_size)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Batch:
     """Some samples, as the values of each data layer."""
 

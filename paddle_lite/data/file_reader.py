@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -35,11 +34,12 @@ from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.errors import DataError
 from paddle_lite.job import DataSource, Job
 from paddle_lite.job.entries import unmasked
+from paddle_lite.records import record
 
 _ORDERED_NUMBERS = 1 << 19  # the ids and values that are joined when nothing is shuffled
 
 
-@dataclass(frozen=True)
+@record
 class Reading:
     """What a reader's samples are for, and what the model already knows of its data."""
 
@@ -53,7 +53,7 @@ class Reading:
     layout: KnownLayout | None = None  # like `classes`; a reader of labelled data adds to it
 
 
-@dataclass(frozen=True)
+@record
 class Rows:
     """Consecutive samples of a file, in order."""
 

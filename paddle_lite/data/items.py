@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from paddle_lite.data.samples import concatenate, take
 from paddle_lite.data.tabular.encoding import TableRows
 from paddle_lite.data.tabular.reader import TabularReader
 from paddle_lite.errors import DataError
+from paddle_lite.records import record
 from paddle_lite.tables.key_index import KeyIndex, entries_of
 
 _SCANNED_SAMPLES = 1 << 16
@@ -45,7 +46,7 @@ class Numbering:
         return rows - 1, firsts
 
 
-@dataclass(frozen=True)
+@record
 class Items:
     """Distinct items. An item's *place* is its position here."""
 

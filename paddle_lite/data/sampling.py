@@ -1,7 +1,6 @@
 """Chooses some of a source's samples: those that are held out for validation, or a share of the negatives."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,13 @@ import numpy as np
 from paddle_lite.arrays import Indices
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.samples import take
+from paddle_lite.records import record
 
 # 2³² times the fractions of the golden ratio and of √2, whose multiples spread most evenly.
 _BY_POSITION, _BY_FILE = 0x9E3779B9, 0x6A09E667
 
 
-@dataclass(frozen=True)
+@record
 class Part:
     """The samples that are `held` out, which are a `share` of all, or else the others.
 

@@ -1,15 +1,17 @@
 """A view of a GPU's memory that is lighter than a CuPy array, and cuBLAS's product of two."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 
+from paddle_lite.records import record
+
 _ONE, _ZERO = np.ones(1, np.float32), np.zeros(1, np.float32)  # cuBLAS takes their addresses.
 
 
-@dataclass(frozen=True)
+@record
 class Steps:
     """A matrix's shape in memory, as a constant of a kernel."""
 
@@ -24,7 +26,7 @@ class Steps:
         return element // self.columns * self.row_step + element % self.columns * self.column_step
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Matrix:
     """A kernel sees it as a flat array that begins at its first element. A step of 0 broadcasts."""
 

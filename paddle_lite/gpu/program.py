@@ -7,7 +7,6 @@ then reads only what it wrote itself. What differs between steps is a `Variable`
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -17,6 +16,7 @@ from paddle_lite.arrays import Array
 from paddle_lite.gpu import launching
 from paddle_lite.gpu.launching import Signature
 from paddle_lite.gpu.matrix import Matrix, bound_product
+from paddle_lite.records import record
 
 
 class Gpu(Protocol):
@@ -32,7 +32,7 @@ class Gpu(Protocol):
     def upload(self, array: Array) -> Array: ...
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Variable:
     """An argument, or a count of threads, that is set for each step."""
 
@@ -40,7 +40,7 @@ class Variable:
     column: int  # of its first word, in `Values`
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Own:
     """A matrix of which thread t reads or writes element t alone."""
 

@@ -9,9 +9,10 @@ from typing import Any, Literal
 from paddle_lite.job.entries import as_entry
 from paddle_lite.optim import Optimizer
 from paddle_lite.optim.ranges import check_count
+from paddle_lite.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Init:
     """Normal(mean, spread²), or uniform on mean ± spread. A spread of 0 gives a constant."""
 
@@ -36,7 +37,7 @@ class Keyed:
                 object.__setattr__(self, name, int(value))
 
 
-@dataclass(frozen=True)
+@record
 class Parameter:
     """A matrix of weights: its shape, how it starts, and how it is updated and stored."""
 
@@ -51,7 +52,7 @@ class Parameter:
     clip_norm: float = 0.0  # the most for the norm of the gradients of all the parameters that have one
 
 
-@dataclass(frozen=True)
+@record
 class LayerInput:
     """One layer as another's input, with the weight and the projection between them, if any."""
 
@@ -62,7 +63,7 @@ class LayerInput:
     options: dict[str, Any] = field(default_factory=dict)  # JSON values
 
 
-@dataclass(frozen=True)
+@record
 class Layer:
     """Computes its linear part, adds the bias, applies the activation, then dropout."""
 
@@ -101,7 +102,7 @@ class Layer:
         return [each.layer for each in self.inputs[1:] if each.parameter is None]
 
 
-@dataclass(frozen=True)
+@record
 class Evaluator:
     """A figure to log beside the cost. Its inputs are a layer, any labels, then an optional weight."""
 
@@ -111,7 +112,7 @@ class Evaluator:
     options: dict[str, Any] = field(default_factory=dict)  # JSON values
 
 
-@dataclass(frozen=True)
+@record
 class DataSource:
     """Where samples come from, and the options of the reader that reads them."""
 
@@ -127,7 +128,7 @@ class DataSource:
         object.__setattr__(self, "files", tuple(map(as_entry, self.files)))
 
 
-@dataclass(frozen=True)
+@record
 class ClusterSettings:
     """How trainers combine their work. Local training does not read these."""
 
@@ -140,7 +141,7 @@ class ClusterSettings:
     trainers: int = 1  # how many the config asks for
 
 
-@dataclass(frozen=True)
+@record
 class Holdout:
     """A share of the training samples that is not trained on. Its score ends the run and picks the pass."""
 
@@ -151,7 +152,7 @@ class Holdout:
     tolerance: float = 0.0  # a score is better only if it gains more than this share of the best
 
 
-@dataclass(frozen=True)
+@record
 class Net:
     """Other layers over a job's parameters. The fields are the Job's."""
 
@@ -161,7 +162,7 @@ class Net:
     evaluators: tuple[Evaluator, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Every:
     """Steps `first`, `first + period` and so on, counted from 0."""
 
@@ -177,7 +178,7 @@ class Every:
         return self.first - step if step < self.first else (self.first - step) % self.period
 
 
-@dataclass(frozen=True)
+@record
 class Report:
     """A log line of the job's own, and a record in the metrics."""
 
@@ -190,7 +191,7 @@ class Report:
     net: Net | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Pretrained:
     """Saved models to take starting weights from, by name. The last one that has a parameter holds."""
 
@@ -200,7 +201,7 @@ class Pretrained:
     word_vectors: tuple[tuple[str, str], ...] = ()  # (a keyed table, the path of a .vec file)
 
 
-@dataclass(frozen=True)
+@record
 class OutputFile:
     """A file for other programs, written when the job ends.
 
@@ -215,7 +216,7 @@ class OutputFile:
     data: DataSource | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Steps:
     """A run that is counted in steps. It is one pass, and each save also writes a SINGA checkpoint file."""
 
@@ -223,7 +224,7 @@ class Steps:
     save_before: Every | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Job:
     """A whole model with its data and optimizers. A checkpoint stores these fields by name."""
 

@@ -5,17 +5,18 @@ files with no config.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any, Literal
 
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job
+from paddle_lite.records import record
 
 MISSING = ("?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "\\N")  # besides the empty value
 LONGEST_NGRAM, MOST_PER_DOUBLING = 8, 1000
 
 
-@dataclass(frozen=True)
+@record
 class Feature:
     """One source of keys."""
 
@@ -61,7 +62,7 @@ class Feature:
         return " x ".join(part.column for part in self.parts) or self.column
 
 
-@dataclass(frozen=True)
+@record
 class Columns:
     """What one data layer reads."""
 

@@ -5,14 +5,15 @@ copied data layers are no part of a sample: `data/negatives.py` fills them for e
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from paddle_lite.job import Job, Layer, LayerInput
+from paddle_lite.records import record
 
 MATCH = "match"  # the type of the layer that scores a pair
 
 
-@dataclass(frozen=True)
+@record
 class Matching:
     """The names of the layers that a job's `match` layer reads, in the order of its inputs."""
 

@@ -1,14 +1,15 @@
 """What a config says about an image layer's input, as an argument of `Input`."""
 
-from dataclasses import dataclass
 from typing import TypeAlias
+
+from paddle_lite.records import record
 
 __all__ = ["Conv", "Image", "Norm", "Pool"]
 
 ImageShape: TypeAlias = tuple[int, int, int]  # channels, height, width
 
 
-@dataclass(frozen=True)
+@record
 class Conv:
     """The filters of a low-level convolution, which `img_conv_layer` explains.
 
@@ -28,7 +29,7 @@ class Conv:
     stride_y: int | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Pool:
     """The windows of a low-level image pooling, which `img_pool_layer` explains.
 
@@ -48,7 +49,7 @@ class Pool:
     padding_y: int | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Image:
     """The number of channels for a low-level batch norm, which `batch_norm_layer` explains.
 
@@ -58,7 +59,7 @@ class Image:
     channels: int | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Norm:
     """The settings of a low-level response normalisation, which `img_cmrnorm_layer` explains.
 

@@ -11,6 +11,7 @@ from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Layer, checks
 from paddle_lite.nn.declaration import Declaration, SizeAndOptions
 from paddle_lite.nn.device import Device
+from paddle_lite.records import record
 
 
 class RandomKey(int):
@@ -55,7 +56,7 @@ class Context:
         return RandomKey(self.seed, self.step, *parts)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Node:
     """A layer in its place in the graph."""
 
@@ -95,7 +96,7 @@ def _not_computed(context: Context, node: Node, inputs: Sequence[Slot]) -> NoRet
     raise AssertionError(f"{node.place} has no arithmetic, so it belongs in no plan")
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class LayerType:
     """All that the rest of the program knows about one type of layer."""
 

@@ -1,7 +1,6 @@
 """Turns a Job's layers into the nodes that run, once the data's types are known."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from paddle_lite.data.batch import SlotType
 from paddle_lite.data.negatives import drawn_types
@@ -10,9 +9,10 @@ from paddle_lite.job import Job, Layer
 from paddle_lite.nn.activations import check_finish
 from paddle_lite.nn.layer import Node, type_of
 from paddle_lite.nn.layers.lookup import pool_in_lookups, split_off_lookups, table_readers
+from paddle_lite.records import record
 
 
-@dataclass(frozen=True)
+@record
 class NetworkPlan:
     """The nodes that run, in order, and what their types say about the parameters."""
 

@@ -1,7 +1,7 @@
 """Reading the `Slot`s that pass between layers: their values, sequences and labels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,11 @@ import numpy as np
 from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.data.batch import Slot, SlotType
 from paddle_lite.errors import ConfigError, DataError
+from paddle_lite.records import record
 from paddle_lite.tables.bags import Bags
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class FedSlot(Slot):
     """Ids in a step that is being recorded. `feed` has a function of them computed for every batch."""
 

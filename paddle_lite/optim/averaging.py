@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from paddle_lite.optim.ranges import check_positive
+from paddle_lite.records import record
 
 _DEFAULT_SHORTEST = 10_000
 
@@ -25,7 +26,7 @@ class ModelAverage:
             check_positive("max_window (max_average_window)", self.max_window)
 
 
-@dataclass(frozen=True)
+@record
 class AverageWindows:
     """The old window covers steps (old_start, start], and the current one those after `start`."""
 

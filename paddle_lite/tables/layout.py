@@ -1,6 +1,5 @@
 """Where a row keeps its weights, optimizer state and clock: together, in as few cache lines as possible."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -8,9 +7,10 @@ import numpy as np
 
 from paddle_lite.arrays import Array
 from paddle_lite.optim import Adagrad, Optimizer
+from paddle_lite.records import record
 
 
-@dataclass(frozen=True)
+@record
 class RowLayout:
     """One row's bytes, described for NumPy and for the kernels."""
 

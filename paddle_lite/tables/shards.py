@@ -1,14 +1,13 @@
 """Deals a parameter's rows to servers by a mixed hash, so that no pattern in the ids overloads one."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from paddle_lite._kernels import keys as kernels
 from paddle_lite.arrays import Indices
+from paddle_lite.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Shard:
     """The rows of a parameter that server `index` of `count` holds."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from operator import neg, pos
 from typing import TypeAlias
 
@@ -11,13 +10,14 @@ from paddle_lite.errors import ConfigError, TrainingError, did_you_mean
 from paddle_lite.job import Job
 from paddle_lite.nn.evaluators import Evaluation, metric_of
 from paddle_lite.nn.metrics import Metric
+from paddle_lite.records import record
 from paddle_lite.training.flags import TrainFlags
 from paddle_lite.training.results import Scores
 
 Merit: TypeAlias = Callable[[float], float]  # of a score; higher is better
 
 
-@dataclass(frozen=True)
+@record
 class EarlyStopping:
     """The best pass is part of the Position, so that a resumed run stops where an unbroken one would.
 

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job.entries import masked
+from paddle_lite.records import record
 
 MAX_TRAINERS = 4096
 PYTHON_HELP = "The version that the config and its modules were written for. Default: as their syntax shows."
@@ -29,7 +30,7 @@ GROUPS = (
 )
 
 
-@dataclass(frozen=True)
+@record
 class Flag:
     """What parsing, checking, --help and the manual know of one flag."""
 
@@ -51,7 +52,7 @@ _launch, _everyday, _saving, _logging, _testing, _trainer, _address, _server, _r
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class ClusterFlags:
     """The flags that a server reads. A trainer reads them too, to reach servers or to run one."""
 
@@ -68,14 +69,14 @@ class ClusterFlags:
     pserver_num_threads: int | None = _server(int, None, "A server's threads. Default: the cores.", minimum=1)
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class ServerFlags(ClusterFlags):
     """The flags of `paddle-lite pserver`."""
 
     one_job: bool = _server(bool, False, "Exit when the first job ends, with status 0 if it succeeded.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class TrainFlags(ClusterFlags):
     """The flags of `paddle-lite train`. A value of None stands for the config's value."""
 
@@ -203,7 +204,7 @@ class TrainFlags(ClusterFlags):
         return arguments
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class LaunchFlags:
     """The flags that `paddle-lite launch` takes beside those of `train`."""
 

@@ -1,12 +1,12 @@
 """How the trainers' gradients are combined."""
 
 import math
-from dataclasses import dataclass
 
 from paddle_lite.job import ClusterSettings
+from paddle_lite.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Mode:
     """Synchronous, asynchronous or stale synchronous updates, with or without local steps."""
 

@@ -5,11 +5,11 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
 
 from paddle_lite.compat.user_code import is_library, is_ours
+from paddle_lite.records import record
 
 _NEW_NODES = (
     *(ast.JoinedStr, ast.NamedExpr, ast.AnnAssign, ast.Nonlocal, ast.YieldFrom, ast.MatMult, ast.Match),
@@ -22,7 +22,7 @@ _DECLARES_ENCODING = re.compile(rb"\xef\xbb\xbf|(?:.*\n)?[ \t\f]*#.*coding[:=]")
 _PROVIDER_ARGUMENTS = {"define_py_data_sources2": (2, "module"), "PyData": (1, "load_data_module")}
 
 
-@dataclass(frozen=True)
+@record
 class Syntax:
     """What one file's syntax shows."""
 

@@ -6,7 +6,7 @@ Pools and batches end where the samples say, so they do not depend on where the 
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
@@ -17,6 +17,7 @@ from paddle_lite.data.prefetch import prefetched, stop_if_abandoned
 from paddle_lite.data.samples import between, concatenate, numbers_before, running_total, take
 from paddle_lite.data.shuffling.pile import Pile
 from paddle_lite.machine import occupying_a_core
+from paddle_lite.records import record
 
 POOL_NUMBERS = 1 << 22  # the ids and values that a file reader shuffles together
 _RUN_SAMPLES = 4096
@@ -43,7 +44,7 @@ def by_weight(chunk: Batch) -> Callable[[int], int]:
     return running_total(weights).item
 
 
-@dataclass(frozen=True)
+@record
 class Capacity:
     """When a pool or a batch is full."""
 
@@ -67,9 +68,14 @@ def ordered_batches(chunks: Iterable[Batch], capacity: Capacity) -> Iterator[Bat
 def shuffled_batches(
     pools: Iterable[Batch], capacity: Capacity, rng: np.random.Generator, with_thread: bool = True
 ) -> Iterator[Batch]:
-    """Empties each pool in a random order, while a thread fills the next one."""
-    with prefetched(_filled_on_a_core(pools), ahead=int(with_thread)) as ready:
-        yield from ordered_batches(shuffled_runs(ready, capacity.total * capacity.joins, rng), capacity)
+    """One thread empties each pool in a random order, while another fills the next."""
+
+    def runs() -> Iterator[Batch]:
+        with prefetched(_filled_on_a_core(pools), ahead=int(with_thread)) as full:
+            yield from shuffled_runs(full, capacity.total * capacity.joins, rng)
+
+    with prefetched(runs(), ahead=2 * with_thread) as gathered:
+        yield from ordered_batches(gathered, capacity)
 
 
 def _filled_on_a_core(pools: Iterable[Batch]) -> Iterator[Batch]:

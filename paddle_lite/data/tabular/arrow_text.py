@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.column_names import folded, no_such_column, places_of
 from paddle_lite.data.tabular.records import plain_text
 from paddle_lite.errors import DataError
+from paddle_lite.records import record
 
 _BLOCK_ROWS = 8192
 _BLOCK_BYTES = 64 << 20  # of text, well within the int32 bounds of cells
@@ -22,7 +22,7 @@ WHAT_IS_READ = "a column holds numbers or text, or lists for multi_valued"
 NOT_CONVERTIBLE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
-@dataclass(frozen=True)
+@record
 class ArrowColumns:
     """The columns to read, and how."""
 

@@ -2,16 +2,17 @@
 
 import heapq
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from paddle_lite._kernels.columns import Cells
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.bad_lines import BadLine
+from paddle_lite.records import record
 
 
-@dataclass(frozen=True)
+@record
 class CellBlock:
     """Consecutive rows of one file, as the bounds of their cells in a text."""
 

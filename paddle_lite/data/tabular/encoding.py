@@ -19,6 +19,7 @@ from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.key_slots import slot_of_keys
 from paddle_lite.data.tabular.unicode_text import normalised, words_column
 from paddle_lite.job.columns import Columns, Feature
+from paddle_lite.records import record
 
 # Which rows are at fault, and for one of them the column and the problem.
 _Check = tuple[Array, Callable[[int], tuple[str, str]]]
@@ -61,7 +62,7 @@ def distinct_texts(block: CellBlock, column: str) -> tuple[list[str], Indices]:
     return block.keeping(rows).values(column), places
 
 
-@dataclass(frozen=True)
+@record
 class TableRows(Rows):
     """Samples, with the cells that they were made from."""
 

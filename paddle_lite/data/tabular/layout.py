@@ -9,7 +9,6 @@
 import codecs
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 
 from paddle_lite._kernels.delimited import split
 from paddle_lite.data.labels import canonical
@@ -17,6 +16,7 @@ from paddle_lite.data.tabular.column_names import IF_NO_HEADER, folded, no_such_
 from paddle_lite.data.tabular.known_layout import KnownLayout
 from paddle_lite.data.tabular.odd_rows import Form, Row, form_of, stem
 from paddle_lite.errors import ConfigError, DataError
+from paddle_lite.records import record
 
 MOST_FIELDS = 1 << 18
 TOP_ROWS = 100
@@ -24,7 +24,7 @@ _JUDGED_ROWS = 8
 _SEPARATORS = ("\t", ",", ";", "::", "|")
 
 
-@dataclass(frozen=True)
+@record
 class FileSpec:
     """What the config and the model say of a file."""
 
@@ -52,7 +52,7 @@ class FileSpec:
         return name not in self.numeric or form_of(cell, self.missing) in (Form.EMPTY, Form.NUMBER)
 
 
-@dataclass(frozen=True)
+@record
 class FileLayout:
     """How one file's lines are split, and which field is which column."""
 

@@ -4,7 +4,7 @@ import heapq
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -19,13 +19,14 @@ from paddle_lite.data.samples import take
 from paddle_lite.data.text.formats import TELLING_BYTES, format_of, refusal
 from paddle_lite.data.text.lines import Parsed, parse_file, peek
 from paddle_lite.errors import DataError
+from paddle_lite.records import record
 
 ANY_INDEX = 2**64 - 1
 _LONGEST_QUOTE = 60
 _MOST_BLOCKS_SEARCHED = 256  # for the largest index, once one is out of range
 
 
-@dataclass(frozen=True)
+@record
 class Syntax:
     """What follows the label on each line."""
 
@@ -36,7 +37,7 @@ class Syntax:
     keys_by_field: bool = False  # an id is the hash of its field and its index
 
 
-@dataclass(frozen=True)
+@record
 class Lines:
     """Some consecutive samples of a file."""
 

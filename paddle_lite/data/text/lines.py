@@ -2,13 +2,13 @@
 
 import codecs
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from paddle_lite.data.files import display_name, is_stream
 from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.text.decompression import read_blocks
 from paddle_lite.errors import DataError
+from paddle_lite.records import record
 
 Result = TypeVar("Result", covariant=True)
 
@@ -17,7 +17,7 @@ LONGEST_LINE = 16 << 20
 _KEPT: dict[str, tuple[Iterator[bytes], list[bytes]]] = {}  # by pipe: its blocks to come, and those read
 
 
-@dataclass(frozen=True)
+@record
 class Parsed(Generic[Result]):
     """What a parser made of some text, and how much of the text it took."""
 

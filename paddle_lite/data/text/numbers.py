@@ -1,7 +1,6 @@
 """Text files of nothing but numbers, with any white space between them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
@@ -9,9 +8,10 @@ import numpy as np
 from paddle_lite.arrays import Array
 from paddle_lite.data.text.lines import Parsed, parse_file
 from paddle_lite.errors import DataError
+from paddle_lite.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Numbers:
     """What a file's numbers must be."""
 

@@ -1,16 +1,16 @@
 """Kernels for the fused activations, dropout and sampling."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from paddle_lite.gpu.intrinsics import f32, larger, smaller, u32, u64
 from paddle_lite.gpu.portable import portable
+from paddle_lite.records import record
 from paddle_lite.tables.gpu.merging import range_of
 
 
-@dataclass(frozen=True)
+@record
 class Activation:
     """Any of `FUSED` that works value by value. Softmax counts as linear here."""
 
@@ -59,7 +59,7 @@ def random_unit(key: Any, sample: Any, position: Any) -> Any:
     return portable.random_unit(portable.subkey(key, u64(sample)), u32(position))
 
 
-@dataclass(frozen=True)
+@record
 class Draws:
     """Kernels that draw a random number for each value of a matrix of this width."""
 

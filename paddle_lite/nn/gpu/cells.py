@@ -4,11 +4,11 @@ Sequences are ranked by falling length, and thread t has unit t % size of rank t
 are in that order; what a `Walk` holds is in the batch's.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from paddle_lite.gpu.intrinsics import f32
 from paddle_lite.nn.gpu.activations import Activation
+from paddle_lite.records import record
 
 LSTM_TRACE, GRU_TRACE, PLAIN_TRACE = 7, 5, 2
 TRACES = {"lstm": LSTM_TRACE, "gru": GRU_TRACE, "plain": PLAIN_TRACE}
@@ -29,7 +29,7 @@ def arriving(later: Any, place: Any) -> Any:
     return later[place] if place < len(later) else f32(0)
 
 
-@dataclass(frozen=True)
+@record
 class Lstm:
     """The kernels of one LSTM step, forward and backward."""
 
@@ -94,7 +94,7 @@ class Lstm:
             walk.result[(row * 4 + part) * n + j] = d_gates[at + part * n]
 
 
-@dataclass(frozen=True)
+@record
 class Gru:
     """The kernels of one GRU step, forward and backward."""
 
@@ -156,7 +156,7 @@ class Gru:
             d_gates[(rank * 2 + part) * n + j] = walk.result[(row * 3 + part) * n + j]
 
 
-@dataclass(frozen=True)
+@record
 class Plain:
     """The kernels of one step with no gates, forward and backward."""
 

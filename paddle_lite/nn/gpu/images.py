@@ -1,7 +1,6 @@
 """Convolution and pooling. On the backward pass each pixel gathers from its windows, so it has one writer."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,13 @@ import numpy as np
 from paddle_lite.arrays import Floats
 from paddle_lite.gpu.intrinsics import f32, i64, larger, smaller
 from paddle_lite.nn.windows import Windows
+from paddle_lite.records import record
 from paddle_lite.tables.gpu.device import CudaDevice
 
 _VALUES_PER_PIECE = 2**26  # of unfolded images
 
 
-@dataclass(frozen=True)
+@record
 class Axis:
     """The windows along one side of an image."""
 
@@ -49,7 +49,7 @@ def axes_of(w: Windows) -> tuple[Axis, Axis]:
     )
 
 
-@dataclass(frozen=True)
+@record
 class Unfolding:
     """Columns are [channel, window's y, window's x, image, output's y, output's x]."""
 
@@ -81,7 +81,7 @@ class Unfolding:
         images[thread] = total
 
 
-@dataclass(frozen=True)
+@record
 class Pooling:
     """The trace holds each window's winning pixel for "first_max", and its maximum for "every_max"."""
 

@@ -5,7 +5,7 @@ and each operation the kernels that a direct step would launch. One that has non
 """
 
 from collections.abc import Callable, Container
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any, cast
 
@@ -20,6 +20,7 @@ from paddle_lite.nn.gpu.activations import Draws
 from paddle_lite.nn.gpu.matrices import FUNCTIONS, Matrices, same
 from paddle_lite.nn.gpu.ranges import Ranges
 from paddle_lite.nn.gpu.ranking import contrast, offset
+from paddle_lite.records import record
 from paddle_lite.tables.gpu.device import CudaDevice
 from paddle_lite.tape import NotRecordable, Operand, Operation, Recording
 
@@ -37,7 +38,7 @@ def _functions_by_loop() -> dict[Any, Callable[..., Any]]:
     return {basic_operations.numpy_loop(ufunc): function for ufunc, function in FUNCTIONS.items()}
 
 
-@dataclass(frozen=True)
+@record
 class Chosen:
     """Kernels over one element of each row, which `positions` gives as a flat position."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ from paddle_lite.gpu.intrinsics import f32, f64, i64, larger
 from paddle_lite.gpu.matrix import Matrix, Steps
 from paddle_lite.gpu.program import AtOnce, Own, Program
 from paddle_lite.nn.gpu.activations import Activation
+from paddle_lite.records import record
 
 _LONGEST_WALK = 64  # A longer reduction takes two launches, so that it has enough threads.
 
 
-@dataclass(frozen=True)
+@record
 class ElementWise:
     """Applies a NumPy ufunc, or a function that a kernel could call."""
 
@@ -31,7 +31,7 @@ class ElementWise:
         out[self.out.at(thread)] = self.function(a[self.a.at(thread)], b[self.b.at(thread)])  # type: ignore[union-attr]
 
 
-@dataclass(frozen=True)
+@record
 class Reduction:
     """Shortens an axis from `length` to `parts`. Neighbouring threads read neighbouring values."""
 
@@ -56,7 +56,7 @@ class Reduction:
         return self.number(values[kept * self.kept_step + i * self.reduced_step])
 
 
-@dataclass(frozen=True)
+@record
 class SampleProducts:
     """The forms of `Device.sample_product`, where each sample's matrix has that many rows and columns."""
 

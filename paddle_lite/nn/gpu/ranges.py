@@ -1,13 +1,13 @@
 """Kernels that reduce ranges of rows. A thread walks down one column, so neighbours' reads coalesce."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from paddle_lite.gpu.intrinsics import f32, i64
+from paddle_lite.records import record
 from paddle_lite.tables.gpu.merging import GpuBags, bag_start, range_of, weight_at
 
 
-@dataclass(frozen=True)
+@record
 class Ranges:
     """Kernels over bags and sequences, for matrices of this width."""
 

@@ -1,6 +1,5 @@
 """The cost of sampled negatives on a GPU. `Device.contrast` gives its formulas."""
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -10,12 +9,13 @@ from paddle_lite.gpu.intrinsics import f32, larger, smaller
 from paddle_lite.gpu.matrix import Matrix
 from paddle_lite.gpu.program import Own
 from paddle_lite.nn.gpu.matrices import Matrices
+from paddle_lite.records import record
 
 _LARGEST_LEAD = 60
 _LOWEST_SCORE = float(np.finfo(np.float32).min)
 
 
-@dataclass(frozen=True)
+@record
 class Negatives:
     """The arithmetic for that many negatives."""
 

@@ -4,7 +4,7 @@ Each step waits for the one before and holds little work, so the chain runs on t
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -26,9 +26,10 @@ from paddle_lite.nn.layer import (
     require_sequences,
 )
 from paddle_lite.nn.slots import check_label_type, class_ids, dense, label_matrix, sample_starts
+from paddle_lite.records import record
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class JudgedPath(Slot):
     """Its values are 1 at the steps where `path` is wrong, and 0 elsewhere."""
 

@@ -1,6 +1,6 @@
 """The features that occur in some rows, and their names."""
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from paddle_lite.data.tabular.encoding import TableRows
 from paddle_lite.data.tabular.key_names import KeyNames
 from paddle_lite.job.columns import Columns, Feature, columns_of
 from paddle_lite.nn.slots import dense
+from paddle_lite.records import record
 from paddle_lite.serving.explaining.effects import samples_of_entries
 from paddle_lite.serving.scorer import Scorer
 from paddle_lite.tables.bags import Bags
@@ -19,7 +20,7 @@ from paddle_lite.tables.bags import Bags
 _PER_SOURCE, _PER_OWNER = -0x61C8864680B583EB, -0x3D4D51C2D82B14B1
 
 
-@dataclass(frozen=True)
+@record
 class Occurrences:
     """Parallel arrays, with an entry for each time that a feature occurs."""
 

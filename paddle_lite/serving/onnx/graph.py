@@ -1,7 +1,6 @@
 """An ONNX graph as it is being built, and its files."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from paddle_lite.arrays import Array, Indices
 from paddle_lite.checkpoint.atomic_file import replacing
 from paddle_lite.checkpoint.files import row_ranges
+from paddle_lite.records import record
 from paddle_lite.version import VERSION
 
 _OPSET, _IR_VERSION = 17, 8
@@ -20,7 +20,7 @@ MOST_BYTES_INSIDE = 1 << 30
 _PAGE = 1 << 16  # A runtime can map the external arrays that start at a multiple of this.
 
 
-@dataclass(frozen=True)
+@record
 class Stored:
     """An array that is read only when the file is written: its rows in some order, then any others."""
 

@@ -1,7 +1,6 @@
 """The graph's inputs: rectangular arrays, in which lists of ids are padded. This needs no ONNX library."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -13,11 +12,12 @@ from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job
 from paddle_lite.job.columns import Columns, columns_of
 from paddle_lite.nn.slots import dense
+from paddle_lite.records import record
 
 PADDING = -1
 
 
-@dataclass(frozen=True)
+@record
 class Input:
     """One array that the graph takes.
 

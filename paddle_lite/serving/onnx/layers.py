@@ -1,7 +1,7 @@
 """Each type of layer in ONNX's operators. A layer's columns are the last axis, in sequences too."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job, Layer, LayerInput
 from paddle_lite.nn.layers.batch_norm import EPSILON
+from paddle_lite.records import record
 from paddle_lite.serving.onnx.graph import Graph
 from paddle_lite.serving.onnx.lookups import Value, lookup, pooled_steps, steps_within
 from paddle_lite.serving.onnx.parameters import Parameters
@@ -16,7 +17,7 @@ from paddle_lite.serving.onnx.parameters import Parameters
 _LOWEST = -1e30
 
 
-@dataclass(frozen=True)
+@record
 class Site:
     """A layer that is being translated, with the values of its inputs."""
 

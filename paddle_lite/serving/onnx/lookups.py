@@ -1,7 +1,6 @@
 """The graph's ids, and the lookups that turn them into vectors. See `paddle_lite.nn.layers.lookup`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from paddle_lite.data.batch import SlotType
 from paddle_lite.job import Layer
 from paddle_lite.job.columns import Columns
 from paddle_lite.nn.layers.pooling import STRATEGIES
+from paddle_lite.records import record
 from paddle_lite.serving.onnx.graph import Graph
 from paddle_lite.serving.onnx.inputs import PADDING, Input
 from paddle_lite.serving.onnx.parameters import Parameters
@@ -26,7 +26,7 @@ class Part(NamedTuple):
     is_pooled: bool = False  # they make one field together
 
 
-@dataclass(frozen=True)
+@record
 class Value:
     """A layer's output: [samples, size], or [samples, steps, size], or the ids in `parts`."""
 

@@ -4,12 +4,12 @@ The rules and their closed forms are those that the CPU runs. Only the replay di
 `_kernels/table/catch_up.pxi`: a thread decides for its own weight when the closed form holds again.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from paddle_lite._kernels.tables import HISTORY_BLOCK, REPLAYED_PER_CHECK
 from paddle_lite.gpu.intrinsics import f32, local, smaller
 from paddle_lite.gpu.portable import portable
+from paddle_lite.records import record
 
 Gap: Any = portable.Gap
 Row: Any = portable.Row
@@ -39,7 +39,7 @@ def work_out_gaps(
     records.gaps[thread] = gap
 
 
-@dataclass(frozen=True)
+@record
 class CatchUp:
     """Works on a `Row` that is one column wide."""
 

@@ -6,7 +6,6 @@ in two sizes. The order of additions depends on the batch alone, and the host ne
 are distinct.
 """
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from paddle_lite._kernels.tables import SCATTER_OPERATIONS
 from paddle_lite.arrays import Floats, Indices
 from paddle_lite.gpu.intrinsics import f32, i64
 from paddle_lite.gpu.portable import portable
+from paddle_lite.records import record
 from paddle_lite.tables.bags import Bags
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def lanes_for(width: int) -> int:
     return width if width <= _WARP else -(-width // (_WARP * _COLUMNS_PER_THREAD)) * _WARP
 
 
-@dataclass(frozen=True)
+@record
 class Merged:
     """The sum for each run."""
 
@@ -151,7 +151,7 @@ class Merged:
             out[row * self.width + j] = self.value(runs, addends, thread // self.width, j)
 
 
-@dataclass(frozen=True)
+@record
 class Whole:
     """A dense gradient, read as `Merged` is."""
 
@@ -164,7 +164,7 @@ class Whole:
         return addends.values[position * self.width + j]
 
 
-@dataclass(frozen=True)
+@record
 class Scatter:
     """The kernel of `SelectedRows.update_tensor`, for one operation."""
 

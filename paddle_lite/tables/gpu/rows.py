@@ -4,11 +4,11 @@ Threads never cooperate. All that the columns of a row share (its clock, and row
 only read while they run, and `finish` writes it afterwards.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from paddle_lite.gpu.intrinsics import f32, f64, i64, local, u32, u64
 from paddle_lite.gpu.portable import portable
+from paddle_lite.records import record
 from paddle_lite.tables.gpu.catch_up import CatchUp, Records, Row, Step
 from paddle_lite.tables.gpu.merging import Addends, GpuBags, Merged, Runs, Whole, bag_start, weight_at
 
@@ -26,7 +26,7 @@ class Memory(NamedTuple):
     keys: Any
 
 
-@dataclass(frozen=True)
+@record
 class StoredRows:
     """Where a table's numbers lie, and the kernels that need no gradient."""
 
@@ -170,7 +170,7 @@ class StoredRows:
         self.set_clock(memory, thread, 0)
 
 
-@dataclass(frozen=True)
+@record
 class Reading:
     """Catches up a copy, and leaves the row alone."""
 
@@ -204,7 +204,7 @@ class Reading:
         out[thread] = total
 
 
-@dataclass(frozen=True)
+@record
 class Updating:
     """Merging is fused with the update: a row's gradient exists in registers alone."""
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from paddle_lite.checkpoint.position import Position
 from paddle_lite.errors import CheckpointError
 from paddle_lite.job import Holdout, Job, Pretrained
 from paddle_lite.log import Log
+from paddle_lite.records import record
 from paddle_lite.training.flags import TrainFlags
 
 # Patterns over the names that `_differences` gives.
@@ -27,7 +28,7 @@ _FIXED = re.compile(r"job\.parameters\[|tables")
 _FIXED_IN_MID_PASS = re.compile(r"seed|job\.(batch_size|evaluators|holdout$|holdout\.share)")
 
 
-@dataclass(frozen=True)
+@record
 class Start:
     """Where a run's position and first weights come from, as trainer 0 finds it."""
 
@@ -36,7 +37,7 @@ class Start:
     manifest: Manifest | None = None
     exact: bool = False  # the run is the checkpoint's own, and goes on
     place: Place | None = None  # of the checkpoint, if it is this run's past in save_dir
-    pretrained: Pretrained = Pretrained()  # noqa: RUF009 (immutable)
+    pretrained: Pretrained = Pretrained()
     chosen: Chosen | None = None  # the checkpoint, if another job may delete it
 
 
