@@ -18,7 +18,7 @@ from harness import benchmark, medians, seconds
 
 # Its package's entry point runs the native driver, with its parsing thread.
 VW = [shutil.which("vw")] if shutil.which("vw") else [sys.executable, "-m", "vowpalwabbit"]
-FURTHER_PASSES = 3
+FURTHER_PASSES = 10
 RATES = (0.035, 0.05, 0.07, 0.1, 0.14)
 # The title; our format, config and arguments; and the peer's format.
 FILES = {

@@ -7,12 +7,9 @@ from paddle_lite.data.batch import Batch
 
 def digest(batch: Batch) -> int:
     """CRC-32 of the slots' names, shapes and contents."""
-    checksum = 0
+    pieces: list[bytes | memoryview] = []
     for name, slot in sorted(batch.slots.items()):
         arrays = (slot.values, slot.ids, slot.offsets, slot.starts, slot.sub_starts, slot.sub_offsets)
         layout = (name, batch.size, [None if array is None else array.shape for array in arrays])
-        checksum = zlib.crc32(repr(layout).encode(), checksum)
-        for array in arrays:
-            if array is not None:
-                checksum = zlib.crc32(array.ravel().data, checksum)
-    return checksum
+        pieces += [repr(layout).encode(), *(array.ravel().data for array in arrays if array is not None)]
+    return zlib.crc32(b"".join(pieces))  # After a call for each, it would wait to get the GIL back.

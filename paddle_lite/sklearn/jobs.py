@@ -1,7 +1,6 @@
 """Makes an estimator's data into a job of a shipped config: `click_model` for a table, else `sparse_mlp`."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -102,13 +101,10 @@ def matrix_fit(X: Any, y: Array, weights: Array | None, model: str, classes: int
 
 def _merged(X: Any, y: Array, weights: Array) -> tuple[Any, Array, Array]:
     """Each distinct row once, in a fixed order. Then a weight of 2 is exactly a row that occurs twice."""
-    kept = np.flatnonzero(weights)
-    rows = sparse.csr_array(X[kept])
-    ids, spans = (
-        rows.indices.astype(np.int64),
-        zip(y[kept].tolist(), pairwise(rows.indptr.tolist()), strict=True),
-    )
-    texts = [(label, ids[a:b].tobytes(), rows.data[a:b].tobytes()) for label, (a, b) in spans]
+    rows, kept = X if sparse.issparse(X) else sparse.csr_array(X), np.flatnonzero(weights)
+    ids, values, size = rows.indices.astype(np.int64).tobytes(), rows.data.tobytes(), rows.data.itemsize
+    spans = zip(y[kept].tolist(), rows.indptr[kept].tolist(), rows.indptr[kept + 1].tolist(), strict=True)
+    texts = [(label, ids[8 * a : 8 * b], values[size * a : size * b]) for label, a, b in spans]
     places = {text: place for place, text in enumerate(sorted(set(texts)))}
     groups = np.array([places[text] for text in texts])
     firsts = kept[np.unique(groups, return_index=True)[1]]

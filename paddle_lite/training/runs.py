@@ -21,6 +21,7 @@ from paddle_lite.training.step import NonFiniteCost, Share, TrainingStep
 # A run is long enough to hide Python's work on it, and short enough for a prompt answer to Ctrl-C.
 _RUN_SAMPLES, _MOST_RUN_BATCHES = 8192, 64
 _FIRST_RUN_SAMPLES = 2048  # Training waits for the first run of a pass, so runs start short and double.
+_SAMPLES_A_PARAMETER = 24  # With many parameters, Python's work on each further run costs more than that wait.
 _MOST_RUN_WORK = 1 << 30  # element-wise operations, which take some tenths of a second
 _MOST_RUN_VALUES = 1 << 23  # Wide samples and wide outputs make shorter runs, to spare memory.
 
@@ -51,7 +52,7 @@ class Runs:
         size, prepare = reader.batch_size, self._step.prepare
         most_samples, most_work = self._speed * _RUN_SAMPLES, self._speed * _MOST_RUN_WORK
         count = max(1, min(most_samples // size, _MOST_RUN_BATCHES)) if self._may_record else 1
-        longest = max(1, _FIRST_RUN_SAMPLES // size)
+        longest = max(1, (_FIRST_RUN_SAMPLES + _SAMPLES_A_PARAMETER * len(self._store.names)) // size)
         for number, (samples, batch_size) in enumerate(reader.runs(pass_id, count)):
             whole = samples.size // size if batch_size == size else 0
             if whole and not number:  # No step is under way yet.

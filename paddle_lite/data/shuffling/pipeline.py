@@ -94,8 +94,12 @@ def _filled_on_a_core(pools: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def shuffled_runs(pools: Iterable[Batch], batch_size: int, rng: np.random.Generator) -> Iterator[Batch]:
-    """Gathers several small batches at once. A run ends where a batch does, so batches are views of it."""
+    """Gathers several small batches at once. All runs but the last have one size, so batches are views."""
     run = batch_size * max(_RUN_SAMPLES // batch_size, 1)
+    return pools_of(_shuffled_parts(pools, run, rng), Capacity(run))
+
+
+def _shuffled_parts(pools: Iterable[Batch], run: int, rng: np.random.Generator) -> Iterator[Batch]:
     done = 0
     for pool in pools:
         order = rng.permutation(pool.size)
