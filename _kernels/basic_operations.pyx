@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memset
 
 from common.calls cimport Call
 from dense.matrices cimport Matrix
+from dense.norms cimport scale_to, with_squares
 
 cnp.import_array()
 
@@ -120,7 +121,32 @@ cdef bint add_cost(const Call* call) noexcept nogil:
     return isfinite(cost)
 
 
+def sum_of_squares(const float[:, ::1] values):
+    cdef double total = 0
+    if values.shape[0]:
+        with nogil:
+            total = with_squares(0, &values[0, 0], values.shape[0], values.shape[1])
+    return total
+
+
+def scale_within(double limit, double squares):
+    return scale_to(limit, squares)
+
+
+cdef bint add_squares(const Call* call) noexcept nogil:
+    """Adds those of the first operand, which is contiguous, to a double."""
+    cdef Matrix values = call.operands[0]
+    (<double*>call.operands[1].first)[0] += with_squares(0, values.first, values.rows, values.columns)
+    return True
+
+
+cdef bint find_scale(const Call* call) noexcept nogil:
+    call.operands[1].first[0] = scale_to(call.value, (<double*>call.operands[0].first)[0])
+    return True
+
+
 OPERATIONS = {
+    "add_squares": <size_t>&add_squares, "find_scale": <size_t>&find_scale,
     "unary": <size_t>&unary, "binary": <size_t>&binary, "copy": <size_t>&copy, "take": <size_t>&take,
     "put": <size_t>&put, "add_cost": <size_t>&add_cost, "precise_column_sums": <size_t>&precise_column_sums,
 }

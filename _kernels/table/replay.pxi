@@ -11,6 +11,7 @@ from common.bags cimport BagList, bag_list, bag_start
 from common.calls cimport MOST_THREADS, Call
 from common.intrinsics cimport line_start, prefetch
 from common.parallel cimport run_part
+from dense.norms cimport with_squares
 from table.structs cimport Occurrence, Part, Storage, Task, Update
 
 
@@ -176,6 +177,23 @@ cdef bint pool_wide(const Call* call) noexcept nogil:
     return True
 
 
+cdef bint add_row_squares(const Call* call) noexcept nogil:
+    """Adds the squares of the distinct rows' gradients to the third operand, a double."""
+    cdef const Stepping* stepping = <const Stepping*>call.state
+    cdef Py_ssize_t i, width = stepping.table.layout.width, count = batch_of(call).count
+    cdef Part part = Part(NULL, stepping.starts, stepping.occurrences, NULL, NULL, count, 0)
+    cdef double total = 0
+    if is_compact(width):
+        merge_distinct(call)
+        total = with_squares(0, stepping.values, count, width)
+    else:
+        for i in range(count):
+            sum_occurrences(<float*>call.scratch, &part, i, call.operands[1].first, width)
+            total = with_squares(total, <float*>call.scratch, 1, width)
+    (<double*>call.operands[2].first)[0] += total
+    return True
+
+
 cdef bint update_distinct(const Call* call) noexcept nogil:
     cdef const Stepping* stepping = <const Stepping*>call.state
     cdef Py_ssize_t width = stepping.table.layout.width
@@ -214,6 +232,6 @@ OPERATIONS = {
     "pool_distinct": <size_t>&pool_distinct, "merge_distinct": <size_t>&merge_distinct,
     "group_by_row": <size_t>&group_by_row, "pool_wide": <size_t>&pool_wide,
     "update_distinct": <size_t>&update_distinct, "update_whole": <size_t>&update_whole,
-    "count_step": <size_t>&count_step,
+    "count_step": <size_t>&count_step, "add_row_squares": <size_t>&add_row_squares,
 }
 NUMBERED_BATCH_BYTES = sizeof(NumberedBatch)

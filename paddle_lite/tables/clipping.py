@@ -15,17 +15,6 @@ def norm_limit(parameters: Iterable[Parameter]) -> float:
     return max((each.clip_norm for each in parameters), default=0.0)
 
 
-def scale_within(limit: float, squares: float) -> np.float32:
-    """What brings gradients with that sum of squares to a norm of at most `limit`."""
-    return np.float32(limit / max(limit, squares**0.5))
-
-
-def sum_of_squares(gradient: Floats) -> float:
-    """In float64, where no float32's square overflows."""
-    flat = gradient.astype(np.float64).ravel()
-    return float(flat @ flat)
-
-
 def row_gradients(bags: Bags, d_pooled: Floats, threads: int) -> Floats:
     """The gradient of each distinct row. All arrays are on the host."""
     bags = bags.knowing(distinct := bags.find_distinct())

@@ -86,6 +86,11 @@ class RecordedTable:
             self._add("pool_distinct", sharing, [self._bags, pooled], *parts, can_wait=True)
         return self._bags.feed
 
+    def add_squares(self, d_pooled: Operand, parts: Sequence[Hashable], total: Operand) -> None:
+        """Records the sum of the squares of the rows' gradients, which is added to a float64 `total`."""
+        operands = [self._bags, d_pooled, total]
+        self._add("add_row_squares", Sharing.BY_ONE, operands, self._steps, total.memory, after=parts)
+
     def update(self, d_pooled: Operand, parts: Sequence[Hashable], cost: Hashable) -> None:
         """Records a step on the rows that were looked up, which waits until the `cost` has been checked."""
         if not self._is_wide:

@@ -14,6 +14,7 @@ from paddle_lite._kernels.basic_operations import OPERATIONS
 from paddle_lite.arrays import Array, Floats
 from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.data.samples import between
+from paddle_lite.job import Parameter
 from paddle_lite.nn.device import Device
 from paddle_lite.nn.network import Network
 from paddle_lite.nn.recorder import Recorder
@@ -25,6 +26,7 @@ from paddle_lite.tables.keyed_table import KeyedTable
 from paddle_lite.tables.local_store import LocalStore
 from paddle_lite.tables.recorded import RecordedTable
 from paddle_lite.tables.run_rows import RunRows
+from paddle_lite.tables.store import DenseGradients, RowGradients
 from paddle_lite.tables.table import Table
 from paddle_lite.tape import NotRecordable, Operand, Recording, Sharing
 from paddle_lite.training.padding import padded, rows_for, samples_that_fit
@@ -89,6 +91,8 @@ class RecordedStep(ABC, Generic[Recorded]):
             self._results[name] = tracer.operand(kept)
 
         d_pooled, d_weights = run.backward()
+        if clipped := [each for name in store.names if (each := store.parameter(name).parameter).clip_norm]:
+            d_pooled, d_weights = self._clipped_by_norm(clipped, d_pooled, d_weights)
         self._trained = [name for name in store.names if store.parameter(name).parameter.optimizer]
         for name in self._trained:
             if name in weights:
@@ -97,7 +101,7 @@ class RecordedStep(ABC, Generic[Recorded]):
                 whole = tracer.operand(store.decayed(name, weights[name], gradient))
                 self._tables[name].update_dense(tracer.operand(weights[name]), whole, self._cost.memory)
             else:
-                self._record_update(name, [d_pooled[place] for place in self._uses.get(name, ())])
+                self._tables[name].update(*self._gradient_of(name, d_pooled), self._cost.memory)
 
         self._advances = np.zeros(recording.feed_count, np.uintp)
         for operand in (operand for each in recording.operations for operand in each.operands):
@@ -123,7 +127,14 @@ class RecordedStep(ABC, Generic[Recorded]):
         self._bag_feeds[name] = table.lookup(whole, [part.buffer for part in parts], ids)
         return parts
 
-    def _record_update(self, name: str, of_uses: Sequence[Floats | None]) -> None:
+    def _clipped_by_norm(
+        self, clipped: Sequence[Parameter], d_pooled: RowGradients, d_weights: DenseGradients
+    ) -> tuple[list[Floats | None], dict[str, Floats]]:
+        raise NotRecordable("clipping by norm on this device")
+
+    def _gradient_of(self, name: str, d_pooled: RowGradients) -> tuple[Operand, list[Hashable]]:
+        """That of all a table's uses, end to end, and the memory of each."""
+        of_uses = [d_pooled[place] for place in self._uses.get(name, ())]
         tracer, gradients = self._recorder.tracer, [each for each in of_uses if each is not None]
         if not gradients or len(gradients) < len(of_uses):
             raise NotRecordable(f"a lookup of the table {name!r} that gets no gradient")
@@ -133,7 +144,7 @@ class RecordedStep(ABC, Generic[Recorded]):
             whole, parts = tracer.stacked(list(map(len, gradients)), gradients[0].shape[1])
             for part, gradient in zip(parts, gradients, strict=True):
                 part[...] = gradient
-        self._tables[name].update(whole, [part.buffer for part in parts], self._cost.memory)
+        return whole, [part.buffer for part in parts]
 
     @abstractmethod
     def prepare(self, samples: Batch) -> Any:

@@ -10,17 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from paddle_lite._kernels import executor
-from paddle_lite._kernels.basic_operations import address_of
-from paddle_lite.arrays import Array
+from paddle_lite._kernels.basic_operations import OPERATIONS, address_of
+from paddle_lite.arrays import Array, Floats
 from paddle_lite.data.batch import Batch
+from paddle_lite.job import Parameter
 from paddle_lite.machine import idle_cores, idle_threads, occupying_a_core, safe_threads
 from paddle_lite.nn.network import Network
 from paddle_lite.optim import Progress
+from paddle_lite.tables.clipping import norm_limit
 from paddle_lite.tables.key_index import KeyIndex
 from paddle_lite.tables.local_store import LocalStore
 from paddle_lite.tables.recorded import NumberedBags, RecordedTable
 from paddle_lite.tables.run_rows import RunIds, RunRows, batch_starts
+from paddle_lite.tables.store import DenseGradients, RowGradients
 from paddle_lite.tables.table import Table
+from paddle_lite.tape import Sharing
 from paddle_lite.training.recorded_step import Outputs, RecordedStep
 
 _WORK_PER_THREAD = 150_000  # Below this, waiting for each other costs threads more than they save.
@@ -49,6 +53,29 @@ class Replay(RecordedStep[RecordedTable]):
 
     def _recorded_table(self, table: Table, owner: int) -> RecordedTable:
         return RecordedTable(table, self._recording, owner)
+
+    def _clipped_by_norm(
+        self, clipped: Sequence[Parameter], d_pooled: RowGradients, d_weights: DenseGradients
+    ) -> tuple[list[Floats | None], dict[str, Floats]]:
+        """Records what `LocalStore.update` does first."""
+        tracer, add = self._recorder.tracer, self._recording.add
+        total, scale = (tracer.trace(np.zeros((1, size), np.float32)) for size in (2, 1))  # One is a float64.
+        total.fill(0)
+        squares, rows, dense = tracer.operand(total), list(d_pooled), dict(d_weights)
+        for name in (each.name for each in clipped):
+            if name in self._uses:
+                self._tables[name].add_squares(*self._gradient_of(name, d_pooled), squares)
+            elif (gradient := dense.get(name)) is not None:
+                whole = tracer.operand(gradient if gradient.flags.c_contiguous else gradient.copy())
+                add(OPERATIONS["add_squares"], Sharing.BY_ONE, [whole, squares], [total.buffer], owner=0)
+        operands = [squares, tracer.operand(scale)]
+        add(OPERATIONS["find_scale"], Sharing.BY_ONE, operands, [scale.buffer], value=norm_limit(clipped))
+        for name in (each.name for each in clipped):
+            for place in self._uses.get(name, ()):
+                rows[place] = rows[place] * scale
+            if name in dense:
+                dense[name] = dense[name] * scale
+        return rows, dense
 
     @occupying_a_core()
     def prepare(self, samples: Batch) -> PreparedRun:

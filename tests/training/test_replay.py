@@ -88,6 +88,8 @@ def test_every_optimizer(direct_steps, optimizer, width):
         *(f"net=machine,width={width}" for width in (1, 4, 40)),
         "dropout=0.3",
         "clip=0.01,error_clip=0.001",
+        *(f"norm=0.5,net={net},width={width}" for net in ("mixed", "shared", "machine") for width in (4, 43)),
+        "norm=0.5,net=normalised,optimizer=momentum,l2=0.1",
         "optimizer=momentum,momentum=0.9",
         "optimizer=adam,l1=0.01",
         "schedule=poly,decay_a=0.01,decay_b=0.5,l2=0.1",

@@ -27,7 +27,6 @@ from paddle_lite.job import Holdout, Job
 from paddle_lite.job.columns import columns_of
 from paddle_lite.log import Log
 from paddle_lite.nn.evaluators import Evaluation
-from paddle_lite.tables.clipping import norm_limit
 from paddle_lite.tables.local_store import LocalStore, check_memory
 from paddle_lite.tables.store import ParameterStore
 from paddle_lite.training.catalogues import catalogues_for
@@ -180,8 +179,7 @@ def _runs_of(step: TrainingStep, runtime: Runtime) -> Runs | None:
     """Only a local job, which looks at nothing within a step, can replay its steps."""
     flags = runtime.flags
     looks_within = flags.show_parameter_stats_period or flags.log_clipping or flags.log_error_clipping
-    looks_within = looks_within or flags.average_test_period or norm_limit(step.job.parameters) > 0
-    if not (flags.replay and isinstance(step.store, LocalStore)) or looks_within:
+    if not (flags.replay and isinstance(step.store, LocalStore)) or looks_within or flags.average_test_period:
         return None
     if flags.use_gpu:
         from paddle_lite.training.gpu_replay import GpuRuns

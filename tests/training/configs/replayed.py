@@ -11,6 +11,7 @@ settings(
     learning_rate_decay_a=get_config_arg("decay_a", float, 0),
     learning_rate_decay_b=get_config_arg("decay_b", float, 0),
     gradient_clipping_threshold=get_config_arg("clip", float, None),
+    gradient_clipping_norm=get_config_arg("norm", float, None),
     model_average=ModelAverage(0.2, 30) if get_config_arg("average", bool, False) else None,
     num_passes=2,
 )
