@@ -51,6 +51,7 @@ class Reading:
     adds_classes: bool = False  # labels that `classes` lack follow them, if the model has room
     exchange_labels: LabelExchange | None = None
     layout: KnownLayout | None = None  # like `classes`; a reader of labelled data adds to it
+    rereads: bool | None = None  # whether there will be several passes, if the job does not say
 
 
 @record
@@ -85,7 +86,8 @@ class FileReader(Reader):
         self.description = describe(self.paths) if has_files else "the table"
         self.one_pass_only = any(map(is_stream, self.paths))
         self._skip_limit: int = source.options.get("skip_bad_lines", 0) if reading.labelled else 0
-        wants_cache = source.options.get("cache", True) and job.most_passes > 1
+        rereads = job.most_passes > 1 if reading.rereads is None else reading.rereads
+        wants_cache = source.options.get("cache", True) and rereads
         self._cache = FileCache() if wants_cache and not self.one_pass_only else None
         self._held_cache: FileCache | None = None  # Training fills it, so that no file is parsed twice.
         self._negative_share: float = source.options.get("negative_share", 1)

@@ -13,7 +13,7 @@ from paddle_lite.arrays import Array, Indices
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.file_reader import FileReader, Reading
 from paddle_lite.data.files import version
-from paddle_lite.data.reader import Reader
+from paddle_lite.data.shuffling.pipeline import Capacity, pools_of
 from paddle_lite.errors import ConfigError, DataError, ResourceError
 from paddle_lite.job import DataSource, Job
 from paddle_lite.job.entries import unmasked
@@ -106,7 +106,7 @@ class IndexedReader(FileReader):
     def read_joined(self, rng: np.random.Generator, count: int) -> Iterator[Batch]:
         """What this reader draws depends on where its batches end, so it joins them afterwards."""
         count = max(1, min(count, _JOINED_SAMPLES // self.batch_size))
-        return Reader.read_joined(self, rng, count)
+        return pools_of(self.read_pass(rng), Capacity(count * self.batch_size))
 
     def _cycle(self, passes_before: int) -> Iterator[Batch]:
         rng, size, count = self.generator(0), self.batch_size, self.options["batches"]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pkgutil import resolve_name
-from typing import cast
+from typing import Any, cast
 
 from paddle_lite.data.bad_lines import Report
 from paddle_lite.data.file_reader import FileReader, Reading
@@ -34,8 +34,12 @@ _OTHER_READERS = {
 }
 
 
+def _reader_type(format: str) -> Any:
+    return resolve_name(f"{__package__}.{(_FILE_READERS | _OTHER_READERS)[format]}")
+
+
 def _file_reader(format: str, source: DataSource, job: Job, reading: Reading) -> FileReader:
-    return cast(FileReader, resolve_name(f"{__package__}.{_FILE_READERS[format]}")(source, job, reading))
+    return cast(FileReader, _reader_type(format)(source, job, reading))
 
 
 def open_source(
@@ -48,18 +52,17 @@ def open_source(
     adds_classes: bool = False,
     exchange_labels: LabelExchange | None = None,
     layout: KnownLayout | None = None,
+    rereads: bool | None = None,
 ) -> Reader:
     """`classes` and `layout` are those of the training data's reader, or of a saved model."""
     reader: Reader
     if source.format in _FILE_READERS:
-        reading = Reading(
-            training, seed, classes, adds_classes=adds_classes, exchange_labels=exchange_labels, layout=layout
-        )
+        reading = Reading(training, seed, classes, layout=layout, rereads=rereads)
+        reading = replace(reading, adds_classes=adds_classes, exchange_labels=exchange_labels)
         is_array = source.format != "table" and any(isinstance(each, InMemory) for each in source.files)
         reader = _file_reader("arrays" if is_array else source.format, source, job, reading)
     elif source.format in _OTHER_READERS:
-        kind = resolve_name(f"{__package__}.{_OTHER_READERS[source.format]}")
-        reader = kind(source, job, training=training, seed=seed)
+        reader = _reader_type(source.format)(source, job, training=training, seed=seed)
     else:
         raise ConfigError(f"there is no reader for the data format {source.format!r}")
     for name in job.inputs:

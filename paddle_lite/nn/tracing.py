@@ -13,6 +13,7 @@ import numpy as np
 
 from paddle_lite._kernels.basic_operations import OPERATIONS, address_of, numpy_loop
 from paddle_lite.arrays import Array
+from paddle_lite.tables.memory import on_a_cache_line
 from paddle_lite.tape import NotRecordable, Operand, Recording, Sharing
 
 
@@ -97,10 +98,8 @@ class _PreciseColumnSums(NamedTuple):
         return sums
 
 
-def _on_a_cache_line(shape: Sequence[int]) -> Array:
-    memory = np.empty((size := math.prod(shape)) + 16, np.float32)
-    start = -address_of(memory) % 64 // 4
-    return memory[start : start + size].reshape(shape)
+def _floats(shape: Sequence[int]) -> Array:
+    return on_a_cache_line(4 * math.prod(shape)).view(np.float32).reshape(shape)
 
 
 class Tracer:
@@ -120,7 +119,7 @@ class Tracer:
     def empty(self, shape: Sequence[int], like: Sequence[Any] | None = None) -> Traced:
         """Its rows belong to the samples if those of any array in `like` do, or if there is no `like`."""
         by_sample = like is None or any(self.operand(each).rows_per_sample for each in like)
-        return self._temporary(_on_a_cache_line(shape), by_sample)
+        return self._temporary(_floats(shape), by_sample)
 
     def _temporary(self, array: Array, by_sample: bool) -> Traced:
         buffer = (traced := self.trace(array, by_sample=by_sample)).buffer
@@ -129,7 +128,7 @@ class Tracer:
 
     def stacked(self, heights: Sequence[int], width: int) -> tuple[Operand, list[Traced]]:
         """A matrix, and its parts of those heights. Each part is a buffer of its own."""
-        whole = _on_a_cache_line((sum(heights), width))
+        whole = _floats((sum(heights), width))
         if len(heights) == 1:
             part = self._temporary(whole, self._suits_samples(whole))
             return self.operand(part), [part]

@@ -32,7 +32,8 @@ log = logging.getLogger(__name__)
 
 _SUSPECT_SHARE = 0.9  # of unseen keys
 _FEWEST_TO_JUDGE = 20
-_Searched = dict[tuple[KeyIndex, int], tuple[Indices, Indices]]  # rows and unseen places, by index and ids
+# Rows, their weights and the count of unseen keys, by the index and by the identity of the keys and weights.
+_Searched = dict[tuple[KeyIndex, int, int], tuple[Indices, Floats | None, int]]
 
 
 class SavedModel:
@@ -180,17 +181,21 @@ class FrozenStore:
         matrix = self._values[name]
         if name not in self._indexes:
             return pool(matrix, bags, self._threads)
-        if (same := (self._indexes[name], id(bags.ids))) not in searched:
-            rows, unseen = searched[same] = self._indexes[name].find(bags.ids)
-            rows -= 1
-            rows[unseen] = 0
-        rows, unseen = searched[same]
+        if (same := (self._indexes[name], id(bags.ids), id(bags.weights))) not in searched:
+            searched[same] = _search(self._indexes[name], bags)
+        rows, weights, unseen = searched[same]
         self._read[name] += len(rows)
-        self._unseen[name] += len(unseen)
+        self._unseen[name] += unseen
         if not len(matrix):
             return np.zeros((len(bags), matrix.shape[1]), np.float32)
-        weights = bags.weights
-        if len(unseen):
-            weights = np.ones(len(rows), np.float32) if weights is None else weights.copy()
-            weights[unseen] = 0
         return pool(matrix, Bags(rows, bags.offsets, weights), self._threads)
+
+
+def _search(index: KeyIndex, bags: Bags) -> tuple[Indices, Floats | None, int]:
+    """An unseen key reads the first row, with a weight of 0."""
+    (rows, unseen), weights = index.find(bags.ids), bags.weights
+    rows -= 1
+    if len(unseen):
+        weights = np.ones(len(rows), np.float32) if weights is None else weights.copy()
+        rows[unseen] = weights[unseen] = 0
+    return rows, weights, len(unseen)

@@ -3,6 +3,7 @@
 import contextlib
 import mmap
 import operator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -28,14 +29,19 @@ def map_pages(size: int) -> mmap.mmap:
     return pages
 
 
+def on_a_cache_line(size: int, allocate: Callable[..., Array] = np.empty) -> Array:
+    """That many bytes from the heap."""
+    memory = allocate(size + _LINE, np.uint8)
+    return memory[-address_of(memory) % _LINE :][:size]
+
+
 class Pages:
     """A parameter's memory. If it is small and `is_final`, it comes from the heap, whose pages are ready."""
 
     def __init__(self, size: int, parameter: str, is_final: bool = False) -> None:
         self._touched = 0
         if is_final and size <= _MOST_FROM_HEAP:
-            memory = np.zeros(size + _LINE, np.uint8)
-            self.bytes: Array = memory[-address_of(memory) % _LINE :][:size]
+            self.bytes = on_a_cache_line(size, np.zeros)
             return
         problem = f"parameter {parameter!r} needs {format_bytes(size)} with its optimizer state"
         if size > memory_limit():

@@ -21,7 +21,9 @@ from paddle_lite.training.step import NonFiniteCost, Share, TrainingStep
 # A run is long enough to hide Python's work on it, and short enough for a prompt answer to Ctrl-C.
 _RUN_SAMPLES, _MOST_RUN_BATCHES = 8192, 64
 _FIRST_RUN_SAMPLES = 2048  # Training waits for the first run of a pass, so runs start short and double.
-_SAMPLES_A_PARAMETER = 24  # With many parameters, Python's work on each further run costs more than that wait.
+_SAMPLES_A_PARAMETER = (
+    24  # With many parameters, Python's work on each further run costs more than that wait.
+)
 _MOST_RUN_WORK = 1 << 30  # element-wise operations, which take some tenths of a second
 _MOST_RUN_VALUES = 1 << 23  # Wide samples and wide outputs make shorter runs, to spare memory.
 

@@ -67,11 +67,9 @@ class _Tester:
         seed = flags.seed or seed
         if self._reader is None or not (self._reader.one_pass_only or self._opened_for == (job, classes)):
             assert job.test_data
-            is_again = flags.model_list or flags.test_pass >= 0 or flags.test_wait
-            # A reader caches its data only if the job has several passes.
-            passes = replace(job, holdout=None, num_passes=2 if is_again else 1)
+            rereads = bool(flags.model_list or flags.test_pass >= 0 or flags.test_wait)
             self._reader = team.open_data(
-                job.test_data, passes, training=False, seed=seed, classes=classes, layout=layout
+                job.test_data, job, training=False, seed=seed, classes=classes, layout=layout, rereads=rereads
             )
             self._opened_for = job, classes
             log_ignored_keywords(log, self._reader)
