@@ -27,6 +27,7 @@ include "table/distinct.pxi"
 include "table/plan.pxi"
 include "table/catch_up.pxi"
 include "table/rows.pxi"
+include "table/narrow.pxi"
 include "table/loops.pxi"
 
 import_array()

@@ -44,6 +44,14 @@ cdef void work_out_gap(Gap* gap, const Settings* s, const History* history, uint
     gap[0] = gap_from(span, s.epsilon, s.l1, s.l2, history.steps[history.now - 1].rate)
 
 
+cdef inline float rate_sum_since(const History* history, uint32_t clock) noexcept nogil:
+    """The `rate_sum` that `work_out_gap` would give. With no branch, it is quicker to find than to remember."""
+    cdef uint32_t block = clock // BLOCK, open_block = history.now // BLOCK
+    cdef double is_closed = block < open_block
+    cdef double between = history.between[min(block, open_block - 1)].rate_sum if open_block else 0
+    return <float>(history.spans[clock].rate_sum + is_closed * between + is_closed * history.spans[open_block * BLOCK].rate_sum)
+
+
 cdef inline void forget_gaps(GapCache* cache) noexcept nogil:
     memset(cache.clocks, 0xFF, sizeof(cache.clocks))
 

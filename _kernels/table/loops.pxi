@@ -1,13 +1,13 @@
 # The loops over rows. Each is one thread's part of a task.
 #
-# This file uses rules.pxi, distinct.pxi, plan.pxi, catch_up.pxi and rows.pxi.
+# This file uses rules.pxi, distinct.pxi, plan.pxi, catch_up.pxi, rows.pxi and narrow.pxi.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from common.bags cimport (
     BagList, add_four, add_scaled, assign_scaled, bag_start, first_bag, prefetch_row, request, weight_at,
 )
-from common.intrinsics cimport f32, prefetch
+from common.intrinsics cimport prefetch
 from common.parallel cimport share_start
 from portable.idle_steps cimport Step
 from portable.optimizer cimport Row, Rule
@@ -16,7 +16,6 @@ from table.structs cimport GapCache, Part, Storage, Task, Worker
 cdef enum:
     PREFETCH_BYTES = 10240  # how far ahead of the work the rows are requested
     MOST_ROWS_AHEAD = 16
-    NARROW_ROWS_AHEAD = 48
     BURST = 16
     RUN_BYTES = 2097152  # of the rows that a lookup reads in order
 
@@ -107,16 +106,6 @@ cdef inline Py_ssize_t add_in_fours(const Storage* table, const BagList* bags, f
     return position
 
 
-cdef inline void read_singles(const Task* task, int index, int count, Py_ssize_t width) noexcept nogil:
-    """`pool_bags` for narrow rows that are read as they are stored, one to a bag."""
-    cdef const int64_t* ids = task.bags.ids
-    cdef Py_ssize_t i, j, stride = task.table.layout.stride, stop = share_start(task.bags.id_count, index + 1, count)
-    for i in range(share_start(task.bags.id_count, index, count), stop):
-        prefetch_row(task.table.rows + ids[min(i + NARROW_ROWS_AHEAD, stop - 1)] * stride, 4 * width, False)
-        for j in range(width):
-            task.values[i * width + j] = f32(0) + (<const float*>(task.table.rows + ids[i] * stride))[j]
-
-
 cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_ssize_t width) noexcept nogil:
     """Goes through runs of bags from the last to the first, so that the update starts on rows still in the cache."""
     cdef const Storage* table = &task.table
@@ -135,6 +124,9 @@ cdef inline void pool_bags(const Task* task, int index, int count, int path, Py_
     cdef float in_registers[COMPACT]
     for turn in range(turns):
         run = (turns - 1 - turn) * count + index
+        first = bag_start(&bags, first_bag(&bags, run, runs))
+        for position in range(first, min(first + ahead, bags.id_count)):  # A small batch would wait long for these.
+            prefetch_row(table.rows + bags.ids[position] * stride, size, False)
         for bag in range(first_bag(&bags, run, runs), first_bag(&bags, run + 1, runs)):
             total = &in_registers[0] if is_compact(width) else task.values + bag * width
             for j in range(width):
@@ -185,40 +177,18 @@ cdef inline void update_rows(const Task* task, int index, int count, int path, P
             update_plain_row(table, rule, &worker, step, part.rows[i], coming, width)
 
 
-cdef void update_single_weights(const Task* task, int index) noexcept nogil:
-    """`update_rows` for Adagrad's rows of one weight, which miss no steps. It puts several side by side in a vector."""
-    cdef const Storage* table = &task.table
-    cdef Rule rule = known_rule(table.dynamics.rule, PLAIN_ADAGRAD)
-    cdef Part part = task.parts[index]
-    cdef Py_ssize_t block, i, k, a_at = table.layout.a // 4
-    cdef float w[COLUMNS]
-    cdef float a[COLUMNS]
-    cdef float g[COLUMNS]
-    cdef float* rows[COLUMNS]
-    cdef float* spare = worker_of(task, index).velocity  # stands for the rows of keys that wait
-    spare[0] = spare[a_at] = 0
-    for block in range((part.distinct + COLUMNS - 1) // COLUMNS):
-        for k in range(COLUMNS):
-            i = min(block * COLUMNS + k, part.distinct - 1)  # The last row fills the last block, with equal results.
-            request(table.rows + part.rows[min(i + NARROW_ROWS_AHEAD, part.distinct - 1)] * table.layout.stride, True)
-            rows[k] = <float*>(table.rows + part.rows[i] * table.layout.stride) if part.rows[i] >= 0 else spare
-            w[k], a[k], g[k] = rows[k][0], rows[k][a_at], part.sums[i]
-        step_row(rule, task.update.step, Row(&w[0], NULL, &a[0], NULL), &g[0], COLUMNS)
-        for k in range(COLUMNS):
-            rows[k][0], rows[k][a_at] = w[k], a[k]
-
-
 cdef inline void update_every_row(const Task* task, int index, int count, int path) noexcept nogil:
     cdef const Storage* table = &task.table
     cdef Rule rule = known_rule(table.dynamics.rule, path)
     cdef Worker worker = worker_of(task, index)
     cdef Py_ssize_t i, width = table.layout.width, stop = share_start(table.height, index + 1, count)
+    cdef Py_ssize_t ahead = rows_ahead(table.layout.size) - 1
     for i in range(share_start(table.height, index, count), stop):
         assign_scaled(worker.gradient, task.values + i * width, 1, width)
         if path == GENERAL:
             update_row(table, &worker, &task.update, i)
         else:
-            update_plain_row(table, rule, &worker, task.update.step, i, min(i + 1, stop - 1), width)
+            update_plain_row(table, rule, &worker, task.update.step, i, min(i + ahead, stop - 1), width)
 
 
 # Deciding what to do costs as much as doing it to a cache line, so the loops above are compiled once for each
@@ -227,7 +197,7 @@ cdef inline void update_every_row(const Task* task, int index, int count, int pa
 cdef inline void run_loop(bint updates, const Task* task, int index, int count, int path,
                           Py_ssize_t width) noexcept nogil:
     if updates and path == PLAIN_ADAGRAD and width == 1 and task.parts[index].sums and not task.table.layout.clock:
-        update_single_weights(task, index)
+        update_single_weights(task, index, known_rule(task.table.dynamics.rule, path))
     elif updates:
         update_rows(task, index, count, path, width)
     elif path == AS_STORED and width <= COLUMNS and not (task.bags.offsets or task.bags.weights):
@@ -258,7 +228,7 @@ cdef inline void run_on_path(bint updates, const void* given, int index, int cou
         run_at_width(updates, &task, index, count, AS_STORED)
     elif path == PLAIN_ADAM:
         run_at_width(updates, &task, index, count, PLAIN_ADAM)
-    elif updates and path == PLAIN_ADAGRAD:
+    elif path == PLAIN_ADAGRAD:
         run_at_width(updates, &task, index, count, PLAIN_ADAGRAD)
     elif path == GENERAL or not updates and task.table.dynamics.rule.row_wise:
         run_loop(updates, &task, index, count, GENERAL, task.table.layout.width)

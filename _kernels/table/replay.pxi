@@ -7,12 +7,16 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from numpy cimport NPY_INT32, NPY_INT64, NPY_UINT8
 
 from common.arrays cimport data_of
-from common.bags cimport BagList, bag_list, bag_start
+from common.bags cimport BagList, bag_list, bag_start, prefetch_row
 from common.calls cimport MOST_THREADS, Call
-from common.intrinsics cimport line_start, prefetch
+from common.intrinsics cimport line_start
 from common.parallel cimport run_part
 from dense.norms cimport with_squares
 from table.structs cimport Occurrence, Part, Storage, Task, Update
+
+
+cdef enum:
+    BAGS_AHEAD = 32
 
 
 cdef struct NumberedBatch:
@@ -140,13 +144,20 @@ cdef inline Numbered numbered_of(const Call* call) noexcept nogil:
 
 cdef bint pool_distinct(const Call* call) noexcept nogil:
     cdef Numbered numbered = numbered_of(call)
-    cdef Py_ssize_t i, first = numbered.bags.bag_count * call.first_sample // call.batch_size
+    cdef Py_ssize_t i, coming, first = numbered.bags.bag_count * call.first_sample // call.batch_size
     cdef Py_ssize_t stop = numbered.bags.bag_count * call.stop_sample // call.batch_size
-    if stop - first < numbered.bags.bag_count and numbered.width > 2:  # Other cores' caches hold many of the rows.
-        for i in range(bag_start(&numbered.bags, first), bag_start(&numbered.bags, stop)):
-            prefetch(numbered.by_number + numbered.numbers[i] * numbered.width)
+    cdef Py_ssize_t size = 4 * numbered.width, step = stop - first
     numbered.by_bag -= first * numbered.width
-    pass_at_width(numbered, first, stop, False)
+    if step < numbered.bags.bag_count and numbered.width > 2:
+        step = BAGS_AHEAD  # Other cores' caches hold many of the rows, and have read the last step's result.
+    while first < stop:
+        if first + step < stop:
+            coming = min(first + 2 * step, stop)
+            for i in range(bag_start(&numbered.bags, first + step), bag_start(&numbered.bags, coming)):
+                prefetch_row(numbered.by_number + numbered.numbers[i] * numbered.width, size, False)
+            prefetch_row(numbered.by_bag + (first + step) * numbered.width, (coming - first - step) * size, True)
+        pass_at_width(numbered, first, min(first + step, stop), False)
+        first += step
     return True
 
 

@@ -190,8 +190,12 @@ cdef inline void update_block(Rule rule, const Gap* gap, bint moves_weights, Ste
     step_row(rule, step, block, g, width)
 
 
-cdef inline const Gap* gap_or_null(const Storage* table, Worker* worker, const uint8_t* stored) noexcept nogil:
+cdef inline const Gap* gap_or_null(const Storage* table, Rule rule, Worker* worker, const uint8_t* stored,
+                                   Gap* spare) noexcept nogil:
     cdef uint32_t clock = clock_of(table, stored)
+    if rule.kind == ADAGRAD and not rule.has_velocity and table.layout.clock:  # It needs no more, and 0 changes nothing.
+        spare.rate_sum = rate_sum_since(&table.dynamics.history, clock)
+        return spare
     if clock == table.dynamics.history.now:
         return NULL
     return gap_of(&table.dynamics, worker, clock)
@@ -202,7 +206,8 @@ cdef inline void add_plain_row(const Storage* table, Rule rule, Worker* worker, 
     cdef const uint8_t* stored = table.rows + index * table.layout.stride
     cdef Row row = row_at(&table.layout, stored)
     cdef Row later = row_at(&table.layout, table.rows + coming * table.layout.stride)
-    cdef const Gap* gap = gap_or_null(table, worker, stored)
+    cdef Gap spare
+    cdef const Gap* gap = gap_or_null(table, rule, worker, stored, &spare)
     cdef Py_ssize_t block, j = width // COLUMNS * COLUMNS
     for block in range(width // COLUMNS):
         prefetch_block(rule, columns_from(later, block * COLUMNS), False)
@@ -217,7 +222,8 @@ cdef inline void update_plain_row(const Storage* table, Rule rule, Worker* worke
     cdef uint8_t* stored = table.rows + index * table.layout.stride
     cdef Row row = row_at(&table.layout, stored)
     cdef Row later = row_at(&table.layout, table.rows + coming * table.layout.stride)
-    cdef const Gap* gap = gap_or_null(table, worker, stored)
+    cdef Gap spare
+    cdef const Gap* gap = gap_or_null(table, rule, worker, stored, &spare)
     cdef float* g = worker.gradient
     cdef bint moves_weights = table.weights_move
     cdef Py_ssize_t block, blocks = width // COLUMNS

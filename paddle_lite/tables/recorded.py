@@ -16,6 +16,7 @@ from paddle_lite.tape import NotRecordable, Operand, Recording, Sharing
 _MOST_WIDE_VALUES = 1 << 20
 _FEWEST_SHARED_VALUES = 1 << 15  # A smaller table is left to one thread, in whose cache it then stays.
 _ELEMENTS_PER_ID = 8  # what finding and adding a row costs, beside its width
+_ELEMENTS_TO_CATCH_UP = 32  # a weight that moves while its row is idle
 
 
 class NumberedBags(NamedTuple):
@@ -76,7 +77,8 @@ class RecordedTable:
         if self._is_wide and ids * width > _MOST_WIDE_VALUES:
             raise NotRecordable("a lookup so large that Python's share of the step is negligible")
         self._sharing = self._sharing_of(ids * width)
-        self._recording.work += 2 * ids * (width + _ELEMENTS_PER_ID)
+        catching_up = _ELEMENTS_TO_CATCH_UP * width if self.table.idle_weights_move else 0
+        self._recording.work += ids * (2 * (width + _ELEMENTS_PER_ID) + catching_up)
         if self._is_wide:
             self._add("group_by_row", Sharing.BY_ONE, [self._bags], self._steps)
             self._add("pool_wide", self._sharing, [self._bags, pooled], *parts)

@@ -268,6 +268,10 @@ class Table:
         self._kernel.pool(bags, out, averaged, self.threads)
         return out
 
+    @property
+    def idle_weights_move(self) -> bool:
+        return self._idle.moves_weights
+
     def _has_average(self) -> bool:
         return self._optimizer.average is not None and self.step > 0
 

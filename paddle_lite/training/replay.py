@@ -28,7 +28,7 @@ from paddle_lite.tape import Sharing
 from paddle_lite.training.recorded_step import Outputs, RecordedStep
 
 _WORK_PER_THREAD = 150_000  # Below this, waiting for each other costs threads more than they save.
-_LONG_WORK = 1 << 26  # A run of this much may outlast the readers' work, so even their cores are asked for.
+_LONG_WORK = 1 << 23  # A run of this much may outlast the readers' work, so even their cores are asked for.
 
 
 class PreparedRun(NamedTuple):

@@ -19,7 +19,7 @@ from paddle_lite.training.replay import Replay
 from paddle_lite.training.step import NonFiniteCost, Share, TrainingStep
 
 # A run is long enough to hide Python's work on it, and short enough for a prompt answer to Ctrl-C.
-_RUN_SAMPLES, _MOST_RUN_BATCHES = 8192, 64
+_RUN_SAMPLES, _NARROW_RUN_SAMPLES, _MOST_RUN_BATCHES = 8192, 32768, 128
 _FIRST_RUN_SAMPLES = 2048  # Training waits for the first run of a pass, so runs start short and double.
 _SAMPLES_A_PARAMETER = (
     24  # With many parameters, Python's work on each further run costs more than that wait.
@@ -52,7 +52,8 @@ class Runs:
     def shares(self, reader: Reader, pass_id: int, singly: int = 0) -> Iterator[Share]:
         """One pass, whose first `singly` batches join no run. It may run ahead, in a thread."""
         size, prepare = reader.batch_size, self._step.prepare
-        most_samples, most_work = self._speed * _RUN_SAMPLES, self._speed * _MOST_RUN_WORK
+        most_samples = self._speed * (_NARROW_RUN_SAMPLES if reader.is_narrow else _RUN_SAMPLES)
+        most_work = self._speed * _MOST_RUN_WORK
         count = max(1, min(most_samples // size, _MOST_RUN_BATCHES)) if self._may_record else 1
         longest = max(1, (_FIRST_RUN_SAMPLES + _SAMPLES_A_PARAMETER * len(self._store.names)) // size)
         for number, (samples, batch_size) in enumerate(reader.runs(pass_id, count)):

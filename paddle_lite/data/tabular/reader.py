@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _COMPRESSION_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|lz4)$")
+_FEW_COLUMNS = 12
 
 
 def label_of_file(path: str, patterns: Any) -> str:
@@ -54,6 +55,11 @@ def label_of_file(path: str, patterns: Any) -> str:
     return labels.pop()
 
 
+def _is_narrow(layers: Collection[Columns]) -> bool:
+    is_fixed = all(feature.gives_one_key for each in layers for feature in each.features)
+    return is_fixed and sum(len(each.features or each.names) for each in layers) <= _FEW_COLUMNS
+
+
 class TabularReader(FileReader):
     """Encodes the cells of every format in the same way."""
 
@@ -67,7 +73,7 @@ class TabularReader(FileReader):
             for name, each in self._declared.items()
             if reading.labelled or not each.only_for_training or (name in needed and each.role != "label")
         }
-        self._bundle = Bundle(self._layers)
+        self._bundle, self.is_narrow = Bundle(self._layers), _is_narrow(self._layers.values())
         self.slots = {name: slot_type(columns) for name, columns in self._layers.items()}
         self.label = next((name for name, each in self._layers.items() if each.role == "label"), None)
         self._by_file = source.options["file_labels"] is not None
