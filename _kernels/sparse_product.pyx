@@ -11,7 +11,6 @@ from dense.matrices cimport Product, band_of, matrix_of, transposed
 include "dense/sparse_tiles.pxi"
 
 cdef enum:
-    SAMPLES = 256
     LARGE_PRODUCT = 1 << 22  # multiplications, beside which sampling costs nothing
 
 
@@ -26,7 +25,7 @@ cdef inline bint is_faster_transposed(Product product) noexcept nogil:
         return True
     if out.rows < 2 * STRIP or out.rows * out.columns * product.a.columns < LARGE_PRODUCT:
         return False
-    return density_of(product.b, SAMPLES) + 0.1 < min(density_of(product.a, SAMPLES), 0.55)
+    return density_of(product.b, MOST_LOOKS) + 0.1 < min(density_of(product.a, MOST_LOOKS), 0.55)
 
 
 cdef void multiply_band(Product whole, int index, int count, float* scratch) noexcept nogil:
@@ -59,4 +58,4 @@ def multiply(const float[:, :] a, const float[:, :] b, float[:, :] out, int thre
 
 
 def density(const float[:, :] matrix):
-    return density_of(matrix_of(matrix), SAMPLES)
+    return density_of(matrix_of(matrix), MOST_LOOKS)

@@ -86,6 +86,13 @@ cdef inline void prefetch_row(const void* start, Py_ssize_t size, bint writing) 
         request(<const uint8_t*>start + size - 1, writing)
 
 
+cdef inline void copy_as_sum(lanes out, const_lanes row, Py_ssize_t width) noexcept nogil:
+    """The sum of a bag of one row, in which −0 becomes 0."""
+    cdef Py_ssize_t j
+    for j in range(width):
+        out[j] = <float>0 + row[j]
+
+
 cdef inline float mean_square(const_lanes g, Py_ssize_t width) noexcept nogil:
     """Eight running sums, so that it vectorises with one order of additions on every processor."""
     cdef float sums[8]

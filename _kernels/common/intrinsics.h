@@ -8,6 +8,7 @@ typedef float *__restrict__ lanes;
 typedef const float *__restrict__ const_lanes;
 
 #define prefetch(address) __builtin_prefetch(address)
+#define prefetch_to_second_cache(address) __builtin_prefetch(address, 0, 2)
 /* Also takes the line from other cores' caches, which a store would otherwise wait for. */
 #define prefetch_to_write(address) __builtin_prefetch(address, 1)
 #define line_start(address) ((void *)(((uintptr_t)(address) + 63) & ~(uintptr_t)63))

@@ -11,6 +11,7 @@ cdef extern from "common/intrinsics.h" nogil:
     bint runs_avx2()
     bint runs_avx512()
     void prefetch(const void* address)
+    void prefetch_to_second_cache(const void* address)
     void prefetch_to_write(const void* address)
     void* line_start(const void* address)  # the first boundary of a cache line from there on
     float f32(double value)  # a float32 literal: Cython's own are double

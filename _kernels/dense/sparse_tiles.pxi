@@ -6,7 +6,7 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from common.intrinsics cimport prefetch, trailing_zeros, u32, u64
+from common.intrinsics cimport prefetch, prefetch_to_second_cache, trailing_zeros, u32, u64
 from common.parallel cimport ceil_divide, share_start
 from dense.matrices cimport Matrix, some_columns, some_rows, transposed
 from dense.vectors cimport LANES, SQUARE, ZEROS, multiply_add, nonzero_bits, running_sum, transpose_square, vector
@@ -23,6 +23,7 @@ cdef enum:
     TILE_PANELS = 3
     DENSE_ROWS = 6
     LOOKS = 64  # at a block's values, to judge its share of zeros
+    MOST_LOOKS = 256  # at a whole matrix
 
 
 cdef void copy_matrix(float* out, Py_ssize_t step, Matrix source) noexcept nogil:
@@ -60,6 +61,7 @@ cdef struct Block:
     # Up to DEPTH columns of a tile's rows of `a`.
     Matrix values
     uint64_t* masks  # of each row's non-zeros, or NULL if too few are zeros for skipping them to pay
+    Matrix coming  # the next panel where it lies, which is requested meanwhile
 
 
 cdef inline Py_ssize_t tile_scratch_floats() noexcept nogil:
@@ -68,18 +70,23 @@ cdef inline Py_ssize_t tile_scratch_floats() noexcept nogil:
 
 cdef double density_of(Matrix matrix, int looks) noexcept nogil:
     """The share of non-zeros in a sample, which is the same for every matrix of this shape."""
+    cdef Py_ssize_t places[MOST_LOOKS]
     cdef uint64_t place
     cdef int i, found = 0
     for i in range(looks):
         place = subkey(0, i)
-        found += matrix.first[((place >> 32) * matrix.rows >> 32) * matrix.row_step
-                              + (u64(u32(place)) * matrix.columns >> 32) * matrix.column_step] != 0
+        places[i] = (((place >> 32) * matrix.rows >> 32) * matrix.row_step
+                     + (u64(u32(place)) * matrix.columns >> 32) * matrix.column_step)
+    for i in range(looks):  # Many are in other cores' caches, and so short a loop waits for them all at once.
+        prefetch(matrix.first + places[i])
+    for i in range(looks):
+        found += matrix.first[places[i]] != 0
     return <double>found / looks
 
 
 cdef Block block_of(Matrix a, Py_ssize_t strips, float* scratch) noexcept nogil:
     """A copy pays only if its zeros are skipped, or if it is read several times."""
-    cdef Block block = Block(Matrix(scratch, a.rows, a.columns, DEPTH, 1), <uint64_t*>(scratch + TILE_ROWS * DEPTH))
+    cdef Block block = Block(Matrix(scratch, a.rows, a.columns, DEPTH, 1), <uint64_t*>(scratch + TILE_ROWS * DEPTH), a)
     cdef Py_ssize_t i, j
     cdef uint64_t mask
     if density_of(a, LOOKS) > (0.3 if strips == 1 else 0.5 if strips == 2 else 0.6):
@@ -104,6 +111,13 @@ cdef inline bint is_finite(const vector* values, Py_ssize_t count) noexcept nogi
     return not others
 
 
+cdef inline void request_rows(Matrix coming, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(first, min(first + count, coming.rows)):
+        for j in range(0, coming.columns, 16):
+            prefetch_to_second_cache(coming.first + i * coming.row_step + j)
+
+
 cdef inline void add_products(Block block, const vector* panel, const vector* earlier, float* out,
                               Py_ssize_t out_step, int strips) noexcept nogil:
     """out = earlier + block·panel. `earlier` may be NULL."""
@@ -119,6 +133,7 @@ cdef inline void add_products(Block block, const vector* panel, const vector* ea
         if earlier:
             for j in range(strips):
                 left[j], right[j] = earlier[2 * (i * strips + j)], earlier[2 * (i * strips + j) + 1]
+        request_rows(block.coming, i, 1)
         mask = block.masks[i]
         while mask:
             k = trailing_zeros(mask)
@@ -160,11 +175,13 @@ cdef inline void add_dense_band(Matrix a, const vector* panel, const vector* ear
         add_dense_rows(a, panel + 2 * j, earlier + 2 * j if earlier else NULL, out + j * STRIP, out_step, strips, height, 2)
 
 
-cdef void add_dense_panel(Matrix a, const vector* panel, const vector* earlier, float* out, Py_ssize_t out_step,
+cdef void add_dense_panel(Block block, const vector* panel, const vector* earlier, float* out, Py_ssize_t out_step,
                           Py_ssize_t strips) noexcept nogil:
+    cdef Matrix a = block.values
     cdef int height
     while a.rows:
         height = DENSE_ROWS if a.rows >= DENSE_ROWS else 2 if a.rows >= 2 else 1
+        request_rows(block.coming, block.values.rows - a.rows, height)
         if height == DENSE_ROWS:
             add_dense_band(a, panel, earlier, out, out_step, strips, DENSE_ROWS)
         elif height == 2:
@@ -179,7 +196,7 @@ cdef void add_panel(Block block, const vector* panel, const vector* earlier, flo
                     int strips) noexcept nogil:
     # Zero times what is not finite is NaN, so it cannot be skipped.
     if not block.masks or not is_finite(panel, 2 * strips * block.values.columns):
-        add_dense_panel(block.values, panel, earlier, out, out_step, strips)
+        add_dense_panel(block, panel, earlier, out, out_step, strips)
         return
     # Only a constant width keeps the sums in registers.
     if strips == 1:
@@ -215,6 +232,8 @@ cdef void multiply_tile(Matrix a, Matrix b, Matrix out, float* scratch) noexcept
             if target.columns < width:
                 memset(panel, 0, 4 * depth * width)
             copy_matrix(panel, width, some_rows(some_columns(b, column, target.columns), first, depth))
+            block.coming = some_rows(some_columns(b, column, target.columns), first + depth,
+                                     min(DEPTH, a.columns - first - depth) if b.column_step == 1 else 0)
             sums = panel + DEPTH * MOST_STRIPS * STRIP + column * a.rows
             in_place = last and target.column_step == 1 and target.columns == width
             add_panel(block, <vector*>panel, <vector*>sums if number else NULL, target.first if in_place else sums,

@@ -10,7 +10,7 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t, uint8_t
 from libc.string cimport memset
 
-from common.bags cimport BagList, add_scaled, assign_scaled, bag_list, bag_start, first_bag, weight_at
+from common.bags cimport BagList, add_scaled, assign_scaled, bag_list, bag_start, copy_as_sum, first_bag, weight_at
 from common.intrinsics cimport f32, list_ones
 from common.parallel cimport reclaim_gil, release_gil_for
 from portable.random_numbers cimport subkey
@@ -216,12 +216,16 @@ cdef inline void pass_values(Numbered task, Py_ssize_t first, Py_ssize_t stop, b
 
 cdef inline void pass_bags(Numbered task, Py_ssize_t first, Py_ssize_t stop, bint backwards,
                            Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t bag
     if task.bags.weights:
         pass_values(task, first, stop, backwards, task.bags.weights, width)
     elif task.bags.offsets:
         pass_values(task, first, stop, backwards, NULL, width)
-    else:  # The same call, compiled for one id in each bag.
+    elif backwards:  # The same call, compiled for one id in each bag.
         pass_values(task, first, stop, backwards, NULL, width)
+    else:
+        for bag in range(first, stop):
+            copy_as_sum(task.by_bag + bag * width, task.by_number + task.numbers[bag] * width, width)
 
 
 cdef inline void pass_at_width(Numbered task, Py_ssize_t first, Py_ssize_t stop, bint backwards) noexcept nogil:

@@ -4,8 +4,7 @@
 
 from libc.stdint cimport int64_t
 
-from common.bags cimport prefetch_row, request
-from common.intrinsics cimport f32
+from common.bags cimport copy_as_sum, prefetch_row, request
 from common.parallel cimport ceil_divide, share_start
 from portable.optimizer cimport Row, Rule
 from table.structs cimport Part, Storage, Task
@@ -16,13 +15,12 @@ cdef enum:
 
 
 cdef inline void read_singles(const Task* task, int index, int count, Py_ssize_t width) noexcept nogil:
-    """Looks up bags of one id, in narrow rows that are read as they are stored. As in a sum, −0 becomes 0."""
+    """Looks up bags of one id, in narrow rows that are read as they are stored."""
     cdef const int64_t* ids = task.bags.ids
-    cdef Py_ssize_t i, j, stride = task.table.layout.stride, stop = share_start(task.bags.id_count, index + 1, count)
+    cdef Py_ssize_t i, stride = task.table.layout.stride, stop = share_start(task.bags.id_count, index + 1, count)
     for i in range(share_start(task.bags.id_count, index, count), stop):
         prefetch_row(task.table.rows + ids[min(i + NARROW_ROWS_AHEAD, stop - 1)] * stride, 4 * width, False)
-        for j in range(width):
-            task.values[i * width + j] = f32(0) + (<const float*>(task.table.rows + ids[i] * stride))[j]
+        copy_as_sum(task.values + i * width, <const float*>(task.table.rows + ids[i] * stride), width)
 
 
 cdef inline void update_single_weights(const Task* task, int index, Rule rule) noexcept nogil:
