@@ -109,6 +109,15 @@ def test_long_ngrams_and_combining(write, open_table):
     assert short == [(key("t", "a"), 1)]
 
 
+@pytest.mark.parametrize("words", [[","] * 300, ["x" * size for size in range(1, 70)]])
+def test_ngrams_of_every_length_and_of_the_most_words(write, open_table, words):
+    path = write((" " if words[0] == "x" else "").join(words) + "\n")
+    source = 'CsvData(names="t", separator="\\t")'
+    ((found,),) = samples_of(open_table(source, 'key_columns(ngrams("t", 2))', path))
+    runs = [words[end - n : end] for end in range(1, len(words) + 1) for n in (1, 2) if n <= end]
+    assert found == [(key("t", " ".join(run)), 1) for run in runs]
+
+
 def test_buckets_and_numbers(write, open_table):
     texts = [*map(str, range(-5, 2100)), "007", "1.0", "-0.1", "1e3", "+3", "4095", "3e38", str(2**64 + 1)]
     path = write("\n".join(["n", *texts]))

@@ -150,7 +150,7 @@ def test_multiples_of_the_server_count_spread_evenly(keyed):
     assert_allclose(np.bincount(servers), 10_000, rtol=0.03)
 
 
-@pytest.mark.parametrize("count", [0, 1, 33, 50_000])
+@pytest.mark.parametrize("count", [0, 1, 33, 64, 2**16 - 1, 2**16, 2**16 + 9])
 @pytest.mark.parametrize("stride", [1, 2**20, 2**47, -0x61C8864680B583EB])
 def test_distinct_ids_are_numbered_as_they_first_occur(count, stride):
     ids = np.random.default_rng(0).integers(-count // 2, count // 2 + 1, count) * stride

@@ -1,6 +1,7 @@
 """A replayed step must change the model exactly as a direct one does."""
 
 import re
+from array import array
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from paddle_lite.errors import TrainingError
 from paddle_lite.optim import OPTIMIZERS
 from paddle_lite.run import train
 from paddle_lite.tables.key_index import KeyIndex
-from paddle_lite.training import replay
+from paddle_lite.training import replay, runs
 from paddle_lite.training.step import Step
 
 LINES = 1500  # With batches of 16, that is two runs and a short batch.
@@ -41,6 +42,7 @@ def direct_steps(monkeypatch):
     monkeypatch.setattr(tape, "_LEAST_PLANNED_WORK", 0)
     monkeypatch.setattr(tape, "_BLOCK_VALUES", 1)
     monkeypatch.setattr(replay, "_LONG_WORK", 0)
+    monkeypatch.setattr(runs, "_MOST_RUN_BATCHES", 64)
     return taken
 
 
@@ -98,6 +100,12 @@ def test_every_optimizer(direct_steps, optimizer, width):
 )
 def test_every_part_of_a_net(direct_steps, arguments):
     check_same(direct_steps, arguments)
+
+
+@pytest.mark.parametrize("idle", [-1, 1, 2])
+def test_threads_that_stand_aside_change_nothing(direct_steps, monkeypatch, idle):
+    monkeypatch.setattr(replay, "idle_cores", lambda: array("q", [idle]))
+    check_same(direct_steps, "dropout=0.3,optimizer=adam")
 
 
 def test_batches_that_threads_share_the_tables_for(direct_steps):
