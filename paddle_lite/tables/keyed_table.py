@@ -95,7 +95,10 @@ class KeyedTable(Table):
             return
         # The host's pages cost nothing until they are written, so it can afford to move rows seldom.
         roomy = min(32 * needed, self._roomy_bytes // stride) if needed * stride >= _SMALL_BYTES else 0
-        self._move(self._capacity(needed, max(2 * needed, roomy), self._most_keys))
+        try:
+            self._move(self._capacity(needed, max(2 * needed, roomy), self._most_keys))
+        except (ResourceError, MemoryError):  # Under `ulimit -v`, even addresses are scarce.
+            self._move(self._capacity(needed, 2 * needed, self._most_keys))
 
     def _capacity(self, needed: int, wanted: int, most: int) -> int:
         if needed > most:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from paddle_lite._kernels.basic_operations import scale_within, sum_of_squares
+from paddle_lite._kernels.basic_operations import scale_within
 from paddle_lite.arrays import Floats
 from paddle_lite.errors import ResourceError
 from paddle_lite.job import Parameter
@@ -12,7 +12,7 @@ from paddle_lite.machine import format_bytes
 from paddle_lite.optim import Progress
 from paddle_lite.tables.bags import Bags, Lookup, join
 from paddle_lite.tables.changes import commit
-from paddle_lite.tables.clipping import norm_limit, row_gradients
+from paddle_lite.tables.clipping import norm_limit, row_gradients, sum_of_squares
 from paddle_lite.tables.devices import HOST, open_device
 from paddle_lite.tables.keyed_table import KeyedTable, make_table
 from paddle_lite.tables.shards import WHOLE, Shard
@@ -142,17 +142,14 @@ class LocalStore:
 
     def squares(self, lookups: Sequence[Lookup], d_pooled: RowGradients, d_weights: DenseGradients) -> float:
         """The sum of the squares of a step's gradients, over the parameters that are clipped by norm."""
-        download, total = self._device.download, 0.0
-        gradients = {name: download(gradient) for name, gradient in d_weights.items()}
+        download, gradients, total = self._device.download, dict(d_weights), 0.0
         for name, uses in _uses_by_table(lookups, d_pooled).items():
             bags, gradient = join(uses, self._device.xp)
             offsets, weights = (x if x is None else download(x) for x in (bags.offsets, bags.weights))
             on_host = Bags(download(bags.ids), offsets, weights)
             gradients[name] = row_gradients(on_host, download(gradient), self._tables[name].threads)
-        for name in filter(
-            gradients.__contains__, self._clipped
-        ):  # From Python 3.12, `sum` rounds otherwise.
-            total += sum_of_squares(np.ascontiguousarray(gradients[name]))
+        for name in self._clipped:  # From Python 3.12, `sum` would round otherwise than a replay does.
+            total += sum_of_squares(gradients[name]) if name in gradients else 0
         return total
 
     def _update_tables(self, uses: Mapping[str, Sequence[tuple[Bags, Floats]]], progress: Progress) -> None:

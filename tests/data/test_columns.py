@@ -115,7 +115,7 @@ def test_ngrams_of_every_length_and_of_the_most_words(write, open_table, words):
     source = 'CsvData(names="t", separator="\\t")'
     ((found,),) = samples_of(open_table(source, 'key_columns(ngrams("t", 2))', path))
     runs = [words[end - n : end] for end in range(1, len(words) + 1) for n in (1, 2) if n <= end]
-    assert found == [(key("t", " ".join(run)), 1) for run in runs]
+    assert found == [key("t", " ".join(run)) for run in runs]
 
 
 def test_buckets_and_numbers(write, open_table):

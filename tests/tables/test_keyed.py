@@ -1,3 +1,4 @@
+import errno
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
@@ -12,7 +13,7 @@ from support.workloads import OPTIMIZERS, idle_step, random_batch
 import paddle_lite as pl
 from paddle_lite.job import Init, Parameter
 from paddle_lite.optim import Progress
-from paddle_lite.tables import key_index
+from paddle_lite.tables import key_index, memory
 from paddle_lite.tables.bags import Bags
 from paddle_lite.tables.devices import open_device
 from paddle_lite.tables.keyed_table import KeyedTable
@@ -158,6 +159,19 @@ def test_distinct_ids_are_numbered_as_they_first_occur(count, stride):
     assert distinct.ids.tolist() == list(dict.fromkeys(ids.tolist()))
     assert_array_equal(distinct.ids[distinct.numbers], ids)
     assert distinct.counts().tolist() == list(Counter(ids.tolist()).values())
+
+
+def test_a_table_grows_where_its_spare_addresses_are_refused(monkeypatch):
+    def scarce(size, map_pages=memory.map_pages):
+        if size > 8 << 20:
+            raise OSError(errno.ENOMEM, "Cannot allocate memory")
+        return map_pages(size)
+
+    monkeypatch.setattr(memory, "map_pages", scarce)
+    table = pl.SparseTable(pl.Keyed(), width=64, optimizer=pl.Adagrad())
+    before = table.lookup(np.arange(4000))
+    table.update(np.arange(4000), np.ones((4000, 64), np.float32))
+    assert (table.lookup(np.arange(4000)) != before).all()
 
 
 def test_a_list_of_python_ints_is_taken_modulo_two_to_the_64():
