@@ -1,13 +1,25 @@
 """Finds the BLAS that the kernels call."""
 
 import ctypes
+import os
 from importlib import import_module
+from typing import Any
+
+
+def _bundled(function: str) -> Any:
+    """A function of the OpenBLAS in NumPy's wheels, or None in another build."""
+    return getattr(ctypes.CDLL(import_module("numpy._core._multiarray_umath").__file__), function, None)
+
+
+def started_with_one_thread() -> bool:
+    """Whether OPENBLAS_NUM_THREADS=1 took effect on the BLAS that the kernels and NumPy call."""
+    count = _bundled("scipy_openblas_get_num_threads64_")
+    return os.environ.get("OPENBLAS_NUM_THREADS") == "1" and bool(count) and count() == 1
 
 
 def sgemm_address() -> int:
     """That of NumPy's wheels, which is loaded already and measures 10 to 30% faster; or else SciPy's."""
-    numpy_core = ctypes.CDLL(import_module("numpy._core._multiarray_umath").__file__)
-    if bundled := getattr(numpy_core, "scipy_sgemm_64_", None):
+    if bundled := _bundled("scipy_sgemm_64_"):
         return ctypes.cast(bundled, ctypes.c_void_p).value or 0
     return scipy_sgemm_address()
 

@@ -7,6 +7,7 @@ that users handle are frozen dataclasses instead.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar, dataclass_transform, overload
 
@@ -35,10 +36,25 @@ def record(cls: Any = None, /, *, slots: bool = False, kw_only: bool = False) ->
     """Use it as `dataclass(frozen=True)`."""
     if cls is None:
         return lambda cls: record(cls, slots=slots, kw_only=kw_only)  # type: ignore[call-overload]
+    return _with_shared_methods(cls, _hash, slots=slots, kw_only=kw_only)
+
+
+@overload
+def mutable_record(cls: Class, /) -> Class: ...
+@overload
+def mutable_record(*, slots: bool) -> Callable[[Class], Class]: ...
+@dataclass_transform(field_specifiers=(field,))
+def mutable_record(cls: Any = None, /, *, slots: bool = False) -> Any:
+    """Use it as `dataclass`."""
+    declare = partial(_with_shared_methods, hashed=None, slots=slots)
+    return declare if cls is None else declare(cls)
+
+
+def _with_shared_methods(cls: Any, hashed: Callable[[Any], int] | None, **options: bool) -> Any:
     cls.__doc__ = cls.__doc__ or cls.__name__  # `dataclass` would take long to make one up.
-    cls = dataclass(cls, eq=False, repr=False, slots=slots, kw_only=kw_only)
+    cls = dataclass(cls, eq=False, repr=False, **options)
     cls._compared = attrgetter("__class__", *(each.name for each in fields(cls) if each.compare))
-    for name, method in (("__eq__", _equal), ("__hash__", _hash), ("__repr__", _text)):
+    for name, method in (("__eq__", _equal), ("__hash__", hashed), ("__repr__", _text)):
         if name not in vars(cls):
             setattr(cls, name, method)
     return cls

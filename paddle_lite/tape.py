@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
 from paddle_lite._kernels.executor import Tape
+from paddle_lite.records import mutable_record
 
 _BLOCK_VALUES = 1 << 17  # A block of samples takes this many through the layers, so they stay in the cache.
 _LEAST_PLANNED_WORK = 1 << 16  # The buffers of a smaller step are in the cache wherever they lie.
@@ -40,7 +41,7 @@ class Operand(NamedTuple):
     advance: int = 0  # the bytes from one batch of a feed to the next
 
 
-@dataclass
+@mutable_record
 class Operation:
     """One call of a kernel. `_kernels/common/calls.pxd` describes its arguments."""
 
@@ -68,7 +69,7 @@ class _Task(NamedTuple):
     waits_for: int  # the step's tasks in earlier phases
 
 
-@dataclass
+@mutable_record
 class Recording:
     """The operations of one step, in the order in which running them directly would take them."""
 

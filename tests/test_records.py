@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from paddle_lite.records import record
+from paddle_lite.records import mutable_record, record
 
 
 def examples(declare):
@@ -31,3 +31,13 @@ def test_equality_hashes_and_text(options):
     assert [a == b for a, b in product(ours, ours)] == [a == b for a, b in product(usual, usual)]
     assert len(set(ours)) == len(set(usual)) == 6
     assert list(map(repr, ours)) == list(map(repr, usual))
+
+
+@pytest.mark.parametrize("slots", [False, True])
+def test_a_mutable_record_is_compared_as_a_dataclass_is_and_has_no_hash(slots):
+    ours, usual = examples(mutable_record(slots=slots)), examples(dataclass(slots=slots))
+    ours[0].x = usual[0].x = 2
+    assert [a == b for a, b in product(ours, ours)] == [a == b for a, b in product(usual, usual)]
+    assert list(map(repr, ours)) == list(map(repr, usual))
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(ours[0])

@@ -11,6 +11,7 @@ from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.checkpoint import layout
 from paddle_lite.checkpoint.files import (
     DamagedCheckpoint,
+    fill_file,
     mapped,
     npy_header,
     open_npy,
@@ -18,7 +19,6 @@ from paddle_lite.checkpoint.files import (
     row_ranges,
     verify,
     write_file,
-    write_files,
 )
 from paddle_lite.checkpoint.manifest import Manifest, manifest_bytes
 from paddle_lite.checkpoint.save import Pieces, check_is_new, folder_of
@@ -59,7 +59,7 @@ def save_compact(
             kept = np.arange(len(matrix))
         contents[_values_file(name)] = _npy_pieces(matrix, kept, dtype)
     with reporting("save", path), folder_of(path, contents) as beside:
-        files = write_files(beside, contents)
+        files = {name: fill_file(beside / name, pieces) for name, pieces in contents.items()}
         record = replace(manifest, scalars={}, evaluations=[], files=files, dropped_rows=dropped)
         write_file(beside / layout.MANIFEST, [manifest_bytes(record)])
 

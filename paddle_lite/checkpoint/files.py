@@ -7,8 +7,8 @@ import math
 import mmap
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -22,7 +22,6 @@ from paddle_lite.errors import CheckpointError
 
 CHUNK_BYTES = 2 << 20
 _EARLY_WRITE_BYTES = 1 << 20
-_FILES_AT_ONCE = 32
 # How a file system says that it lacks an operation.
 UNSUPPORTED = (errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 RESUME_LATER = "; once that is mended, --resume continues from the newest checkpoint"
@@ -84,37 +83,22 @@ def checksum_of(path: Path) -> Checksum:
 
 def write_file(path: Path, pieces: Iterable[bytes | Array]) -> Checksum:
     """Returns once the file is on the disk."""
-    return write_files(path.parent, {path.name: pieces})[path.name]
+    checksum = fill_file(path, pieces)
+    sync(path)
+    return checksum
 
 
-def write_files(
-    folder: Path,
-    contents: Mapping[str, Iterable[bytes | Array]],
-    after_each: Callable[[], None] = lambda: None,
-) -> dict[str, Checksum]:
-    """Returns once they are on the disk. Several are on their way there before it waits for the first."""
-    checksums, names = {}, list(contents)
-    for first in range(0, len(names), _FILES_AT_ONCE):
-        with ExitStack() as stack:
-            files = []
-            for name in names[first : first + _FILES_AT_ONCE]:
-                files.append(stack.enter_context((folder / name).open("xb")))
-                checksums[name] = _fill(files[-1], contents[name])
-                after_each()
-            for file in files:
-                os.fsync(file.fileno())
-    return checksums
-
-
-def _fill(file: BinaryIO, pieces: Iterable[bytes | Array]) -> Checksum:
+def fill_file(path: Path, pieces: Iterable[bytes | Array]) -> Checksum:
+    """Returns while the file is on its way to the disk. The caller syncs it."""
     checksum, size, sent = xxhash.xxh3_64(), 0, 0
-    for data in map(_bytes_of, pieces):
-        checksum.update(data)
-        size += file.write(data)
-        if size - sent >= _EARLY_WRITE_BYTES:
-            _start_writing(file, sent)
-            sent = size
-    _start_writing(file, sent)
+    with path.open("xb") as file:
+        for data in map(_bytes_of, pieces):
+            checksum.update(data)
+            size += file.write(data)
+            if size - sent >= _EARLY_WRITE_BYTES:
+                _start_writing(file, sent)
+                sent = size
+        _start_writing(file, sent)
     return Checksum(size, checksum.hexdigest())
 
 

@@ -109,6 +109,33 @@ def check_still_ours() -> None:
             )
 
 
+class JobThread(threading.Thread):
+    """Changes the save_dir in the name of the job that starts it, which must `wait` before it lets go."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        super().__init__(name="paddle-lite save")
+        self._work, self._hold = work, _held.get(threading.get_ident())
+        self._error: BaseException | None = None
+        self.start()
+
+    def run(self) -> None:
+        try:
+            if self._hold:
+                _held[threading.get_ident()] = self._hold
+            self._work()
+        except BaseException as error:
+            self._error = error
+        finally:
+            _held.pop(threading.get_ident(), None)
+
+    def wait(self) -> None:
+        """Raises what the work raised, once."""
+        self.join()
+        error, self._error = self._error, None
+        if error:
+            raise error
+
+
 def _let_go_in_child() -> None:
     """Closes the lock in a provider's forked worker, which would keep it after the job was killed."""
     while _held:

@@ -1,10 +1,11 @@
 """How far a run has come."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
+from paddle_lite.records import mutable_record
 
-@dataclass(slots=True)
+
+@mutable_record(slots=True)
 class Position:
     """A run's counters. They enter a pass only with its first batch, so every position can be saved."""
 

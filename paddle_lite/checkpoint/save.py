@@ -7,7 +7,7 @@ import os
 import shutil
 from collections import ChainMap
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,13 +21,13 @@ from paddle_lite.checkpoint.files import (
     CHUNK_BYTES,
     RESUME_LATER,
     checksum_of,
+    fill_file,
     join_file,
     npy_header,
     reporting,
     row_ranges,
     sync,
     write_file,
-    write_files,
 )
 from paddle_lite.checkpoint.held import HeldPath, Lazy
 from paddle_lite.checkpoint.lock import check_still_ours
@@ -53,20 +53,32 @@ def save_checkpoint(
     recurrent_state: Mapping[str, Array] = {},
     *,
     with_thread: bool = False,
+    later: ExitStack | None = None,
 ) -> None:
     """Streams the parameters from the store, so that a save does not double memory.
 
-    `with_thread` lets another thread read the store while this one writes.
+    `with_thread` lets another thread read the store while this one writes. With `later`, it returns once it
+    is done with its arguments, and the checkpoint appears when that stack is closed.
     """
     contents, record = _contents(store, setup, position, evaluations, config_copies, recurrent_state)
-    with reporting("save", path, RESUME_LATER), folder_of(path, contents) as beside:
-        with ExitStack() as stack:  # A write that fails must not leave a thread reading the store.
-            for name in contents if with_thread else ():
-                contents[name] = stack.enter_context(closing(_made_ahead(contents[name])))
-            checksums = write_files(beside, contents, check_still_ours)
-        write_file(beside / layout.MANIFEST, [manifest.manifest_bytes(replace(record, files=checksums))])
-        with suppress(FileNotFoundError):  # a resumed run does not write its past lines again
-            sync(path.parent / layout.METRICS)
+    with ExitStack() as ending:
+        ending.enter_context(reporting("save", path, RESUME_LATER))
+        beside, checksums = ending.enter_context(folder_of(path, [*contents, layout.MANIFEST])), {}
+        for name, pieces in contents.items():
+            # A write that fails must not leave a thread reading the store.
+            with closing(_made_ahead(pieces)) if with_thread else nullcontext(pieces) as made:
+                checksums[name] = fill_file(beside / name, made)
+            check_still_ours()
+        fill_file(beside / layout.MANIFEST, [manifest.manifest_bytes(replace(record, files=checksums))])
+        ending.callback(_sync_metrics, path.parent)
+        if later:
+            later.push(ending.pop_all())
+
+
+def _sync_metrics(save_dir: Path) -> None:
+    """A resumed run does not write its past lines again."""
+    with suppress(FileNotFoundError):
+        sync(save_dir / layout.METRICS)
 
 
 def _made_ahead(pieces: Pieces) -> Generator[bytes | Array, None, None]:
@@ -110,7 +122,7 @@ def copy_checkpoint(source: Path, names: Collection[str], path: Path) -> None:
     with reporting("save", path), folder_of(path, names) as beside:
         for name in names:
             with (source / name).open("rb") as file:
-                write_file(beside / name, iter(partial(file.read, CHUNK_BYTES), b""))
+                fill_file(beside / name, iter(partial(file.read, CHUNK_BYTES), b""))
 
 
 def _contents(
@@ -144,16 +156,17 @@ def _contents(
 
 
 @contextmanager
-def folder_of(path: Path, names: Iterable[str]) -> Iterator[Path]:
-    """A `new_folder`, with the folders that those files lie in."""
+def folder_of(path: Path, names: Collection[str]) -> Iterator[Path]:
+    """A `new_folder` for the block to fill with those files, which it then syncs."""
     with new_folder(path) as beside:
         # Made once, so that a save fails if its files are deleted under it.
         folders = sorted({beside / folder for name in names for folder in Path(name).parents[:-1]})
         for folder in folders:
             folder.mkdir()
         yield beside
-        for folder in folders:
-            sync(folder)
+        for each in (*(beside / name for name in names), *folders):
+            sync(each)
+        check_still_ours()
 
 
 @contextmanager

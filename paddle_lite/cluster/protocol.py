@@ -7,7 +7,7 @@ import json
 import math
 from collections import UserDict
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ import zmq
 
 from paddle_lite.arrays import Array
 from paddle_lite.cluster.errors import BadMessage
-from paddle_lite.records import record
+from paddle_lite.records import mutable_record, record
 
 VERSION = 2
 MAX_FRAME_BYTES = 8 << 20
@@ -40,7 +40,7 @@ class _Received(UserDict[str, Any]):
         return end_to_end(self.data[name])
 
 
-@dataclass(slots=True)
+@mutable_record(slots=True)
 class Message:
     """Its methods give a field or an array only if it is what the receiver expects."""
 

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import DataSource, Evaluator, Init, Job, Layer
 from paddle_lite.nn.geometry import ImageShape
-from paddle_lite.records import record
+from paddle_lite.records import mutable_record, record
 
 
 @dataclass(eq=False)
@@ -92,7 +92,7 @@ class DeclaredParameter:
 Recall: TypeAlias = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
 
-@dataclass
+@mutable_record
 class Draft:
     """All that the running config has declared, from which `build_job` makes the Job."""
 

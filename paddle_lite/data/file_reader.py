@@ -19,6 +19,7 @@ from paddle_lite.data.labels import (
     distinct_labels,
     find_classes,
 )
+from paddle_lite.data.prefetch import prefetched
 from paddle_lite.data.reader import Reader
 from paddle_lite.data.sampling import fewer_negatives
 from paddle_lite.data.shuffling.cache import FileCache
@@ -165,8 +166,13 @@ class FileReader(Reader):
         if not self.part.share:
             yield from chunks
             return
-        with cache.keeping(path) if cache else nullcontext(lambda chunk: None) as keep:
-            for own, others in self.part.split(chunks, number):
+        # Splitting, caching and piling up take as long as parsing. Several files each have a thread already.
+        ahead = int(len(self.paths) == 1 and self.training and not self.is_brief)
+        with (
+            cache.keeping(path) if cache else nullcontext(lambda chunk: None) as keep,
+            prefetched(chunks, ahead) as parsed,
+        ):
+            for own, others in self.part.split(parsed, number):
                 keep(others)
                 yield own
 

@@ -30,6 +30,7 @@ class Reader(ABC):
     reads_whole_pass_first: bool = False  # before it gives a batch
     is_brief: bool = False  # A pass is read sooner than a thread could hand it over.
     is_narrow: bool = False  # Each sample is known to have only a few ids and values.
+    runs_user_code: bool = False  # which may look at the checkpoints so far
     ignored: tuple[str, ...] = ()  # provider keywords with no effect
     part = Part()  # of the source's samples, which it gives
     negatives: "Negatives | None" = None  # The job that opens the reader sets this, if its costs draw any.

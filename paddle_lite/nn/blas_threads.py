@@ -3,10 +3,11 @@
 import os
 import threading
 from collections import Counter
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
-from paddle_lite._kernels.blas_library import sgemm_address
+from paddle_lite._kernels.blas_library import sgemm_address, started_with_one_thread
 
 
 @cache
@@ -61,4 +62,5 @@ class _Pin:
                 _release_control()
 
 
-single_threaded_blas = _Pin()
+# Finding the libraries takes 10 ms, which the commands spare themselves by starting BLAS with one thread.
+single_threaded_blas: AbstractContextManager[None] = nullcontext() if started_with_one_thread() else _Pin()

@@ -1,12 +1,13 @@
 """What a layer type's `define` function works with while a config runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 from paddle_lite.errors import ConfigError
 from paddle_lite.job import Job, Layer, LayerInput, checks
 from paddle_lite.nn.geometry import Conv, Image, ImageShape, Norm, Pool
+from paddle_lite.records import mutable_record
 
 SizeAndOptions: TypeAlias = tuple[int, dict[str, Any]]
 
@@ -37,7 +38,7 @@ class DeclaredInput:
         return {}
 
 
-@dataclass
+@mutable_record
 class Declaration:
     """A layer that a config is declaring. Its type's `define` checks the inputs and adds the parameters."""
 

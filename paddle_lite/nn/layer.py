@@ -1,7 +1,7 @@
 """What a layer type is, and what it is given to work with."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from hashlib import blake2b
 from typing import Any, NoReturn, TypeAlias, cast
 
@@ -11,7 +11,7 @@ from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Layer, checks
 from paddle_lite.nn.declaration import Declaration, SizeAndOptions
 from paddle_lite.nn.device import Device
-from paddle_lite.records import record
+from paddle_lite.records import mutable_record, record
 
 
 class RandomKey(int):
@@ -31,7 +31,7 @@ class RandomKey(int):
         return RandomKey(cast(int, seed), step, *parts)
 
 
-@dataclass(slots=True)
+@mutable_record(slots=True)
 class Context:
     """One batch's passage through the network."""
 

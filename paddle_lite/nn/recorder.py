@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -17,12 +17,13 @@ from paddle_lite.nn.device import SampleProduct, sample_product_shape
 from paddle_lite.nn.layer import RandomKey
 from paddle_lite.nn.slots import FedSlot, dense
 from paddle_lite.nn.tracing import Traced, Tracer
+from paddle_lite.records import mutable_record
 from paddle_lite.tape import NotRecordable, Recording, Sharing
 
 _MULTIPLICATIONS_PER_ELEMENT = 16  # of a product, in the time of one element-wise operation
 
 
-@dataclass
+@mutable_record
 class Feeds:
     """How to compute the network's feeds for many batches at once, by their places among all the feeds."""
 

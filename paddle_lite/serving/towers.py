@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from paddle_lite.job.columns import columns_of
 from paddle_lite.job.entries import InMemory
 from paddle_lite.job.matching import matching_of
 from paddle_lite.nn.candidates import are_known, item_outputs
+from paddle_lite.records import mutable_record
 from paddle_lite.serving.jobs import source_of
 from paddle_lite.serving.saved import SavedModel
 from paddle_lite.serving.scorer import Scorer
@@ -88,7 +89,7 @@ class Towers:
         return item_outputs(self._items.scores(items.features), len(items), self.width)
 
 
-@dataclass
+@mutable_record
 class Unknown:
     """Counts the rows of which the model knows nothing."""
 

@@ -1,6 +1,6 @@
 """Makes an estimator's data into a job of a shipped config: `click_model` for a table, else `sparse_mlp`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from paddle_lite.data.tabular.arrow import as_table, with_column
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import Init, Job, Parameter
 from paddle_lite.optim import Adagrad
+from paddle_lite.records import mutable_record
 
 # A matrix with fewer rows has too few to hold out, and is trained on for a fixed number of passes.
 _FEW_ROWS, _PASSES_OVER_FEW = 1000, 20
@@ -22,7 +23,7 @@ _PATIENT_ROWS = 20_000
 _LABEL, _WEIGHT = "the label y", "the sample_weight"  # as errors name them
 
 
-@dataclass
+@mutable_record
 class Fit:
     """One call of `train`. It is also the config, which runs the shipped one."""
 

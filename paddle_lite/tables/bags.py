@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from paddle_lite.arrays import Array, Floats, Indices
 from paddle_lite.errors import DataError
 from paddle_lite.job import Parameter
 from paddle_lite.machine import safe_threads
+from paddle_lite.records import record
 
 MAX_IDS = 2**31 - 3  # plans number their entries in 32 bits
 _MANY_IDS = 256  # for fewer, a call costs more than it saves
@@ -33,7 +33,7 @@ class Distinct(NamedTuple):
         return np.bincount(self.numbers, minlength=len(self.ids))
 
 
-@dataclass(slots=True)  # Nothing changes one, but freezing it would make a small step much slower.
+@record(slots=True)
 class Bags:
     """Bag b is the sum of weights[p]·row[ids[p]] over offsets[b] ≤ p < offsets[b + 1].
 

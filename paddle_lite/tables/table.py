@@ -214,6 +214,9 @@ class Table:
 
     def initial_values(self, ids: Indices) -> Floats:
         init, values = self.parameter.init, np.empty((len(ids), self.parameter.width), np.float32)
+        if not init.spread:
+            values.fill(init.mean)
+            return values
         uniform = init.kind == "uniform"
         kernels.draw_rows(values, ids, self._initial_key, uniform, init.mean, init.spread, self.threads)
         return values

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from paddle_lite.data.batch_digest import digest
 from paddle_lite.data.reader import Reader
 from paddle_lite.errors import CheckpointError, TrainingError
 from paddle_lite.nn.evaluators import Evaluation
+from paddle_lite.records import mutable_record
 from paddle_lite.training.metrics import Metrics
 from paddle_lite.training.results import Result, Scores
 from paddle_lite.training.runs import Runs, RunShare
@@ -40,7 +42,7 @@ class Hook:
     def after_training(self, trainer: "Trainer") -> None: ...
 
 
-@dataclass
+@mutable_record
 class Trainer:
     """Trains from `position` on. In a cluster, every trainer runs one, and all take the same turns."""
 
@@ -62,6 +64,7 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self._flags, _, self.log, self._team = self.runtime
+        self._reading = ExitStack()  # It ends the threads that read a pass.
         # The length of a resumed run's last pass, for the next one to be compared with.
         self._saved_pass_samples = self.position.samples if self.position.end_of_pass else 0
 
@@ -72,19 +75,23 @@ class Trainer:
         """Runs the remaining passes. A signal saves the current state, and raises `Stopped`."""
         position, validation, folder = self.position, self.validation, self.saver.folder
         self.metrics = Metrics((lambda: folder.path) if folder else None, self.log.callback)
-        with self._team.stop.listening():
+        # Unless other code may look in between, the end of one pass overlaps the start of the next.
+        overlaps, shares = not (self.hooks or self.data.runs_user_code), None
+        with self._team.stop.listening(), self._reading, ExitStack() as ending:
+            ending.callback(self.saver.wait)
             is_in_place = self.saver.newest == Path(self.step.job.save_dir) / Place(position.pass_id).name
             if is_in_place and validation.awaits_verdict() and position.next_pass < self.end_pass:
                 self._score_pass()
             while not self.is_finished():
                 pass_id = position.next_pass
-                self._train_pass(pass_id)
+                self._train_pass(pass_id, shares)
                 is_best = self._score_pass()
                 if (rule := validation.early_stopping) and validation.lacks_best():
                     self.save(moves_in=False)
                     raise rule.no_score(self.saver.newest)
+                shares = self._start_reading() if overlaps and self.runs and not self.is_finished() else None
                 if is_best or pass_id % self._flags.saving_period == 0 or self.is_finished():
-                    self.save()
+                    self.save(may_lag=overlaps)
                 self._stop_if_requested()
         self.saver.finish()
         kept = self.saver.kept(best := validation.best_checkpoint())
@@ -95,12 +102,12 @@ class Trainer:
             hook.after_training(self)
         return result
 
-    def _train_pass(self, pass_id: int) -> None:
+    def _train_pass(self, pass_id: int, shares: Iterator[Share] | None) -> None:
         team, position, began = self._team, self.position, time.perf_counter()
         done, total = (0, position.samples or None) if position.end_of_pass else (position.samples, None)
         first_step = position.step
-        ahead = 0 if self.data.is_brief else 4 if self.runs else 8
-        with team.read_ahead(self._shares(pass_id), ahead) as shares:
+        with self._reading:
+            shares = shares or self._start_reading()
             is_same_data = position.end_of_pass or rejoin_pass(shares, self.data, position, self.runtime)
             with self.log.progress(f"Pass {pass_id}", done, total):
                 for share in team.steps(shares):
@@ -115,6 +122,11 @@ class Trainer:
         if not is_same_data and pass_id == self.end_pass - 1 and position.step == first_step:
             raise CheckpointError(NOTHING_LEFT.format(self.saver.newest, self.saver.newest))
         self._finish_pass(samples_trained=position.samples - done, seconds=time.perf_counter() - began)
+
+    def _start_reading(self) -> Iterator[Share]:
+        ahead = 0 if self.data.is_brief else 4 if self.runs else 8
+        shares = self._shares(self.position.next_pass)
+        return self._reading.enter_context(self._team.read_ahead(shares, ahead))
 
     def _shares(self, pass_id: int) -> Iterator[Share]:
         if self.runs and not self.step.previews(self.position):
@@ -168,6 +180,7 @@ class Trainer:
     def _after_steps(self, count: int, batch_size: int, last_batch: Callable[[], Batch]) -> None:
         self._last_batch, self.is_saved = last_batch, False
         number, flags = self.position.batches, self._flags
+        self.saver.check()
         self.log.count_batches(number, count, count * batch_size)
         for hook in self.hooks:
             hook.after_step(self)
@@ -191,6 +204,7 @@ class Trainer:
         return recent
 
     def _close_period(self) -> None:
+        self.saver.wait()  # Whoever sees a line or a record finds every checkpoint that came before it.
         self.earlier.merge(self.current)
         self.current = Evaluation(self.step.job)
 
@@ -223,6 +237,7 @@ class Trainer:
         self.metrics.record("pass", position, scores, seconds=seconds, samples_per_second=speed)
 
     def _score(self, event: str, scored: Scored) -> Scores:
+        self.saver.wait()
         scores = self.validation.score(scored, self._stop_if_requested)
         # v1's scripts take the line after a test's to name the checkpoint.
         self.log.info(f" {event.title()} {scores.summary('cost')}")
@@ -246,14 +261,13 @@ class Trainer:
             self._best = self._latest
         return is_best
 
-    def save(self, moves_in: bool = True) -> None:
-        """Saves the current state. `Saver.save` explains `moves_in`."""
+    def save(self, moves_in: bool = True, may_lag: bool = False) -> None:
+        """Saves the current state. `Saver.save` explains the arguments."""
         self._collect()
         if self._last_batch is not None:
             self.position.last_digest = digest(self._last_batch())
-        self.saver.save(
-            self.position, (self.earlier, self.current), self.validation.best_checkpoint(), moves_in
-        )
+        best = self.validation.best_checkpoint()
+        self.saver.save(self.position, (self.earlier, self.current), best, moves_in, may_lag)
         self.is_saved = True
 
     def _stop_if_requested(self) -> None:

@@ -5,7 +5,6 @@ A *run* is some consecutive batches of one size, held as one Batch.
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
@@ -21,6 +20,7 @@ from paddle_lite.nn.recorder import Recorder
 from paddle_lite.nn.slots import dense
 from paddle_lite.nn.tracing import Traced
 from paddle_lite.optim import Progress
+from paddle_lite.records import mutable_record
 from paddle_lite.tables.bags import Bags, Lookup, join_by_batch
 from paddle_lite.tables.keyed_table import KeyedTable
 from paddle_lite.tables.local_store import LocalStore
@@ -39,7 +39,7 @@ Recorded = TypeVar("Recorded", RecordedTable, "GpuRecordedTable")
 _COST_OWNER = 2**30  # No other operation has it, so every update comes in a later phase than the check.
 
 
-@dataclass
+@mutable_record
 class Outputs:
     """What evaluators need of some replayed batches."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from paddle_lite.checkpoint.position import Position
@@ -12,6 +11,7 @@ from paddle_lite.data.samples import between, numbers_before
 from paddle_lite.data.shuffling.pipeline import batch_between
 from paddle_lite.nn.evaluators import Evaluation, ranks_all_items
 from paddle_lite.optim import Progress
+from paddle_lite.records import mutable_record
 from paddle_lite.tables.local_store import LocalStore
 from paddle_lite.tape import NotRecordable
 from paddle_lite.training.recorded_step import RecordedStep
@@ -28,7 +28,7 @@ _MOST_RUN_WORK = 1 << 30  # element-wise operations, which take some tenths of a
 _MOST_RUN_VALUES = 1 << 23  # Wide samples and wide outputs make shorter runs, to spare memory.
 
 
-@dataclass(slots=True)
+@mutable_record(slots=True)
 class RunShare(Share):
     """Consecutive batches of one size. `read` holds them all, and `prepared` is their PreparedRun."""
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from paddle_lite.arrays import Floats
@@ -14,13 +14,14 @@ from paddle_lite.nn.layer import is_built_in, type_of
 from paddle_lite.nn.network import Network, Run
 from paddle_lite.nn.scoring_batches import scoring_batch_size
 from paddle_lite.optim import Progress
+from paddle_lite.records import mutable_record
 from paddle_lite.tables.bags import Lookup
 from paddle_lite.tables.store import DenseGradients, ParameterStore, ReadableStore, RowGradients
 
 Store = TypeVar("Store", bound=ReadableStore[Any], covariant=True)
 
 
-@dataclass(slots=True)
+@mutable_record(slots=True)
 class Share:
     """This trainer's part of one step. In a cluster, it can have no samples."""
 

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from paddle_lite.checkpoint.position import Position
 from paddle_lite.data.batch import Batch, Slot
 from paddle_lite.data.reader import Reader
 from paddle_lite.nn.evaluators import Evaluation
+from paddle_lite.records import mutable_record
 from paddle_lite.training.catalogues import Catalogues
 from paddle_lite.training.early_stopping import EarlyStopping
 from paddle_lite.training.results import Scores
@@ -31,7 +31,7 @@ class Scored(NamedTuple):
     catalogues: Catalogues | None
 
 
-@dataclass
+@mutable_record
 class Validation:
     """A run's test data and held-out samples. Every trainer must make it and call it at the same points.
 

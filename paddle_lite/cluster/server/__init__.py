@@ -5,7 +5,6 @@ import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -21,6 +20,7 @@ from paddle_lite.cluster.server.job import ServedJob
 from paddle_lite.errors import ConfigError, PaddleLiteError
 from paddle_lite.events import announce
 from paddle_lite.log import Log
+from paddle_lite.records import mutable_record
 from paddle_lite.training.flags import MAX_TRAINERS, ClusterFlags, read_server_flags
 from paddle_lite.training.stopping import StopRequest
 
@@ -29,7 +29,7 @@ _MAX_STRANGER_BYTES = 1024
 _MAX_FINAL_MESSAGES = 4 * MAX_TRAINERS
 
 
-@dataclass
+@mutable_record
 class _Peer:
     """A connection that has proved the key."""
 

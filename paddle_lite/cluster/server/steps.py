@@ -1,7 +1,7 @@
 """A server's shard in training: a LocalStore that answers pulls and applies pushes, in the job's mode."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from paddle_lite.cluster.protocol import Message, Request
 from paddle_lite.job.json import job_from_json
 from paddle_lite.log import Log
 from paddle_lite.optim import Progress
+from paddle_lite.records import mutable_record
 from paddle_lite.tables.bags import Bags, Lookup
 from paddle_lite.tables.local_store import LocalStore
 from paddle_lite.tables.shards import Shard
 from paddle_lite.training.modes import Mode
 
 
-@dataclass
+@mutable_record
 class _Push:
     samples: int
     lookups: list[Lookup] = field(default_factory=list)
@@ -27,7 +28,7 @@ class _Push:
     squares: float | None = None  # of the step's gradients on all the servers, if they are clipped by norm
 
 
-@dataclass
+@mutable_record
 class _Pull:
     request: Request
     training: bool

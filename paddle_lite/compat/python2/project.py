@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -15,11 +15,12 @@ from typing import Any
 
 from paddle_lite.compat.python2.versions import Syntax, files_of_module, syntax_of
 from paddle_lite.compat.user_code import is_library, is_ours
+from paddle_lite.records import mutable_record
 
 _PROVIDER_IMPORTER = "paddle_lite.data.providers.setup"
 
 
-@dataclass
+@mutable_record
 class Project:
     """A config, its providers, and the user's own modules that these import."""
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, MutableSequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from paddle_lite.config.draft import blaming
 from paddle_lite.config.singa.schema import MESSAGES
 from paddle_lite.errors import ConfigError, did_you_mean
 from paddle_lite.job import checks
+from paddle_lite.records import mutable_record
 
 _LARGEST_FILE, _DEEPEST = 1 << 20, 16
 _TOKEN = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|[\w.+-]+|[{}<>\n]""")
@@ -30,7 +31,7 @@ class _Word(NamedTuple):
     next: str  # a field's first value, as written
 
 
-@dataclass
+@mutable_record
 class _File:
     path: Path
     words: dict[str, _Word]  # by route, such as ".neuralnet[0].layer[2].name"

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -11,6 +11,7 @@ from paddle_lite.config.singa.blocks import Block
 from paddle_lite.config.singa.parameters import Parameters
 from paddle_lite.errors import did_you_mean
 from paddle_lite.job import Evaluator, Layer, LayerInput, Net
+from paddle_lite.records import mutable_record
 
 PHASES = {"kTrain": "train", "kValidation": "validation", "kVal": "validation", "kTest": "test"}
 
@@ -40,7 +41,7 @@ def layers_of(phase: str, job: Block) -> list[Block]:
         raise layers[circle[0]].error(f"layers read one another in a circle: {', '.join(circle)}") from None
 
 
-@dataclass
+@mutable_record
 class NetDraft:
     """The layers, costs and evaluators that one phase's blocks have given so far."""
 

@@ -51,6 +51,8 @@ Steps = Generator[None, None, None]  # each step puts one sample into a packer
 class ProviderReader(Reader):
     """Calls a provider for each of its entries, and checks every sample."""
 
+    runs_user_code = True
+
     def __init__(self, source: DataSource, job: Job, *, training: bool, seed: int) -> None:
         super().__init__(job, training=training, seed=seed)
         module, function = source.options["module"], source.options["object"]

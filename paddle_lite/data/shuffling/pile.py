@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from paddle_lite.arrays import Array
 from paddle_lite.data import samples
 from paddle_lite.data.batch import Batch
 from paddle_lite.data.shuffling.pool_memory import pool_memory
+from paddle_lite.records import mutable_record
 
 _FIRST_SHARE = 1 / 32  # of a pool. Less data than this may well be all there is.
 _SLACK = 1.25  # for later chunks whose slots have other sizes
 
 
-@dataclass
+@mutable_record
 class _Room:
     spare: Array  # bytes
 

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -19,7 +18,7 @@ from paddle_lite.data.tabular.blocks import CellBlock
 from paddle_lite.data.tabular.key_slots import slot_of_keys
 from paddle_lite.data.tabular.unicode_text import normalised, words_column
 from paddle_lite.job.columns import Columns, Feature
-from paddle_lite.records import record
+from paddle_lite.records import mutable_record, record
 
 # Which rows are at fault, and for one of them the column and the problem.
 _Check = tuple[Array, Callable[[int], tuple[str, str]]]
@@ -90,7 +89,7 @@ class TableRows(Rows):
         return found
 
 
-@dataclass
+@mutable_record
 class Encoder:
     """For the blocks of one file."""
 

@@ -1,11 +1,13 @@
 """What a model remembers of its training files, so that scoring need not guess at other files."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import chain
 
+from paddle_lite.records import mutable_record
 
-@dataclass
+
+@mutable_record
 class KnownLayout:
     """It is saved with the model, and holds no value from a row of data."""
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +32,7 @@ from paddle_lite.data.text.lines import peek
 from paddle_lite.errors import DataError
 from paddle_lite.job import DataSource
 from paddle_lite.job.entries import InMemory
+from paddle_lite.records import mutable_record
 
 if TYPE_CHECKING:
     from paddle_lite.data.tabular.arrow import ArrowColumns
@@ -101,7 +102,7 @@ def _blocks(
         yield from (x for x in read_cells(path, spec, arrow_columns, keep=True) if len(x.firsts))
 
 
-@dataclass
+@mutable_record
 class Column:
     """What the surveyed rows of one column hold."""
 
