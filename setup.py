@@ -41,6 +41,8 @@ if platform.machine().lower() in ("x86_64", "amd64"):
 COMPILER_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 # GCC would otherwise unroll a loop over 16 floats into scalars before it tries to vectorise it.
 COMPILER_FLAGS.append("--param=max-completely-peel-times=8")
+# It would also copy and clear short rows 16 bytes at a time, and a wider load must wait for such stores.
+COMPILER_FLAGS.append("-fno-tree-loop-distribute-patterns")
 
 BUILD = os.environ.get("PADDLE_LITE_BUILD") or "portable"
 if BUILD not in ("portable", "native"):

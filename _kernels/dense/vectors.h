@@ -51,6 +51,24 @@ static inline void transpose_square(float *out, ptrdiff_t out_step, const float 
     }
     _Pragma("GCC unroll 16") for (int i = 0; i < 16; i++) _mm512_storeu_ps(out + i * out_step, now[i]);
 }
+#elif defined(__AVX2__)
+#define SQUARE 8
+
+static inline void transpose_square(float *out, ptrdiff_t out_step, const float *rows, ptrdiff_t step) {
+    _Pragma("GCC unroll 2") for (int half = 0; half < 8; half += 4) { /* Rows i and i + 4 share a vector. */
+        __m256 row[4];
+        _Pragma("GCC unroll 4") for (int i = 0; i < 4; i++) {
+            __m256 upper = _mm256_castps128_ps256(_mm_loadu_ps(rows + i * step + half));
+            row[i] = _mm256_insertf128_ps(upper, _mm_loadu_ps(rows + (i + 4) * step + half), 1);
+        }
+        __m256 ab_low = _mm256_unpacklo_ps(row[0], row[1]), ab_high = _mm256_unpackhi_ps(row[0], row[1]);
+        __m256 cd_low = _mm256_unpacklo_ps(row[2], row[3]), cd_high = _mm256_unpackhi_ps(row[2], row[3]);
+        _mm256_storeu_ps(out + half * out_step, _mm256_shuffle_ps(ab_low, cd_low, 0x44));
+        _mm256_storeu_ps(out + (half + 1) * out_step, _mm256_shuffle_ps(ab_low, cd_low, 0xEE));
+        _mm256_storeu_ps(out + (half + 2) * out_step, _mm256_shuffle_ps(ab_high, cd_high, 0x44));
+        _mm256_storeu_ps(out + (half + 3) * out_step, _mm256_shuffle_ps(ab_high, cd_high, 0xEE));
+    }
+}
 #else
 #define SQUARE 4
 
