@@ -4,6 +4,7 @@ Each step's costs and evaluated layers follow it to the host, and are read once 
 line needs them. A cost that is not finite sets a flag on the GPU, which stops that update and all later ones.
 """
 
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
@@ -49,6 +50,11 @@ class _Queued(NamedTuple):
     arrival: Any  # the event after which `results` can be read
 
 
+def _wait_for(queued: Sequence[_Queued]) -> None:
+    if queued:
+        queued[-1].arrival.synchronize()
+
+
 class GpuReplay(RecordedStep[GpuRecordedTable]):
     """The recorded step as a GPU's program. Make it with that GPU and the computing stream current."""
 
@@ -57,6 +63,8 @@ class GpuReplay(RecordedStep[GpuRecordedTable]):
     ) -> None:
         self._gpu, self._copying = gpu, gpu.xp.cuda.Stream(non_blocking=True)
         self._queued: deque[_Queued] = deque()
+        # If a job fails, CuPy must not hand out the memory of results that are still on their way.
+        weakref.finalize(self, _wait_for, self._queued).atexit = False
         super().__init__(network, store, example, evaluated)
         lowering = self._lowering
         lowering.catch_up()
@@ -121,8 +129,8 @@ class GpuReplay(RecordedStep[GpuRecordedTable]):
 
         At a cost that is not finite it raises NonFiniteCost, with the count of steps that changed nothing.
         """
-        if wait and self._queued:
-            self._queued[-1].arrival.synchronize()
+        if wait:
+            _wait_for(self._queued)
         while self._queued and self._queued[0].arrival.done:
             run, first, results, _ = self._queued.popleft()
             with np.errstate(all="ignore"):

@@ -1,5 +1,6 @@
 """A step that is replayed on a GPU gives the CPU's model, and asks little of the host."""
 
+import gc
 import re
 import shutil
 from pathlib import Path
@@ -129,7 +130,7 @@ def test_a_cost_that_is_not_finite_never_reaches_the_weights(monkeypatch):
     monkeypatch.setattr(
         Trainer, "_divergence", lambda *given: stores.append(given[0].step.store) or fail(*given)
     )
-    monkeypatch.setattr(Trainer, "save", lambda trainer: stores.append(trainer.step.store))
+    monkeypatch.setattr(Trainer, "save", lambda trainer, **_: stores.append(trainer.step.store))
     flags = {"arguments": "cost=square,shuffle=0", "use_gpu": True, "num_passes": 1}
     with pytest.raises(TrainingError, match=re.escape("the cost became inf in batch 12 of pass 0")):
         trained("stopped", **flags)
@@ -191,3 +192,22 @@ def test_a_callers_stream_and_another_gpu(emulator):
     finally:
         with cupy.cuda.Device(stream.device_id):
             cupy.cuda.Stream.null.use()
+
+
+def test_a_job_that_is_cut_short_writes_to_no_memory_that_it_gave_back(monkeypatch):
+    """The next job in the process stages its uploads in the same pinned memory."""
+    import cupy
+    import cupyx
+
+    def interrupt(trainer, *_):
+        if trainer.position.batches > 16:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Trainer, "_after_steps", interrupt)
+    cupy.get_default_pinned_memory_pool().free_all_blocks()
+    with pytest.raises(KeyboardInterrupt):
+        trained("stopped", use_gpu=True)
+    gc.collect()
+    reused = [cupyx.zeros_pinned(1 << power, np.uint8) for power in range(9, 16) for _ in range(32)]
+    cupy.cuda.Device().synchronize()
+    assert not any(array.any() for array in reused)
