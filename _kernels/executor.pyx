@@ -61,7 +61,7 @@ cdef struct Replay:
     int64_t done  # the batches, until a task fails; then the number of its batch
     Tally* finished  # the tasks since the start of the replay
     Tally* ended  # the threads that have seen the end
-    const int64_t* idle_cores
+    const int64_t* idle_cores  # null for a lone thread
 
 
 cdef inline bint run_task(const Replay* replay, const Task* task, Py_ssize_t batch, int thread) noexcept nogil:
@@ -116,7 +116,7 @@ cdef void take_steps(Replay* replay, int thread) noexcept nogil:
             sleep_on_tally(replay.ended, 0, NAP)
             continue
         count = run_ready_tasks(replay, &replay.queues[thread], finished, thread)
-        if not count and not watch_tally(replay.finished, finished, OWNERS_LEAD):
+        if not count and not (replay.idle_cores and watch_tally(replay.finished, finished, OWNERS_LEAD)):
             for other in range(thread + 1, thread + replay.queue_count):
                 count += run_ready_tasks(replay, &replay.queues[other % replay.queue_count], finished, thread)
             if not count and not watch_tally(replay.finished, finished, PATIENCE):

@@ -25,6 +25,7 @@ from paddle_lite.tables.run_rows import RunIds, RunRows, batch_starts
 from paddle_lite.tables.store import DenseGradients, RowGradients
 from paddle_lite.tables.table import Table
 from paddle_lite.tape import Sharing
+from paddle_lite.training.free_cores import FreeCores
 from paddle_lite.training.recorded_step import Outputs, RecordedStep
 
 _WORK_PER_THREAD = 150_000  # Below this, waiting for each other costs threads more than they save.
@@ -49,7 +50,7 @@ class Replay(RecordedStep[RecordedTable]):
         super().__init__(network, store, example, evaluated)
         per_thread = _WORK_PER_THREAD * (2 if any(self._tables[x].hands_over_rows for x in self._uses) else 1)
         self._threads = max(1, min(threads, self.work // per_thread, executor.MOST_TEAM))
-        self._tape = self._recording.tape(self._threads)
+        self._tape, self._free_cores = self._recording.tape(self._threads), FreeCores()
 
     def _recorded_table(self, table: Table, owner: int) -> RecordedTable:
         return RecordedTable(table, self._recording, owner)
@@ -118,7 +119,8 @@ class Replay(RecordedStep[RecordedTable]):
             addresses[place] = address_of(array)
 
         usable = safe_threads if count * self.work >= _LONG_WORK else idle_threads
-        done = self._tape.replay(addresses, count, usable(self._threads), idle_cores())
+        threads = min(usable(self._threads), self._free_cores.count())
+        done = self._tape.replay(addresses, count, threads, idle_cores())
         for name in self._trained:
             self._tables[name].table.end_replay(done)
         return done, self._outputs(run.samples, first, count, results, float(costs[: done + 1].sum()))

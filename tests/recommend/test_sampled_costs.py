@@ -127,6 +127,7 @@ def test_a_replayed_step_gives_the_same_bytes(towers, rows, monkeypatch, argumen
     monkeypatch.setattr(Step, "train", lambda *given: direct_steps.append(take(*given)))
     monkeypatch.setattr(replay, "_WORK_PER_THREAD", 1)
     monkeypatch.setattr(replay, "_LONG_WORK", 0)
+    monkeypatch.setattr(replay.FreeCores, "count", lambda _: 2)
     for threads in (1, 2):
         train(towers, f"out{threads}", arguments, trainer_count=threads)
         assert model_files(f"out{threads}") == model_files("direct")

@@ -11,6 +11,7 @@ from support.saved_runs import files, metrics
 from paddle_lite import tape
 from paddle_lite.checkpoint.layout import Place
 from paddle_lite.errors import TrainingError
+from paddle_lite.machine import MAX_THREADS
 from paddle_lite.optim import OPTIMIZERS
 from paddle_lite.run import train
 from paddle_lite.tables.key_index import KeyIndex
@@ -42,6 +43,7 @@ def direct_steps(monkeypatch):
     monkeypatch.setattr(tape, "_LEAST_PLANNED_WORK", 0)
     monkeypatch.setattr(tape, "_BLOCK_VALUES", 1)
     monkeypatch.setattr(replay, "_LONG_WORK", 0)
+    monkeypatch.setattr(replay.FreeCores, "count", lambda _: MAX_THREADS)
     monkeypatch.setattr(runs, "_MOST_RUN_BATCHES", 64)
     return taken
 
