@@ -90,7 +90,7 @@ def main() -> None:
     # Tables and pools ask for huge pages themselves. On passing arrays, they are mostly cleared for nothing.
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     _share_one_heap()
-    gc.set_threshold(20_000)  # imports make many objects and no garbage
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (it is None after 2>&-)
     status = _run()
     for stream in filter(None, (sys.stdout, sys.stderr)):
