@@ -163,18 +163,16 @@ class FileReader(Reader):
         """This reader's part of the file with that number."""
         path, cache = self.paths[number], self._held_cache
         chunks = (each for each in self.read_chunks(path, self.reading.on_bad_line or skipper) if each.size)
-        if not self.part.share:
-            yield from chunks
-            return
-        # Splitting, caching and piling up take as long as parsing. Several files each have a thread already.
-        ahead = int(len(self.paths) == 1 and self.training and not self.is_brief)
-        with (
-            cache.keeping(path) if cache else nullcontext(lambda chunk: None) as keep,
-            prefetched(chunks, ahead) as parsed,
-        ):
-            for own, others in self.part.split(parsed, number):
-                keep(others)
-                yield own
+        # Splitting, caching and piling up would delay the parser. Several files each have a thread already.
+        ahead = 2 * (len(self.paths) == 1 and self.training and not self.is_brief)
+        with prefetched(chunks, ahead) as parsed:
+            if not self.part.share:
+                yield from parsed
+                return
+            with cache.keeping(path) if cache else nullcontext(lambda chunk: None) as keep:
+                for own, others in self.part.split(parsed, number):
+                    keep(others)
+                    yield own
 
     def settle_classes(
         self, count: int, scan: Iterable[Iterable[Label]], *, reads_files: bool = True
