@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -165,7 +166,9 @@ class SparseTable:
         with self._lock:
             progress = Progress(self._progress.samples + samples, self._progress.passes)
             self._table.rate_factor = rate_factor
-            commit([*self._table.plan_update(bags, gradient, progress), assignment(self, _progress=progress)])
+            changes = self._table.plan_update(bags, gradient, progress)
+            changes.append(partial(setattr, self, "_progress", progress))
+            commit(changes)
 
     def assign(self, values: Floats) -> None:
         """Sets every weight of a table that is not keyed, as PyTorch's operations in place do."""

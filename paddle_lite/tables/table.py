@@ -369,22 +369,24 @@ class Table:
         threads: int,
         arrivals: Sequence[Change] = (),
     ) -> list[Change]:
-        step, swept_at, windows = self.step + 1, self._swept_at, self._windows
+        step, place, windows = self.step + 1, self.step - self._swept_at, self._windows
         changes: list[Change] = []
         if step == 1 and self._optimizer.weights_follow_state:
             changes.append(partial(self._kernel.start_rows, 0, self._kernel.height, rate, threads))
-        if self.step - swept_at >= self._period:
-            changes.append(partial(self._kernel.sweep, threads))
-            swept_at = self.step
+        if place >= self._period:
+            changes += partial(self._kernel.sweep, threads), partial(setattr, self, "_swept_at", self.step)
+            place = 0
         if self._optimizer.average:
             windows = windows.after_step(self._optimizer.average, step)
-        return [
-            *changes,
-            *arrivals,
+        changes += arrivals
+        changes += (
             partial(update, rate, windows.old_start, windows.start),
-            partial(operator.setitem, self._rates, self.step - swept_at, rate),
-            assignment(self, step=step, _swept_at=swept_at, _windows=windows),
-        ]
+            partial(operator.setitem, self._rates, place, rate),
+            partial(setattr, self, "step", step),
+        )
+        if windows is not self._windows:
+            changes.append(partial(setattr, self, "_windows", windows))
+        return changes
 
     def plan_end_of_pass(self) -> list[Change]:
         return [assignment(self, _windows=self._windows.after_pass(self.step))]
