@@ -50,7 +50,7 @@ class Replay(RecordedStep[RecordedTable]):
         super().__init__(network, store, example, evaluated)
         per_thread = _WORK_PER_THREAD * (2 if any(self._tables[x].hands_over_rows for x in self._uses) else 1)
         self._threads = max(1, min(threads, self.work // per_thread, executor.MOST_TEAM))
-        self._tape, self._free_cores = self._recording.tape(self._threads), FreeCores()
+        self._tapes, self._free_cores = {self._threads: self._recording.tape(self._threads)}, FreeCores()
 
     def _recorded_table(self, table: Table, owner: int) -> RecordedTable:
         return RecordedTable(table, self._recording, owner)
@@ -93,6 +93,12 @@ class Replay(RecordedStep[RecordedTable]):
             addresses[place] = address_of(array)
         return PreparedRun(samples, list(feeds.values()), addresses, numbered)
 
+    def _tape_for(self, team: int) -> executor.Tape:
+        """A lone thread is faster with tasks that were not divided for others."""
+        if (threads := self._threads if team > 1 else 1) not in self._tapes:
+            self._tapes[threads] = self._recording.tape(threads)
+        return self._tapes[threads]
+
     def take_steps(
         self, run: PreparedRun, first: int, count: int, step: int, before: Progress
     ) -> tuple[int, Outputs]:
@@ -119,8 +125,8 @@ class Replay(RecordedStep[RecordedTable]):
             addresses[place] = address_of(array)
 
         usable = safe_threads if count * self.work >= _LONG_WORK else idle_threads
-        threads = min(usable(self._threads), self._free_cores.count())
-        done = self._tape.replay(addresses, count, threads, idle_cores())
+        team = min(self._threads, self._free_cores.count())
+        done = self._tape_for(team).replay(addresses, count, usable(team), idle_cores())
         for name in self._trained:
             self._tables[name].table.end_replay(done)
         return done, self._outputs(run.samples, first, count, results, float(costs[: done + 1].sum()))

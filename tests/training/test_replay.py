@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,12 @@ def trained(folder, arguments="", config=CONFIG, data="data.csv", **flags):
     """The saved files but for those that hold times, sums of costs or the number of threads."""
     train(config, config_args=arguments, train_data=data, save_dir=folder, **flags)
     return {name: content for name, content in files(folder).items() if not re.search("json|evalu", name)}
+
+
+def test_cores_that_come_and_go_change_no_byte(direct_steps, monkeypatch):
+    free = cycle([2, 1, 1, 3])
+    monkeypatch.setattr(replay.FreeCores, "count", lambda _: next(free))
+    check_same(direct_steps, "optimizer=adam,dropout=0.2", log_period=7)
 
 
 def scores(folder):
