@@ -13,6 +13,7 @@ from paddle_lite.data.batch import Batch, SharedSlot, Slot
 from paddle_lite.data.shuffling.pool_memory import pool_memory
 
 OWN_PAGES_BYTES = 4 << 20
+_Rebased = dict[tuple[int, int, int], tuple[Indices, int, int]]  # by the array's id, start and stop
 
 
 def take(batch: Batch, order: Indices) -> Batch:
@@ -24,9 +25,9 @@ def between(batch: Batch, start: int, stop: int) -> Batch:
     """Samples `start` to `stop`, sharing the batch's ids and values."""
     if stop - start == batch.size:
         return batch
-    return Batch(
-        {name: _slice_samples(slot, start, stop) for name, slot in batch.slots.items()}, stop - start
-    )
+    known: _Rebased = {}
+    slots = {name: _slice_samples(slot, start, stop, known) for name, slot in batch.slots.items()}
+    return Batch(slots, stop - start)
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:
@@ -84,14 +85,16 @@ def _take_rows(slot: Slot, rows: Indices) -> Slot:
     return Slot(values, ids, offsets)
 
 
-def _slice_samples(slot: Slot, start: int, stop: int) -> Slot:
+def _slice_samples(slot: Slot, start: int, stop: int, known: _Rebased) -> Slot:
     if not isinstance(slot, SharedSlot):
-        return _slice_entries(slot, start, stop)
+        return _slice_entries(slot, start, stop, known)
     first, end = start // slot.batch_size, -(-stop // slot.batch_size)  # A part of a batch keeps all of its.
-    return SharedSlot.of(_slice_entries(slot, first * slot.size, end * slot.size), slot.size, slot.batch_size)
+    entries = _slice_entries(slot, first * slot.size, end * slot.size, known)
+    return SharedSlot.of(entries, slot.size, slot.batch_size)
 
 
-def _slice_entries(slot: Slot, start: int, stop: int) -> Slot:
+def _slice_entries(slot: Slot, start: int, stop: int, known: _Rebased) -> Slot:
+    """Slots that share their offsets, as hundreds may, go on sharing them."""
     starts, sub_starts, sub_offsets, offsets = slot.starts, slot.sub_starts, slot.sub_offsets, slot.offsets
     if sub_starts is not None and sub_offsets is not None:
         sub_offsets, first, last = rebased(sub_offsets, start, stop)
@@ -99,7 +102,9 @@ def _slice_entries(slot: Slot, start: int, stop: int) -> Slot:
     if starts is not None:
         starts, start, stop = rebased(starts, start, stop)
     if offsets is not None:
-        offsets, start, stop = rebased(offsets, start, stop)
+        if (key := (id(offsets), start, stop)) not in known:
+            known[key] = rebased(offsets, start, stop)
+        offsets, start, stop = known[key]
     values = None if slot.values is None else slot.values[start:stop]
     ids = None if slot.ids is None else slot.ids[start:stop]
     return Slot(values, ids, offsets, starts, sub_starts, sub_offsets)
