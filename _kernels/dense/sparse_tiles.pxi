@@ -147,17 +147,17 @@ cdef inline void add_products(Block block, const vector* panel, const vector* ea
 
 
 cdef inline void add_dense_rows(Matrix a, const vector* panel, const vector* earlier, float* out, Py_ssize_t out_step,
-                                Py_ssize_t strips, int height, int vectors) noexcept nogil:
+                                Py_ssize_t panel_step, int height, int vectors) noexcept nogil:
     """Some rows and vectors of `add_products`. It adds the zeros too, and loads the panel once for all the rows."""
     cdef running_sum sums[DENSE_ROWS][4]
     cdef Py_ssize_t i, j, k
     for i in range(height):
         for j in range(vectors):
-            sums[i][j] = earlier[2 * i * strips + j] if earlier else ZEROS
+            sums[i][j] = (<const vector*>(<const float*>earlier + i * panel_step))[j] if earlier else ZEROS
     for k in range(a.columns):
         for i in range(height):
             for j in range(vectors):
-                sums[i][j] = multiply_add(sums[i][j], panel[2 * k * strips + j],
+                sums[i][j] = multiply_add(sums[i][j], (<const vector*>(<const float*>panel + k * panel_step))[j],
                                           a.first[i * a.row_step + k * a.column_step])
     for i in range(height):
         for j in range(vectors):
@@ -168,11 +168,12 @@ cdef inline void add_dense_band(Matrix a, const vector* panel, const vector* ear
                                 Py_ssize_t strips, int height) noexcept nogil:
     cdef Py_ssize_t j = 0
     while j + DENSE_STRIPS <= strips:
-        add_dense_rows(a, panel + 2 * j, earlier + 2 * j if earlier else NULL, out + j * STRIP, out_step, strips, height,
-                       2 * DENSE_STRIPS)
+        add_dense_rows(a, panel + 2 * j, earlier + 2 * j if earlier else NULL, out + j * STRIP, out_step,
+                       strips * STRIP, height, 2 * DENSE_STRIPS)
         j += DENSE_STRIPS
     if j < strips:
-        add_dense_rows(a, panel + 2 * j, earlier + 2 * j if earlier else NULL, out + j * STRIP, out_step, strips, height, 2)
+        add_dense_rows(a, panel + 2 * j, earlier + 2 * j if earlier else NULL, out + j * STRIP, out_step,
+                       strips * STRIP, height, 2)
 
 
 cdef void add_dense_panel(Block block, const vector* panel, const vector* earlier, float* out, Py_ssize_t out_step,
@@ -242,8 +243,22 @@ cdef void multiply_tile(Matrix a, Matrix b, Matrix out, float* scratch) noexcept
                 assign_matrix(target, Matrix(sums, a.rows, target.columns, width, 1))
 
 
+cdef inline void multiply_row(Matrix a, Matrix b, Matrix out, int vectors) noexcept nogil:
+    """One row reads `b` once, so it reads it in place. The last columns overlap those before them."""
+    cdef Py_ssize_t i, column
+    for i in range(ceil_divide(b.columns, vectors * LANES)):
+        column = min(i * vectors * LANES, b.columns - vectors * LANES)
+        add_dense_rows(a, <const vector*>(b.first + column), NULL, out.first + column, 0, b.row_step, 1, vectors)
+
+
 cdef void multiply_tiles(Matrix a, Matrix b, Matrix out, float* scratch) noexcept nogil:
     """out = a·b, on one thread. `scratch` starts on a cache line."""
+    if a.rows == 1 and b.column_step == 1 and out.column_step == 1 and b.columns >= LANES:
+        if b.columns >= 4 * LANES:
+            multiply_row(a, b, out, 4)
+        else:
+            multiply_row(a, b, out, 1)
+        return
     cdef Py_ssize_t i, j, strips = ceil_divide(out.columns, STRIP), row, height, column, width
     cdef Py_ssize_t down = ceil_divide(out.rows, TILE_ROWS), across = ceil_divide(strips, TILE_PANELS * MOST_STRIPS)
     for i in range(down):

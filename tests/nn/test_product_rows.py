@@ -6,7 +6,7 @@ import pytest
 from paddle_lite.nn.cpu import Cpu
 
 
-@pytest.mark.parametrize("columns", [1, 5, 200])
+@pytest.mark.parametrize("columns", [1, 5, 19, 64, 200])
 @pytest.mark.parametrize("zeros", [0.1, 0.9])
 def test_a_row_has_the_same_bits_alone_and_zero_times_infinity_is_nan(columns, zeros):
     rng = np.random.default_rng(0)
