@@ -17,6 +17,12 @@ def address_of(cnp.ndarray array not None):
     return <size_t>cnp.PyArray_DATA(array)
 
 
+def call_each(list functions not None):
+    """Runs no bytecode between the calls, and so no signal handler."""
+    for function in functions:
+        function()
+
+
 def numpy_loop(cnp.ufunc function):
     """The address and the data of the float32 loop that NumPy itself runs for that function, or None."""
     cdef int i, j

@@ -6,11 +6,11 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint64_t, uint8_t
 from libc.string cimport memmove, memset
-from numpy cimport NPY_FLOAT32, import_array
+from numpy cimport NPY_FLOAT32, PyArray_EMPTY, import_array, npy_intp
 
 cimport common.inlining
-from common.arrays cimport data_of
-from common.bags cimport BagList, bag_list
+from common.arrays cimport data_of, length_of
+from common.bags cimport BagList, bag_list, without_plain_offsets
 from common.intrinsics cimport flush_denormals, line_start, set_float_mode
 from common.parallel cimport ELEMENTS_PER_ROW, PartFunction, run_parts, run_sized, team_for, useful_threads
 from portable.averages cimport WindowStarts
@@ -102,7 +102,7 @@ cdef class Kernel:
         self.memory, self.table.rows = memory, address_of(memory)
         self.keys, self.table.keys = keys, &keys[0] if keys.shape[0] else NULL
 
-    def reserve(self, Py_ssize_t ids, Py_ssize_t height, int threads):
+    cpdef reserve(self, Py_ssize_t ids, Py_ssize_t height, int threads):
         """Allocates this thread's working memory for a step with that many ids, on that many rows."""
         cdef Py_ssize_t width = self.table.layout.width
         scratch_memory(useful_threads(max(ids, height), width, threads) * scratch_size(width))
@@ -145,9 +145,27 @@ cdef class Kernel:
     cdef run_on_rows(self, PartFunction function, Task* task, Py_ssize_t rows, int threads):
         self.run(function, task, useful_threads(rows, self.table.layout.width, threads), rows)
 
-    def pool(self, bags, out, bint averaged, int threads):
+    def pool_usual(self, ids, offsets, int threads):
+        """Checks a caller's own arguments and pools them into a new array. Returns None unless they are usual."""
+        cdef UsualBags bags = usual_bags(ids, offsets, self.table.height)
+        if bags is None:
+            return None
+        cdef npy_intp[2] shape = [bags.count, self.table.layout.width]
+        out = PyArray_EMPTY(2, shape, NPY_FLOAT32, False)
+        self.pool(bags, out, False, threads)
+        return out
+
+    def plan_usual(self, ids, offsets, d_pooled, int threads):
+        """Checks a caller's own arguments, and readies `update` for them. Returns None unless they are usual."""
+        cdef UsualBags bags = usual_bags(ids, offsets, self.table.height)
+        if bags is None or not is_usual_gradient(d_pooled, bags.count, self.table.layout.width, threads):
+            return None
+        self.reserve(length_of(bags.ids), self.table.height, threads)
+        return RowPlan.__new__(RowPlan, bags, self.table.layout.width, threads, d_pooled)
+
+    cpdef pool(self, bags, out, bint averaged, int threads):
         cdef Task task
-        task.bags, task.averaged = bag_list(bags), averaged
+        task.bags, task.averaged = without_plain_offsets(bag_list(bags)), averaged
         if not task.bags.bag_count:
             return
         task.values = <float*>data_of(out, NPY_FLOAT32, 2)

@@ -29,6 +29,18 @@ cdef inline BagList bag_list(given):
     return bags
 
 
+cdef inline BagList without_plain_offsets(BagList bags) noexcept nogil:
+    """Drops offsets that give each bag one id, since such bags have quicker loops."""
+    cdef Py_ssize_t bag
+    cdef int64_t differs = 0
+    if bags.offsets and bags.bag_count == bags.id_count:
+        for bag in range(bags.bag_count):
+            differs |= bags.offsets[bag] ^ bag
+        if not differs:
+            bags.offsets = NULL
+    return bags
+
+
 cdef inline Py_ssize_t bag_start(const BagList* bags, Py_ssize_t bag) noexcept nogil:
     return bags.offsets[bag] if bags.offsets else bag
 

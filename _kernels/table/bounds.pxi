@@ -10,7 +10,11 @@ from common.intrinsics cimport bits_of, u64
 from common.parallel cimport run_sized, share_start, team_for
 
 
-def all_below(ids, uint64_t limit):
+cdef enum:
+    MOST_USUAL_IDS = 1 << 30  # Beyond this, `Bags.check_size` must have its say.
+
+
+cpdef bint all_below(ids, uint64_t limit) except -1:
     """Whether every id is at least 0 and below `limit`."""
     cdef const int64_t* first = <int64_t*>data_of(ids, NPY_INT64, 1)
     cdef Py_ssize_t i
@@ -20,7 +24,7 @@ def all_below(ids, uint64_t limit):
     return not signs >> 63
 
 
-def rises_to(offsets, int64_t count):
+cpdef bint rises_to(offsets, int64_t count) except -1:
     """Whether the offsets go from 0 to `count` without falling."""
     cdef const int64_t* first = <int64_t*>data_of(offsets, NPY_INT64, 1)
     cdef Py_ssize_t i, last = length_of(offsets) - 1
@@ -30,16 +34,28 @@ def rises_to(offsets, int64_t count):
     return last >= 0 and first[0] == 0 and first[last] == count and not falls
 
 
-def usual_bags(ids, offsets, limit):
+cdef class UsualBags:
+    """What the loops read of a `Bags`. It is quicker to make."""
+
+    cdef readonly object ids, offsets, weights, distinct
+    cdef Py_ssize_t count
+
+
+cpdef UsualBags usual_bags(ids, offsets, limit):
     """Copies of both, if they need no conversion and pass the checks above; or else None. Keys have no `limit`."""
     if not (is_exactly(ids, NPY_INT64, 1) and (offsets is None or is_exactly(offsets, NPY_INT64, 1))):
         return None
-    ids, offsets = PyArray_Copy(ids), offsets if offsets is None else PyArray_Copy(offsets)
-    is_good = (limit is None or all_below(ids, limit)) and (offsets is None or rises_to(offsets, length_of(ids)))
-    return (ids, offsets) if is_good else None
+    cdef UsualBags bags = UsualBags.__new__(UsualBags)
+    bags.count = length_of(ids) if offsets is None else length_of(offsets) - 1
+    if max(bags.count, length_of(ids)) > MOST_USUAL_IDS:
+        return None
+    bags.ids, bags.offsets = PyArray_Copy(ids), offsets if offsets is None else PyArray_Copy(offsets)
+    if limit is not None and not all_below(bags.ids, limit):
+        return None
+    return bags if offsets is None or rises_to(bags.offsets, length_of(bags.ids)) else None
 
 
-def is_usual_gradient(values, Py_ssize_t rows, Py_ssize_t width, int threads):
+cpdef bint is_usual_gradient(values, Py_ssize_t rows, Py_ssize_t width, int threads) except -1:
     """Whether it needs no conversion, has that shape and is finite."""
     if not is_exactly(values, NPY_FLOAT32, 2) or length_of(values) != rows or PyArray_DIM(values, 1) != width:
         return False

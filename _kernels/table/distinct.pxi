@@ -22,7 +22,7 @@ ctypedef fused Slot:
 
 
 cdef inline int slot_bits(Py_ssize_t count) noexcept nogil:
-    cdef int bits = 6
+    cdef int bits = 11  # Slots are never cleared, so spare ones cost nothing.
     while 1LL << bits < count + count // 8:
         bits += 1
     return bits

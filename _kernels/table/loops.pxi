@@ -200,7 +200,7 @@ cdef inline void run_loop(bint updates, const Task* task, int index, int count, 
         update_single_weights(task, index, known_rule(task.table.dynamics.rule, path))
     elif updates:
         update_rows(task, index, count, path, width)
-    elif path == AS_STORED and width <= COLUMNS and not (task.bags.offsets or task.bags.weights):
+    elif path == AS_STORED and is_compact(width) and not (task.bags.offsets or task.bags.weights):
         read_singles(task, index, count, width)
     else:
         pool_bags(task, index, count, path, width)

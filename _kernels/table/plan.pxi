@@ -11,7 +11,9 @@ from libc.string cimport memset
 from numpy cimport NPY_FLOAT32
 
 from common.arrays cimport data_of
-from common.bags cimport BagList, add_four, add_scaled, assign_scaled, bag_list, bag_start, prefetch_row, weight_at
+from common.bags cimport (
+    BagList, add_four, add_scaled, assign_scaled, bag_list, bag_start, prefetch_row, weight_at, without_plain_offsets,
+)
 from common.intrinsics cimport const_lanes, lanes, line_start, prefetch
 from common.parallel cimport ELEMENTS_PER_ROW, ceil_divide, run_parts, run_sized, share_start, useful_threads
 from portable.scatter cimport ASSIGN, DIV_BY, combine
@@ -20,6 +22,7 @@ from table.structs cimport Occurrence, Part
 cdef enum:
     LOOKAHEAD = 16
     SUMMED = 4  # rows up to this width cost more to group than to add, so their gradients are added at once
+    FEW_VALUES = 16384  # so are those of compact rows, if the batch has no more than this
     OCCURRENCES_PER_ROW = 4  # what updating a row costs
 
 
@@ -123,14 +126,22 @@ cdef void group_part(const void* task, int index, int part_count) noexcept nogil
         sum_by_row(<float*>result, found, numbers, count, grouping.by_bag, grouping.width)
 
 
-cdef void sum_known_rows(const void* task, int index, int part_count) noexcept nogil:
+cdef void sum_compact_rows(const void* task, int index, int part_count) noexcept nogil:
+    """Numbers the rows first, if they are not known."""
     cdef const Grouping* grouping = <const Grouping*>task
     cdef Part* part = grouping.parts
-    part.memory = malloc(4 * part.distinct * grouping.width + 64)
-    if part.memory:
-        part.sums = <float*>line_start(part.memory)
-        sum_by_number(Numbered(grouping.bags, grouping.numbers, <float*>part.sums, <float*>grouping.by_bag,
-                               grouping.width), part.distinct)
+    cdef const int32_t* numbers = grouping.numbers
+    cdef Py_ssize_t count = 0 if numbers else grouping.bags.id_count
+    part.memory = malloc(12 * count + 4 * max(max(part.distinct, count) * grouping.width, numbering_words(count)) + 64)
+    if not part.memory:
+        return
+    cdef int64_t* rows = <int64_t*>part.memory
+    part.sums = <float*>line_start(<int32_t*>(rows + count) + count)
+    if not numbers:
+        part.rows, numbers = rows, <int32_t*>(rows + count)
+        part.distinct = number_ids(grouping.bags.ids, count, rows, <int32_t*>numbers, <int32_t*>part.sums)
+    sum_by_number(Numbered(grouping.bags, numbers, <float*>part.sums, <float*>grouping.by_bag, grouping.width),
+                  part.distinct)
 
 
 cdef inline Py_ssize_t work_before(const Part* part, Py_ssize_t row) noexcept nogil:
@@ -193,22 +204,23 @@ cdef class RowPlan:
     def __cinit__(self, bags, Py_ssize_t width, int threads, by_bag=None):
         cdef Grouping* grouping = &self.grouping
         cdef const int32_t[::1] numbers
-        grouping.bags, grouping.width = bag_list(bags), width
+        grouping.bags, grouping.width = without_plain_offsets(bag_list(bags)), width
         if bags.distinct is not None and grouping.bags.id_count:
             self.known_rows, numbers = bags.distinct
             grouping.numbers = &numbers[0]
-        if by_bag is not None and grouping.bags.bag_count and (is_compact(width) if grouping.numbers else width <= SUMMED):
-            grouping.by_bag = <float*>data_of(by_bag, NPY_FLOAT32, 2)
         cdef Py_ssize_t work = self.known_rows.shape[0] if grouping.numbers else grouping.bags.id_count
         cdef int index, count = useful_threads(work, width, threads), finders = 1 if grouping.numbers else count
+        cdef bint by_number = is_compact(width) and (grouping.numbers != NULL or count == 1 and work * width <= FEW_VALUES)
+        if by_bag is not None and grouping.bags.bag_count and (by_number or width <= SUMMED):
+            grouping.by_bag = <float*>data_of(by_bag, NPY_FLOAT32, 2)
         grouping.parts = <Part*>calloc(count, sizeof(Part))
         if not grouping.parts:
             raise MemoryError
         self.part_count = count
         if grouping.numbers:
             grouping.parts[0].rows, grouping.parts[0].distinct = &self.known_rows[0], work
-        if grouping.numbers and grouping.by_bag:
-            run_sized(sum_known_rows, grouping, 1, grouping.bags.id_count * width // 2)
+        if by_number and grouping.by_bag:
+            run_sized(sum_compact_rows, grouping, 1, grouping.bags.id_count * width // 2)
         else:
             run_sized(group_part, grouping, finders, grouping.bags.id_count * ELEMENTS_PER_ROW)
         for index in range(finders):

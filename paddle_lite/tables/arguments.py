@@ -127,7 +127,7 @@ def checked_bags(
 ) -> Bags:
     """Checks the arguments of a lookup or an update. `rows` is None for a keyed table."""
     if weights is None and (usual := usual_bags(ids, offsets, rows)):
-        return Bags(*usual)
+        return Bags(usual.ids, usual.offsets)
     ids = checked_indices("ids", _as_keys(ids) if rows is None else ids, rows, device)
     return Bags(
         ids,

@@ -5,20 +5,16 @@ a list of compiled calls. Python runs signal handlers only between bytecodes, an
 those calls, so Ctrl-C arrives before the first or after the last.
 """
 
-import operator
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
+from paddle_lite._kernels.basic_operations import call_each
+
 Change: TypeAlias = Callable[[], object]
+commit = call_each
 
 
 def assignment(target: object, **attributes: object) -> Change:
     """A change that sets these attributes at once, with no Python code in between."""
     return partial(vars(target).update, attributes)
-
-
-def commit(changes: list[Change]) -> None:
-    """Makes the changes in order, with no chance of a signal handler between them."""
-    deque(map(operator.call, changes), maxlen=0)

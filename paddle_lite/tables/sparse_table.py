@@ -25,8 +25,8 @@ from paddle_lite.tables.arguments import (
     whole_number,
 )
 from paddle_lite.tables.bags import Bags
-from paddle_lite.tables.changes import assignment, commit
-from paddle_lite.tables.devices import open_device
+from paddle_lite.tables.changes import Change, assignment, commit
+from paddle_lite.tables.devices import HOST, open_device
 from paddle_lite.tables.keyed_table import WAITING, KeyedTable, make_table
 from paddle_lite.tables.table import MAX_WIDTH, ROWS, Table
 
@@ -127,6 +127,12 @@ class SparseTable:
         Bag b is ids[offsets[b]:offsets[b + 1]]; with no offsets, each id is a bag. `scoring` reads the
         optimizer's model average if it keeps one, and gives zeros for unseen keys.
         """
+        # Python's checks would be half of a small step, so the kernel takes the usual arguments itself.
+        if weights is None and self._id_limit and self._device is HOST and not scoring:
+            with self._lock:
+                pooled = self._table.kernel.pool_usual(ids, offsets, idle_threads(self._threads))
+            if pooled is not None:
+                return pooled
         bags = checked_bags(ids, offsets, weights, self._id_limit, self._device)
         if self._id_limit is None:  # a keyed table may move its rows, to make room for those of unseen keys
             return self._device.uninterrupted(self._lookup, bags, scoring)
@@ -148,8 +154,19 @@ class SparseTable:
 
         NaN and infinity are refused.
         """
-        bags = checked_bags(ids, offsets, weights, self._id_limit, self._device)
-        self.apply_gradient(bags, d_pooled, len(bags))
+        is_fixed_on_host = self._id_limit and self._device is HOST
+        if not (weights is None and is_fixed_on_host and self._update_if_usual(ids, d_pooled, offsets)):
+            bags = checked_bags(ids, offsets, weights, self._id_limit, self._device)
+            self.apply_gradient(bags, d_pooled, len(bags))
+
+    def _update_if_usual(self, ids: ArrayLike, d_pooled: Any, offsets: ArrayLike | None) -> bool:
+        with self._lock:
+            table, threads = self._table, idle_threads(self._threads)
+            if (rows := table.kernel.plan_usual(ids, offsets, d_pooled, threads)) is None:
+                return False
+            progress = self._begin_step(len(d_pooled), 1.0)
+            self._end_step(table.plan_usual_update(rows, d_pooled, progress, threads), progress)
+            return True
 
     def apply_gradient(self, bags: Bags, d_pooled: ArrayLike, samples: int, rate_factor: float = 1.0) -> None:
         """`update` for checked bags. The PyTorch module's may be merged, so `samples` is given apart."""
@@ -164,11 +181,16 @@ class SparseTable:
 
     def _update(self, bags: Bags, gradient: Floats, samples: int, rate_factor: float) -> None:
         with self._lock:
-            progress = Progress(self._progress.samples + samples, self._progress.passes)
-            self._table.rate_factor = rate_factor
-            changes = self._table.plan_update(bags, gradient, progress)
-            changes.append(partial(setattr, self, "_progress", progress))
-            commit(changes)
+            progress = self._begin_step(samples, rate_factor)
+            self._end_step(self._table.plan_update(bags, gradient, progress), progress)
+
+    def _begin_step(self, samples: int, rate_factor: float) -> Progress:
+        self._table.rate_factor = rate_factor
+        return Progress(self._progress.samples + samples, self._progress.passes)
+
+    def _end_step(self, changes: list[Change], progress: Progress) -> None:
+        changes.append(partial(setattr, self, "_progress", progress))
+        commit(changes)
 
     def assign(self, values: Floats) -> None:
         """Sets every weight of a table that is not keyed, as PyTorch's operations in place do."""

@@ -287,6 +287,17 @@ class Table:
             [] if rate is None else self._plan_rows(bags, d_pooled, rate, self._kernel.height, self.threads)
         )
 
+    def plan_usual_update(
+        self, rows: kernels.RowPlan, d_pooled: Floats, progress: Progress, threads: int
+    ) -> list[Change]:
+        """`plan_update`, after the kernel's `plan_usual`."""
+        rate = self._next_rate(progress)
+        return (
+            []
+            if rate is None
+            else self._plan_step(partial(self._kernel.update, rows, d_pooled), rate, threads)
+        )
+
     def update_dense(self, gradient: Floats, progress: Progress) -> None:
         if (rate := self._next_rate(progress)) is not None:
             threads = self.threads

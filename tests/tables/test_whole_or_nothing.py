@@ -35,6 +35,10 @@ def trained(rows, optimizer, steps=3, **options):
 # A table, and a call on it. With a period of 3, the fourth step begins with a sweep.
 CALLS = {
     "step": (lambda: trained(12, pl.Adam(average=AVERAGE), 1), lambda t: step(t, [1, 9])),
+    "step on arrays that need no conversion": (
+        lambda: trained(12, pl.Adam(average=AVERAGE)),
+        lambda t: t.update(np.array([1, 9]), np.float32([[1, 2], [3, 4]])),
+    ),
     "first step of FTRL": (lambda: trained(12, pl.Ftrl(l1=0.1), 0), lambda t: step(t, [1, 9])),
     "sweep": (lambda: trained(12, pl.Adam(l2=0.1), dtype="float16"), lambda t: step(t, [1, 9])),
     "growth": (lambda: trained(pl.Keyed(), pl.Adam()), lambda t: step(t, np.arange(1100))),
