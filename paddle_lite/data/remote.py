@@ -105,7 +105,7 @@ def _reaching(url: Url) -> Iterator[tuple[Any, str]]:
 
         yield fsspec.url_to_fs(address, **options)
     except ImportError as error:
-        advice = "pip install 'paddle-lite[remote]'" if error.name == "fsspec" else error
+        advice = "pip install 'fsspec[http]'" if error.name == "fsspec" else error
         raise ResourceError(f"reading {url} needs a package that is missing: {advice}") from None
     except Exception as error:  # Each file system has its own kinds.
         cause = error.__cause__ or error

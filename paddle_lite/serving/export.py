@@ -75,7 +75,7 @@ def _write_compact(saved: SavedModel, path: Path, float16: bool) -> None:
 
 def _write_onnx(saved: SavedModel, path: Path, layers: Sequence[str]) -> None:
     if not find_spec("onnx"):
-        raise ResourceError("exporting to ONNX needs the onnx package; pip install 'paddle-lite[onnx]'")
+        raise ResourceError("exporting to ONNX needs the onnx package; pip install onnx")
     from paddle_lite.serving.onnx.model import write_onnx
 
     write_onnx(saved, layers, path, _description(saved))
