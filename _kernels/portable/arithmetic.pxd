@@ -76,10 +76,24 @@ cdef inline float exp_decay(float x) noexcept nogil:
     return y * (y + f32(2))
 
 
-cdef inline (float, float) penalty_flow(float squares, float rate, float rate_sum, float l1, float l2) noexcept nogil:
+cdef inline float slight_decay(float x) noexcept nogil:
+    """`exp_decay` for x up to 1/16, in a third of the time."""
+    cdef float square = x * x
+    return square * ((f32(0.5) - x * f32(1.0 / 6)) + square * (f32(1.0 / 24) - x * f32(1.0 / 120))) - x
+
+
+cdef inline bint decays_slightly(float squares, float rate_sum, float l2) noexcept nogil:
+    """Whether `slight_decay` will do. Adagrad's rate is at most 1/√A, so this needs no root."""
+    cdef float least_root = f32(16) * rate_sum * l2
+    return (squares == f32(0)) | (squares >= least_root * least_root)
+
+
+cdef inline (float, float) penalty_flow(float squares, float rate, float rate_sum, float l1, float l2,
+                                        bint is_slight) noexcept nogil:
     """The `l2_change` and `l1_shift` of an Adagrad rule over steps whose η add up to `rate_sum`."""
     cdef float duration = rate * rate_sum if squares > f32(0) else f32(0)
     if l2 == f32(0):
         return f32(0), duration * l1
-    cdef float l2_change = exp_decay(duration * l2)
+    cdef float slight = slight_decay(duration * l2)
+    cdef float l2_change = slight if is_slight else exp_decay(duration * l2)
     return l2_change, -l2_change * (l1 / l2)

@@ -9,8 +9,8 @@ from libc.stdint cimport int64_t
 from common.bags cimport mean_square
 from common.intrinsics cimport absolute, const_lanes, f32, lanes, larger, root
 from portable.arithmetic cimport (
-    adam_velocity, adamax_velocity, blend, clamp, ftrl_start, ftrl_step, ftrl_weight, inverse_root, momentum_step,
-    penalty_flow, rowwise_rate, shrink,
+    adam_velocity, adamax_velocity, blend, clamp, decays_slightly, ftrl_start, ftrl_step, ftrl_weight, inverse_root,
+    momentum_step, penalty_flow, rowwise_rate, shrink,
 )
 from portable.idle_steps cimport Gap, Span, Step, after_gap, l1_shift_over
 from portable.optimizer cimport Row, Rule, Settings
@@ -114,13 +114,27 @@ cdef inline void shrink_by_rate(Rule rule, float* out, const float* w, const_lan
     """The Adagrad rules scale their penalties by the rate r of each weight, or of the row."""
     cdef Py_ssize_t j
     cdef float l2_change, l1_shift
+    cdef int all_slight = 1
     if rule.row_wise:
-        l2_change, l1_shift = penalty_flow(a[0], rowwise_rate(a[0], rule.epsilon), rate_sum, rule.l1, rule.l2)
+        l2_change, l1_shift = penalty_flow(a[0], rowwise_rate(a[0], rule.epsilon), rate_sum, rule.l1, rule.l2, False)
         shrink_evenly(out, w, l2_change, l1_shift, width)
         return
     for j in range(width):
-        l2_change, l1_shift = penalty_flow(a[j], inverse_root(a[j], rule.epsilon), rate_sum, rule.l1, rule.l2)
-        out[j] = shrink(w[j], l2_change, l1_shift)
+        all_slight &= decays_slightly(a[j], rate_sum, rule.l2)
+    # Each weight gets the same bits from either loop, so its neighbours do not matter.
+    if all_slight:
+        for j in range(width):
+            out[j] = shrunk_by_rate(rule, w[j], a[j], rate_sum, True)
+    else:
+        for j in range(width):
+            out[j] = shrunk_by_rate(rule, w[j], a[j], rate_sum, decays_slightly(a[j], rate_sum, rule.l2))
+
+
+cdef inline float shrunk_by_rate(Rule rule, float w, float squares, float rate_sum, bint is_slight) noexcept nogil:
+    cdef float l2_change, l1_shift
+    l2_change, l1_shift = penalty_flow(squares, inverse_root(squares, rule.epsilon), rate_sum, rule.l1, rule.l2,
+                                       is_slight)
+    return shrink(w, l2_change, l1_shift)
 
 
 cdef inline void start_state(Rule rule, Row row, float rate, Py_ssize_t width) noexcept nogil:
