@@ -51,7 +51,8 @@ def peer_process(rank, folder, features, hidden, steps):
     if rank == 0:
         small = {name: values[:100_000] for name, values in model.by_our_names().items()}
         np.savez(folder / "peer.npz", seconds=taken, **small)
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    os._exit(0)  # Gloo's threads sometimes abort an orderly exit.
 
 
 def train_peer(folder, features, hidden, steps):
