@@ -61,17 +61,6 @@ cdef void record_update(Storage* table, const Update* update, double rate) noexc
         d.history.now += 1
 
 
-cdef enum:
-    MANY_IDS = 4096
-
-
-cdef inline bint is_dear_to_catch_up(const Storage* table) noexcept nogil:
-    """Whether a lookup gains by finding its distinct rows first. Adagrad's penalties need a root for each weight."""
-    cdef Rule rule = table.dynamics.rule
-    cdef Py_ssize_t width = table.layout.width
-    return table.weights_move and rule.shrinks_by_rate and not rule.row_wise and width >= COLUMNS and is_compact(width)
-
-
 cdef class Kernel:
     """The loops of one table, over memory that the caller owns.
 
@@ -180,13 +169,10 @@ cdef class Kernel:
         if not task.bags.bag_count:
             return
         task.values = <float*>data_of(out, NPY_FLOAT32, 2)
-        distinct = bags.distinct
-        if distinct is None and is_dear_to_catch_up(&self.table) and MANY_IDS <= task.bags.id_count <= MOST_USUAL_IDS:
-            distinct = find_distinct(bags.ids)
-        if distinct is None or not task.bags.id_count:
+        if bags.distinct is None or not task.bags.id_count:
             self.pool_each(&task, threads)
         else:
-            self.pool_numbered(&task, distinct[0], distinct[1], threads)
+            self.pool_numbered(&task, bags.distinct.ids, bags.distinct.numbers, threads)
 
     cdef pool_each(self, Task* task, int threads):
         self.run_on_rows(pool_part, task, task.bags.id_count, threads)

@@ -31,14 +31,3 @@ def test_a_weight_does_not_depend_on_its_neighbours():
         table.update(np.arange(rows), gradient.reshape(rows, width))
         results.append(table.to_numpy().ravel())
     assert_equal(*results)
-
-
-@pytest.mark.parametrize("width", [16, 32])
-def test_a_large_lookup_gives_what_its_parts_do(width):
-    random = np.random.default_rng(0)
-    table = pl.SparseTable(500, width, pl.Adagrad(l1=0.001, l2=0.1))
-    for _ in range(20):
-        table.update(random.integers(500, size=40), random.standard_normal((40, width)))
-    ids, offsets = random.integers(500, size=6000), np.arange(0, 6001, 20)
-    parts = [table.lookup(part, offsets[:31]) for part in np.split(ids, 10)]
-    assert_equal(table.lookup(ids, offsets), np.vstack(parts))
