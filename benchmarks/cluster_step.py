@@ -24,7 +24,7 @@ from model_sparse import ONE_BATCH, SparseMlp, TorchSparseMlp, assert_same_param
 from paddle_lite.machine import default_threads
 
 TRAINERS = 2
-SPEED_GOAL, BYTES_GOAL = 4, 1.1
+SPEED_GOAL, BYTES_GOAL = 5, 1.1
 COUNTED_STEPS = 20
 
 

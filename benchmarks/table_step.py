@@ -48,15 +48,15 @@ TENSORFLOW = Peers({"TensorFlow": TensorFlowRMSProp}, replace(RMSPROP, lazy_mode
 
 RULES = {
     "adagrad": Rule("Adagrad", ADAGRAD, ADAGRAD_PEERS, 8, floor=4),
-    "adam": Rule("Adam", ADAM, SPARSE_ADAM, 7),
-    "lazy-adam": Rule("Adam, `lazy_mode`", LAZY_ADAM, SPARSE_ADAM, 10),
-    "adamax": Rule("Adamax", pl.Adamax(learning_rate=RATE), SPARSE_ADAM, 7),
-    "l2": Rule("Adam, L2", replace(ADAM, l2=1e-3), SPARSE_ADAM, 6),
-    "l1": Rule("Adam, L1", replace(ADAM, l1=1e-3), SPARSE_ADAM, 3),
-    "rmsprop": Rule("RMSProp", RMSPROP, SPARSE_ADAM, 7),
+    "adam": Rule("Adam", ADAM, SPARSE_ADAM, 8),
+    "lazy-adam": Rule("Adam, `lazy_mode`", LAZY_ADAM, SPARSE_ADAM, 12),
+    "adamax": Rule("Adamax", pl.Adamax(learning_rate=RATE), SPARSE_ADAM, 8),
+    "l2": Rule("Adam, L2", replace(ADAM, l2=1e-3), SPARSE_ADAM, 8),
+    "l1": Rule("Adam, L1", replace(ADAM, l1=1e-3), SPARSE_ADAM, 4),
+    "rmsprop": Rule("RMSProp", RMSPROP, SPARSE_ADAM, 10),
     "rmsprop-tensorflow": Rule("RMSProp", RMSPROP, TENSORFLOW, 10),
-    "rowwise": Rule("Row-wise Adagrad", ROW_WISE, Peers(fbgemm("EXACT_ROWWISE_ADAGRAD"), ROW_WISE), 6),
-    "sgd": Rule("SGD", SGD, Peers(fbgemm("EXACT_SGD"), SGD), 2),
+    "rowwise": Rule("Row-wise Adagrad", ROW_WISE, Peers(fbgemm("EXACT_ROWWISE_ADAGRAD"), ROW_WISE), 8),
+    "sgd": Rule("SGD", SGD, Peers(fbgemm("EXACT_SGD"), SGD), 3),
 }
 TABLES_AT_ONCE = 3  # of ours; each takes up to 3 GB
 
