@@ -79,6 +79,7 @@ class Recording:
     scratch_bytes: int = 0
     temporary: dict[Hashable, range] = field(default_factory=dict)  # addresses that may be reused
     work: int = 0  # roughly, in element-wise operations
+    spared_work: int = 0  # the part of that which repeated ids spare
 
     def new_feed(self, advance: int) -> Operand:
         """Memory whose address is given for each replay, by its place among the feeds."""

@@ -68,17 +68,21 @@ class RecordedTable:
             can_wait=can_wait,
         )
 
-    def lookup(self, pooled: Operand, parts: Sequence[Hashable], ids: int) -> int:
-        """Records the pooling of about that many ids. Returns the place of the feed of their bags.
+    def lookup(self, pooled: Operand, parts: Sequence[Hashable], uses: Sequence[Bags]) -> int:
+        """Records the pooling of bags like those of the `uses`. Returns the place of the feed of their bags.
 
         `parts` names the memory of each use of the table, which lie end to end in `pooled`.
         """
         self._bags, width = self._recording.new_feed(kernels.NUMBERED_BATCH_BYTES), self.table.parameter.width
+        ids = sum(len(bags.ids) for bags in uses)
         if self._is_wide and ids * width > _MOST_WIDE_VALUES:
             raise NotRecordable("a lookup so large that Python's share of the step is negligible")
         self._sharing = self._sharing_of(ids * width)
         catching_up = _ELEMENTS_TO_CATCH_UP * width if self.table.idle_weights_move else 0
         self._recording.work += ids * (2 * (width + _ELEMENTS_PER_ID) + catching_up)
+        if catching_up and not self._is_wide:  # Compact rows are caught up once, however often they occur.
+            repeats = ids - sum(len(bags.find_distinct().ids) for bags in uses)
+            self._recording.spared_work += repeats * catching_up
         if self._is_wide:
             self._add("group_by_row", Sharing.BY_ONE, [self._bags], self._steps)
             self._add("pool_wide", self._sharing, [self._bags, pooled], *parts)

@@ -108,7 +108,8 @@ class RecordedStep(ABC, Generic[Recorded]):
             if operand.feed >= 0:
                 self._advances[operand.feed] = operand.advance
         self.fed_values = int(self._advances.sum()) // 4  # for each batch
-        self.work = recording.work
+        # Teams are sized by the first, so that a few repeats cannot cost a thread. Runs follow the second.
+        self.work, self.likely_work = recording.work, recording.work - recording.spared_work
         self._share_indexes(example)
 
     @abstractmethod
@@ -123,8 +124,7 @@ class RecordedStep(ABC, Generic[Recorded]):
         """One lookup serves all the uses of a table. Returns the rows of each."""
         table, uses = self._tables[name], [lookups[place].bags for place in self._uses[name]]
         whole, parts = self._recorder.tracer.stacked(list(map(len, uses)), table.table.parameter.width)
-        ids = sum(len(bags.ids) for bags in uses)
-        self._bag_feeds[name] = table.lookup(whole, [part.buffer for part in parts], ids)
+        self._bag_feeds[name] = table.lookup(whole, [part.buffer for part in parts], uses)
         return parts
 
     def _clipped_by_norm(

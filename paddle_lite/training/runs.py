@@ -65,7 +65,8 @@ class Runs:
                 stop, left = min(start + batch_size, samples.size), min(whole - start // size, longest)
                 if self._replay and singly <= 0 < left:
                     values = numbers_before(samples, samples.size) // whole + self._replay.fed_values
-                    taken = max(1, min(left, _MOST_RUN_VALUES // values, most_work // self._replay.work))
+                    affordable = min(_MOST_RUN_VALUES // values, most_work // self._replay.likely_work)
+                    taken = max(1, min(left, affordable))
                     taken = self._replay.batches_that_fit(
                         run := between(samples, start, start + taken * size)
                     )

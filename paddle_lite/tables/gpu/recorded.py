@@ -97,7 +97,7 @@ class GpuRecordedTable:
         self._scratch[variable := self._program.array(dtype)] = self._gpu.empty(0, dtype)
         return variable
 
-    def lookup(self, pooled: Operand, parts: Sequence[Hashable], ids: int) -> int:
+    def lookup(self, pooled: Operand, parts: Sequence[Hashable], uses: Sequence[Bags]) -> int:
         """Returns no feed, because `prepare` sets the bags."""
         program, out = self._program, self._matrix_of(pooled)
         self._given = program.array(np.int64 if self._keyed is None else np.int32)
