@@ -51,7 +51,7 @@ class Bags:
         return len(self.ids) if self.offsets is None else len(self.offsets) - 1
 
     def check_size(self) -> None:
-        if len(self.ids) > MAX_IDS or (self.offsets is not None and len(self.offsets) - 1 > MAX_IDS):
+        if max(len(self.ids), len(self)) > MAX_IDS:
             raise DataError(f"a batch can hold {MAX_IDS:,} ids and bags for one table; use a smaller one")
 
     def find_distinct(self) -> Distinct:
