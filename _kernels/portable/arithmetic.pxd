@@ -77,7 +77,7 @@ cdef inline float exp_decay(float x) noexcept nogil:
 
 
 cdef inline float slight_decay(float x) noexcept nogil:
-    """`exp_decay` for x up to 1/16, in a third of the time."""
+    """`exp_decay` for x up to 1/16, where a short series needs no doublings."""
     cdef float square = x * x
     return square * ((f32(0.5) - x * f32(1.0 / 6)) + square * (f32(1.0 / 24) - x * f32(1.0 / 120))) - x
 
